@@ -15,8 +15,8 @@ export interface ScopeOptions {
 }
 
 export interface Emitter {
-  on(event: string, listener: (...values: never[]) => void): unknown;
-  off(event: string, listener: (...values: never[]) => void): unknown;
+  on(event: string, listener: (...values: unknown[]) => void): unknown;
+  off(event: string, listener: (...values: unknown[]) => void): unknown;
 }
 
 interface Resource {
@@ -198,8 +198,9 @@ export class Scope implements AsyncDisposable {
 
   /** Listens to an emitter until the scope releases the listener. Returns what removes it. */
   on(emitter: Emitter, event: string, listener: (...values: never[]) => void): () => void {
-    emitter.on(event, listener);
-    return this.#cancellable(() => emitter.off(event, listener), 'listener');
+    const untyped = listener as (...values: unknown[]) => void;
+    emitter.on(event, untyped);
+    return this.#cancellable(() => emitter.off(event, untyped), 'listener');
   }
 
   /** Resolves after a delay, or rejects as soon as the scope aborts. */

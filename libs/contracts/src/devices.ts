@@ -1,0 +1,90 @@
+import { defineRequest, defineSnapshot } from '@caulk/bus';
+import * as z from 'zod';
+import { containerKind, heldDevices, podIdentity, runNumber } from './pods.js';
+
+const owner = 'device-manager';
+
+const allocateRequest = z.object({
+  run: runNumber,
+  pod: podIdentity,
+  /** In start order, with each one's limits of extended resources. */
+  containers: z.array(
+    z.object({
+      name: z.string(),
+      kind: containerKind,
+      limits: z.record(z.string(), z.int().nonnegative()),
+    }),
+  ),
+});
+
+/** What a container gets with its devices: the plugins' responses, merged. */
+export const containerDevices = z.object({
+  name: z.string(),
+  devices: z.array(heldDevices),
+  envs: z.array(z.object({ name: z.string(), value: z.string() })),
+  mounts: z.array(
+    z.object({ containerPath: z.string(), hostPath: z.string(), readOnly: z.boolean() }),
+  ),
+  deviceNodes: z.array(
+    z.object({ containerPath: z.string(), hostPath: z.string(), permissions: z.string() }),
+  ),
+  annotations: z.record(z.string(), z.string()),
+  cdiDevices: z.array(z.string()),
+});
+
+/** Nothing is held for the run. It may ask again when the `resources` snapshot changes. */
+const waiting = z.object({
+  outcome: z.literal('waiting'),
+  reason: z.string(),
+  message: z.string(),
+});
+
+const allocateReply = z.discriminatedUnion('outcome', [
+  z.object({ outcome: z.literal('allocated'), containers: z.array(containerDevices) }),
+  waiting,
+  /** A plugin's call failed, or the run has finished. Nothing is held for the run. */
+  z.object({ outcome: z.literal('failed'), message: z.string() }),
+]);
+
+export type AllocateRequest = z.infer<typeof allocateRequest>;
+export type AllocateReply = z.infer<typeof allocateReply>;
+export type ContainerDevices = z.infer<typeof containerDevices>;
+
+/** All of a pod's devices, or none. A repeat for the same run gets the same answer. */
+export const allocate = defineRequest({
+  owner,
+  name: 'allocate',
+  request: allocateRequest,
+  reply: allocateReply,
+});
+
+/**
+ * Sent before each creation of a container that has devices. It waits until their plugins have
+ * reported, and calls PreStartContainer on those that ask for it.
+ */
+export const preStart = defineRequest({
+  owner,
+  name: 'pre-start',
+  request: z.object({ run: runNumber, container: z.string() }),
+  reply: z.discriminatedUnion('outcome', [z.object({ outcome: z.literal('ready') }), waiting]),
+});
+
+const resource = z.object({
+  name: z.string(),
+  capacity: z.int(),
+  /** Healthy devices, in use or not. */
+  allocatable: z.int(),
+  /** Healthy devices that nobody holds. */
+  free: z.int(),
+  /** The devices that a pod holds and that are not healthy. */
+  unhealthyInUse: z.array(z.string()),
+});
+
+export type Resource = z.infer<typeof resource>;
+
+/** Counts only, so it stays small however many devices there are. */
+export const resourcesSnapshot = defineSnapshot({
+  owner,
+  name: 'resources',
+  state: z.object({ resources: z.array(resource) }),
+});

@@ -1,0 +1,6 @@
+export * from './devices.js';
+export * from './plugins.js';
+export * from './pods.js';
+export * from './service.js';
+export * from './streams.js';
+export * from './terminations.js';

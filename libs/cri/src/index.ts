@@ -1,0 +1,8 @@
+export { LABEL, ownLabels, runOf } from './labels.js';
+export {
+  isNotFound,
+  isUnreachable,
+  Runtime,
+  RuntimeError,
+  type RuntimeOptions,
+} from './runtime.js';

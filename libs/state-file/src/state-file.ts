@@ -1,0 +1,100 @@
+import { readFile, rename, rm } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { messageOf } from '@caulk/scope';
+import { syncDirectory, writeFileAtomically } from './atomic-write.js';
+import { serialWriter } from './serial-writer.js';
+
+export interface StateFormat<T> {
+  /** The version that is written. */
+  version: number;
+  /** Checks the stored data, and migrates it if it has an older version. Throws if it is bad. */
+  parse: (data: unknown, version: number) => T;
+}
+
+/** The file was unreadable, and has been kept under another name. */
+export class CorruptStateError extends Error {
+  override readonly name = 'CorruptStateError';
+  readonly keptAs: string;
+
+  constructor(path: string, keptAs: string, cause: unknown) {
+    super(`${path} is damaged (${messageOf(cause)}), and was set aside as ${keptAs}`, { cause });
+    this.keptAs = keptAs;
+  }
+}
+
+export class NewerStateError extends Error {
+  override readonly name = 'NewerStateError';
+}
+
+/** A JSON file, `{version, data}`, that only its owner can read and that is replaced atomically. */
+export class StateFile<T> {
+  readonly path: string;
+  readonly #format: StateFormat<T>;
+  readonly #flush = serialWriter(() => this.#store());
+  #latest: { data: T } | undefined;
+
+  constructor(path: string, format: StateFormat<T>) {
+    this.path = path;
+    this.#format = format;
+  }
+
+  /**
+   * Undefined if there is no file. A damaged one is set aside and throws `CorruptStateError`.
+   * One from a later release is left alone and throws `NewerStateError`.
+   */
+  async read(): Promise<T | undefined> {
+    let text: string;
+    try {
+      text = await readFile(this.path, 'utf8');
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code === 'ENOENT') return undefined;
+      throw error;
+    }
+    try {
+      return this.#decode(text);
+    } catch (error) {
+      if (error instanceof NewerStateError) throw error;
+      throw new CorruptStateError(this.path, await setAside(this.path), error);
+    }
+  }
+
+  /** Resolves once this value, or a later one, is on disk. */
+  write(data: T): Promise<void> {
+    this.#latest = { data };
+    return this.#flush();
+  }
+
+  /** Takes its turn after earlier writes, so none of them can bring the file back. */
+  remove(): Promise<void> {
+    this.#latest = undefined;
+    return this.#flush();
+  }
+
+  #decode(text: string): T {
+    const { version, data } = JSON.parse(text) as { version?: unknown; data?: unknown };
+    if (typeof version !== 'number') throw new Error('it has no format version');
+    if (version > this.#format.version) {
+      throw new NewerStateError(
+        `${this.path} has format version ${version}, and this release reads up to ${this.#format.version}: run the newer release again`,
+      );
+    }
+    return this.#format.parse(data, version);
+  }
+
+  async #store(): Promise<void> {
+    if (this.#latest) {
+      const stored = { version: this.#format.version, data: this.#latest.data };
+      await writeFileAtomically(this.path, `${JSON.stringify(stored)}\n`);
+    } else {
+      await rm(this.path, { force: true });
+      await syncDirectory(dirname(this.path));
+    }
+  }
+}
+
+/** Renames a damaged file so that it can be examined, and returns the new path. */
+export async function setAside(path: string): Promise<string> {
+  const keptAs = `${path}.corrupt-${Date.now()}`;
+  await rename(path, keptAs);
+  return keptAs;
+}
