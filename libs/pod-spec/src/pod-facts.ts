@@ -1,0 +1,66 @@
+import { milliValue, wholeValue } from './quantity.js';
+import type { Container, Pod } from './types.js';
+
+export type ContainerKind = 'init' | 'sidecar' | 'app';
+export type QosClass = 'Guaranteed' | 'Burstable' | 'BestEffort';
+
+export interface PodContainer {
+  container: Container;
+  kind: ContainerKind;
+}
+
+/** A pod at or above this priority is critical. */
+export const CRITICAL_PRIORITY = 2_000_000_000;
+
+export const SYSTEM_PRIORITIES: ReadonlyMap<string, number> = new Map([
+  ['system-cluster-critical', CRITICAL_PRIORITY],
+  ['system-node-critical', CRITICAL_PRIORITY + 1000],
+]);
+
+/** Init containers and sidecars as written, then the app containers: the order of starting. */
+export function allContainers({ spec }: Pick<Pod, 'spec'>): PodContainer[] {
+  return [
+    ...(spec.initContainers ?? []).map((container): PodContainer => ({
+      container,
+      kind: container.restartPolicy === 'Always' ? 'sidecar' : 'init',
+    })),
+    ...spec.containers.map((container): PodContainer => ({ container, kind: 'app' })),
+  ];
+}
+
+/** `<name>_<namespace>`. One pod at a time runs under each. */
+export function fullName({ metadata }: { metadata: { name: string; namespace: string } }): string {
+  return `${metadata.name}_${metadata.namespace}`;
+}
+
+export function qosClass(pod: Pick<Pod, 'spec'>): QosClass {
+  const amounts = allContainers(pod).flatMap(({ container: { resources } }) =>
+    ['cpu', 'memory'].map((resource) => ({
+      request: milliValue(resources?.requests?.[resource]),
+      limit: milliValue(resources?.limits?.[resource]),
+    })),
+  );
+  if (amounts.every(({ request, limit }) => request === 0n && limit === 0n)) return 'BestEffort';
+  const guaranteed = amounts.every(({ request, limit }) => limit > 0n && request === limit);
+  return guaranteed ? 'Guaranteed' : 'Burstable';
+}
+
+/** A name such as `nvidia.com/gpu`: in a domain that is not Kubernetes' own. */
+export function isExtendedResource(name: string): boolean {
+  return name.includes('/') && !name.includes('kubernetes.io/') && !name.startsWith('requests.');
+}
+
+/** How many of each extended resource a container asks for. Counts of zero are left out. */
+export function deviceLimits(container: Container): Record<string, number> {
+  return Object.fromEntries(
+    Object.entries(container.resources?.limits ?? {})
+      .filter(([name]) => isExtendedResource(name))
+      .map(([name, limit]) => [name, Number(wholeValue(limit))] as const)
+      .filter(([, count]) => count > 0),
+  );
+}
+
+/** No API server fills in a static pod's `priority`, so the system classes are resolved here. */
+export function priorityOf({ spec }: Pick<Pod, 'spec'>): number {
+  return spec.priority ?? SYSTEM_PRIORITIES.get(spec.priorityClassName ?? '') ?? 0;
+}
