@@ -1,6 +1,8 @@
-import { defineSnapshot } from '@caulk/bus';
+import { defineEvent, defineRequest, defineSnapshot } from '@caulk/bus';
 import type { Pod } from '@caulk/pod-spec';
 import * as z from 'zod';
+
+const owner = 'pod-runner';
 
 /** Rises with each start of a pod on this node, so it tells two lives of one UID apart. */
 export const runNumber = z.int().positive();
@@ -37,7 +39,7 @@ const runs = z.object({
 export type Runs = z.infer<typeof runs>;
 
 /** The unfinished runs: those that may still have, or get, a running container. */
-export const runsSnapshot = defineSnapshot({ owner: 'pod-runner', name: 'runs', state: runs });
+export const runsSnapshot = defineSnapshot({ owner, name: 'runs', state: runs });
 
 const podView = z.object({
   /** Absent while the pod waits for its predecessor. */
@@ -50,6 +52,10 @@ const podView = z.object({
   origin: z.string(),
   /** What the pod waits for, if anything. */
   waiting: z.object({ reason: z.string(), message: z.string() }).optional(),
+  /** Set while it stops. The deadline is in milliseconds since 1970. */
+  stopping: z
+    .object({ reason: z.string(), deadline: z.number(), waitingFor: z.array(z.string()) })
+    .optional(),
 });
 
 export type PodView = z.infer<typeof podView>;
@@ -59,7 +65,88 @@ export type PodView = z.infer<typeof podView>;
  * Of two with one name, the predecessor comes first.
  */
 export const podsSnapshot = defineSnapshot({
-  owner: 'pod-runner',
+  owner,
   name: 'pods',
   state: z.object({ pods: z.array(podView) }),
+});
+
+/** Stops all pods in priority order and starts no more. A repeat can only shorten the time. */
+export const drain = defineRequest({
+  owner,
+  name: 'drain',
+  request: z.object({
+    /** The node's `shutdownGracePeriod` if absent. */
+    timeoutMs: z.number().positive().optional(),
+    /** The part of that time that is kept for critical pods. */
+    criticalMs: z.number().nonnegative().optional(),
+  }),
+  reply: z.object({ deadline: z.number() }),
+});
+
+/** Lets pods start again. Stops that have begun are finished first. */
+export const cancelDrain = defineRequest({
+  owner,
+  name: 'cancel-drain',
+  request: z.null(),
+  reply: z.object({ wasDraining: z.boolean() }),
+});
+
+const aboutPod = z.object({ run: runNumber, pod: podIdentity });
+const aboutContainer = aboutPod.extend({ container: z.string(), containerId: z.string() });
+
+/** A pod, or one of its containers, cannot start yet. It is sent once for each new reason. */
+export const podWaiting = defineEvent({
+  owner,
+  name: 'pod-waiting',
+  payload: z.object({
+    run: runNumber.optional(),
+    pod: podIdentity,
+    container: z.string().optional(),
+    reason: z.string(),
+    message: z.string(),
+  }),
+});
+
+/** Every app container has started. */
+export const podStarted = defineEvent({ owner, name: 'pod-started', payload: aboutPod });
+
+export const podReadinessChanged = defineEvent({
+  owner,
+  name: 'pod-readiness-changed',
+  payload: aboutPod.extend({ ready: z.boolean() }),
+});
+
+export const podStopping = defineEvent({
+  owner,
+  name: 'pod-stopping',
+  payload: aboutPod.extend({ reason: z.string(), deadline: z.iso.datetime() }),
+});
+
+/** Nothing of the run is running or will run. Its name and devices are free. */
+export const podTerminated = defineEvent({
+  owner,
+  name: 'pod-terminated',
+  payload: aboutPod.extend({ reason: z.string(), phase: z.enum(['Succeeded', 'Failed']) }),
+});
+
+export const containerStarted = defineEvent({
+  owner,
+  name: 'container-started',
+  payload: aboutContainer.extend({ restartCount: z.int() }),
+});
+
+export const containerExited = defineEvent({
+  owner,
+  name: 'container-exited',
+  payload: aboutContainer.extend({ exitCode: z.int(), reason: z.string() }),
+});
+
+/** A probe has reached its failure threshold or cannot be run, or a postStart hook has failed. */
+export const containerUnhealthy = defineEvent({
+  owner,
+  name: 'container-unhealthy',
+  payload: aboutContainer.extend({
+    check: z.enum(['startup', 'liveness', 'readiness', 'postStart']),
+    message: z.string(),
+  }),
 });
