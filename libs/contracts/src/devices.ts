@@ -1,4 +1,4 @@
-import { defineRequest, defineSnapshot } from '@caulk/bus';
+import { defineEvent, defineRequest, defineSnapshot } from '@caulk/bus';
 import * as z from 'zod';
 import { containerKind, heldDevices, podIdentity, runNumber } from './pods.js';
 
@@ -87,4 +87,68 @@ export const resourcesSnapshot = defineSnapshot({
   owner,
   name: 'resources',
   state: z.object({ resources: z.array(resource) }),
+});
+
+const holder = z.object({
+  uid: z.string(),
+  /** Run, name and namespace are absent for a pod that another agent left running. */
+  run: runNumber.optional(),
+  name: z.string().optional(),
+  namespace: z.string().optional(),
+  containers: z.array(z.string()),
+});
+
+const deviceView = z.object({
+  resource: z.string(),
+  id: z.string(),
+  /** `Missing`: a pod holds it, and no plugin lists it. */
+  health: z.enum(['Healthy', 'Unhealthy', 'Missing']),
+  numaNodes: z.array(z.number()),
+  holder: holder.optional(),
+});
+
+export type DeviceView = z.infer<typeof deviceView>;
+
+/** Every device, or those of one resource. The reply may be large, so nothing follows it. */
+export const listDevices = defineRequest({
+  owner,
+  name: 'list-devices',
+  request: z.object({ resource: z.string().optional() }),
+  reply: z.object({ devices: z.array(deviceView) }),
+});
+
+/** A resource's capacity, or the number of its healthy devices, has changed. */
+export const resourceChanged = defineEvent({
+  owner,
+  name: 'resource-changed',
+  payload: z.object({ resource: z.string(), capacity: z.int(), allocatable: z.int() }),
+});
+
+/** No plugin has served the resource for the whole grace period, and it is forgotten. */
+export const resourceExpired = defineEvent({
+  owner,
+  name: 'resource-expired',
+  payload: z.object({ resource: z.string() }),
+});
+
+const holdingEvent = z.object({
+  /** Absent, and the pod's name empty, for a pod that another agent left running. */
+  run: runNumber.optional(),
+  pod: podIdentity,
+  /** `ids` holds the first hundred. */
+  devices: z.array(heldDevices.extend({ count: z.int() })),
+});
+
+export type HoldingEvent = z.infer<typeof holdingEvent>;
+
+export const devicesAllocated = defineEvent({
+  owner,
+  name: 'devices-allocated',
+  payload: holdingEvent,
+});
+
+export const devicesReleased = defineEvent({
+  owner,
+  name: 'devices-released',
+  payload: holdingEvent,
 });
