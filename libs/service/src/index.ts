@@ -1,0 +1,15 @@
+export { Counter, Gauge, Histogram, type Registry } from 'prom-client';
+export { type BusAddress, busAddressFile } from './bus-address.js';
+export { ConfigError } from './config/errors.js';
+export { loadConfig, type LoadedConfig } from './config/load.js';
+export { type Setting, variableOf } from './config/setting.js';
+export { parseDuration } from './config/value-types.js';
+export { joinBus } from './join-bus.js';
+export { listenOn } from './listen.js';
+export { claimStateDir, lockFileOf } from './lock.js';
+export { createLog, type Logger } from './log.js';
+export { gatherMetrics, METRICS_CONTENT_TYPE } from './metrics.js';
+export { caulkDirOf, stateDirOf } from './paths.js';
+export { printable } from './printable.js';
+export { type Service, startService } from './service.js';
+export { completeConfig, type Config, SETTINGS, type Settings } from './settings/index.js';

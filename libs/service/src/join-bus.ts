@@ -1,0 +1,36 @@
+import { type Bus, BusError, type BusNotice, connectBus } from '@caulk/bus';
+import { busNamespace } from '@caulk/contracts';
+import { messageOf, retry, type Scope } from '@caulk/scope';
+import { busAddressFile } from './bus-address.js';
+import type { Logger } from './log.js';
+import type { Config } from './settings/index.js';
+
+const HISTORY = { maxBytes: 16 * 1024 * 1024, maxAgeMs: 7 * 24 * 3600 * 1000 };
+
+/** Waits for a broker that is not up yet, so that services can start in any order. */
+export function joinBus(
+  scope: Scope,
+  name: string,
+  config: Config,
+  log: Logger,
+  onNotice: (notice: BusNotice) => void,
+): Promise<Bus> {
+  let lastMessage = '';
+  const onFailure = (error: unknown): void => {
+    if (!(error instanceof BusError && error.code === 'unavailable')) throw error;
+    const message = messageOf(error);
+    if (message !== lastMessage) log.warn(`${message}: start it, or check --nats. Still trying`);
+    lastMessage = message;
+  };
+  return retry(scope, { firstDelayMs: 100, maxDelayMs: 1_000, onFailure }, async () => {
+    const url = config.nats ?? (await busAddressFile(config.rootDir).read())?.url;
+    if (url === undefined) {
+      throw new BusError(
+        'unavailable',
+        `no broker (caulk run broker) is set up in ${config.rootDir}`,
+      );
+    }
+    const namespace = busNamespace(config.nodeName);
+    return connectBus(scope, { url, name, namespace, history: HISTORY, onNotice });
+  });
+}

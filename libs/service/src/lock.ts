@@ -1,0 +1,36 @@
+import { mkdir, readdir, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { messageOf, type Scope } from '@caulk/scope';
+import { takeLock, TEMPORARY_FILE } from '@caulk/state-file';
+import { caulkDirOf, stateDirOf } from './paths.js';
+
+/** A predecessor that was just told to stop may still be letting go. */
+const LOCK_WAIT_MS = 2_000;
+
+export function lockFileOf(rootDir: string, name: string): string {
+  return join(stateDirOf(rootDir, name), 'lock');
+}
+
+/** Makes sure that this is the only `name` in the root directory. Returns its state directory. */
+export async function claimStateDir(scope: Scope, rootDir: string, name: string): Promise<string> {
+  const stateDir = stateDirOf(rootDir, name);
+  try {
+    await mkdir(rootDir, { recursive: true, mode: 0o750 });
+    await mkdir(caulkDirOf(rootDir), { recursive: true, mode: 0o700 });
+    await mkdir(stateDir, { recursive: true, mode: 0o700 });
+  } catch (error) {
+    throw new Error(
+      `cannot make ${stateDir} (${messageOf(error)}): run as root, or give a --root-dir that you can write to`,
+      { cause: error },
+    );
+  }
+  if (!(await takeLock(scope, lockFileOf(rootDir, name), LOCK_WAIT_MS))) {
+    throw new Error(
+      `another Caulk ${name} is running in ${rootDir}: stop it, or give this one another --root-dir`,
+    );
+  }
+  for (const file of await readdir(stateDir)) {
+    if (TEMPORARY_FILE.test(file)) await rm(join(stateDir, file), { force: true });
+  }
+  return stateDir;
+}

@@ -1,0 +1,85 @@
+import type { Bus } from '@caulk/bus';
+import { healthOf, inspectionOf, metricsOf, type ServiceName } from '@caulk/contracts';
+import { messageOf, type Scope, ScopedMap } from '@caulk/scope';
+import type { Registry } from 'prom-client';
+import { createInspector } from './inspection.js';
+import { joinBus } from './join-bus.js';
+import { claimStateDir } from './lock.js';
+import { createLog, type Logger } from './log.js';
+import { createMetrics } from './metrics.js';
+import type { Config } from './settings/index.js';
+
+const MAX_PROBLEMS = 100;
+
+export interface Service {
+  readonly name: ServiceName;
+  /** Owns all that the service holds. A failure that nobody awaits is logged and counted. */
+  readonly scope: Scope;
+  readonly config: Config;
+  readonly log: Logger;
+  readonly bus: Bus;
+  readonly metrics: Registry;
+  /** The service's own directory. It exists, and this process holds its lock. */
+  readonly stateDir: string;
+  /** For as long as `owner` is open, `caulk status` shows what `list` returns. */
+  addProblems(owner: Scope, list: () => string[]): void;
+}
+
+/**
+ * Takes the service's lock, joins the bus and calls `setUp`, which installs the handlers and
+ * starts the tasks. Resolves when the service can be reached. If that fails, nothing is left.
+ */
+export async function startService<Result>(
+  parent: Scope,
+  name: ServiceName,
+  config: Config,
+  setUp: (service: Service) => Result | Promise<Result>,
+): Promise<Result> {
+  const log = createLog(name, config);
+  const scope = parent.child('service', name, {
+    onError: (err, where) => {
+      countFault('task');
+      log.error({ err, scope: where.path }, messageOf(err));
+    },
+  });
+  const { registry, countFault } = createMetrics(name, scope);
+  const inspect = createInspector(scope);
+  try {
+    const stateDir = await claimStateDir(scope, config.rootDir, name);
+    const bus = await joinBus(scope, name, config, log, ({ kind, message }) => {
+      if (kind !== 'reconnected') countFault(`bus-${kind}`);
+      log[kind === 'reconnected' ? 'info' : 'warn'](message);
+    });
+    const sources = new ScopedMap<() => string[], undefined>();
+    const startedAt = performance.now();
+    let ready = false;
+    bus.handle(scope, inspectionOf(name), inspect);
+    bus.handle(scope, metricsOf(name), async () => ({ text: await registry.metrics() }));
+    bus.handle(scope, healthOf(name), () => ({
+      pid: process.pid,
+      ready,
+      uptimeMs: Math.round(performance.now() - startedAt),
+      problems: capped([...sources.keys()].flatMap((list) => list())),
+    }));
+
+    const addProblems: Service['addProblems'] = (owner, list) => {
+      sources.set(owner, () => list(), undefined);
+    };
+    const service = { name, scope, config, log, bus, metrics: registry, stateDir, addProblems };
+    const result = await setUp(service);
+    ready = true;
+    bus.announce();
+    // If the broker has just gone, the reconnect subscribes and announces again.
+    await bus.flush().catch(() => scope.throwIfAborted());
+    log.debug('started');
+    return result;
+  } catch (error) {
+    await scope.close();
+    throw error;
+  }
+}
+
+function capped(problems: string[]): string[] {
+  const more = problems.length - MAX_PROBLEMS;
+  return more > 0 ? [...problems.slice(0, MAX_PROBLEMS), `and ${more} more problems`] : problems;
+}

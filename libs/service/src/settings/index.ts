@@ -1,0 +1,31 @@
+import { createHash } from 'node:crypto';
+import { API_SETTINGS } from './api.js';
+import { DEVICE_SETTINGS } from './devices.js';
+import { HOST_SETTINGS } from './host.js';
+import { IMAGE_SETTINGS } from './images.js';
+import { NODE_SETTINGS } from './node.js';
+import { POD_SETTINGS } from './pods.js';
+
+export const SETTINGS = {
+  ...NODE_SETTINGS,
+  ...DEVICE_SETTINGS,
+  ...POD_SETTINGS,
+  ...HOST_SETTINGS,
+  ...IMAGE_SETTINGS,
+  ...API_SETTINGS,
+};
+
+export type Settings = { [Key in keyof typeof SETTINGS]: (typeof SETTINGS)[Key]['default'] };
+
+export type Config = Readonly<Settings> & {
+  /** Marks this agent's sandboxes. It comes from the root directory, so it outlives a wiped one. */
+  readonly agentId: string;
+};
+
+/** The defaults, with the given settings over them. */
+export function completeConfig(given: Partial<Settings>): Config {
+  const defaults = Object.entries(SETTINGS).map(([key, setting]) => [key, setting.default]);
+  const settings = { ...(Object.fromEntries(defaults) as Settings), ...given };
+  const agentId = createHash('sha256').update(settings.rootDir).digest('hex').slice(0, 12);
+  return { ...settings, agentId };
+}
