@@ -1,0 +1,21 @@
+import type { ServiceName } from '@caulk/contracts';
+import type { Scope } from '@caulk/scope';
+import type { Config } from '@caulk/service';
+
+interface App {
+  start: (scope: Scope, config: Config) => Promise<unknown>;
+}
+
+/** Loaded on demand, so that a process holds only the code of the services that it runs. */
+const APPS: Record<ServiceName, () => Promise<App>> = {
+  'plugin-watcher': () => import('@caulk/plugin-watcher'),
+  'device-manager': () => import('@caulk/device-manager'),
+  'pod-runner': () => import('@caulk/pod-runner'),
+  'pod-killer': () => import('@caulk/pod-killer'),
+  'stream-proxy': () => import('@caulk/stream-proxy'),
+};
+
+export async function startApp(scope: Scope, name: ServiceName, config: Config): Promise<void> {
+  const app = await APPS[name]();
+  await app.start(scope, config);
+}

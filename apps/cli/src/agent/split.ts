@@ -1,0 +1,47 @@
+import type { Bus } from '@caulk/bus';
+import { healthOf, type ServiceName } from '@caulk/contracts';
+import { retry, type Scope, Wakeup } from '@caulk/scope';
+import type { Logger } from '@caulk/service';
+import { ExitCode } from '../exit-code.js';
+import { spawnChild } from './child-process.js';
+import { SUPERVISED_VARIABLE } from './prepare.js';
+import { supervise } from './supervise.js';
+
+const START_TIMEOUT_MS = 60_000;
+
+export interface Split {
+  args: string[];
+  url: string;
+  bus: Bus;
+  log: Logger;
+}
+
+/** Keeps `caulk run SERVICE` running as a child. Resolves when it is first ready. */
+export function startInOwnProcess(scope: Scope, service: ServiceName, split: Split): Promise<void> {
+  const self = [process.execPath, ...process.execArgv, ...process.argv.slice(1, 2)];
+  const env = { ...process.env, CAULK_NATS: split.url, [SUPERVISED_VARIABLE]: '1' };
+  return supervise(scope, service, split.log, async (life) => {
+    const child = spawnChild(life, [...self, 'run', service, ...split.args], {
+      env,
+      stderr: 'inherit',
+    });
+    await using starting = life.child('start');
+    void child.exited.then((how) => {
+      // With code 1 the child has printed the cause and the mend itself.
+      starting.end(
+        how === 'code 1' ? new ExitCode(1) : new Error(`${service} ended (${how}) as it started`),
+      );
+    });
+    await starting.wait(untilReady(starting, split.bus, service), START_TIMEOUT_MS, service);
+    return child;
+  });
+}
+
+function untilReady(scope: Scope, bus: Bus, service: ServiceName): Promise<void> {
+  const wakeup = new Wakeup();
+  bus.onReturn(scope, service, wakeup.notify);
+  return retry(scope, { firstDelayMs: 500, maxDelayMs: 500, wakeup }, async ({ signal }) => {
+    const { ready } = await bus.request(healthOf(service), null, { signal });
+    if (!ready) throw new Error(`${service} is not ready`);
+  });
+}

@@ -1,0 +1,38 @@
+import { SERVICES } from '@caulk/contracts';
+import type { Scope } from '@caulk/scope';
+import { claimStateDir, joinBus } from '@caulk/service';
+import { startBroker } from './broker.js';
+import { startApp } from './entry-points.js';
+import { serveHealthz } from './healthz.js';
+import { prepare, publishBusAddress, untilClosed } from './prepare.js';
+import { startInOwnProcess } from './split.js';
+
+/** `caulk up`: the broker and every service, until `scope` closes. */
+export async function up(scope: Scope, args: string[], split: boolean): Promise<void> {
+  const { config: given, log } = await prepare(scope, args);
+  await claimStateDir(scope, given.rootDir, 'agent');
+  await refuseRunningServices(scope, given.rootDir);
+
+  const url = given.nats ?? (await startBroker(scope, given, log));
+  const config = { ...given, nats: url };
+  const bus = await joinBus(scope, 'agent', config, log, () => undefined);
+  await publishBusAddress(config, url);
+  await serveHealthz(scope, config, bus);
+
+  await Promise.all(
+    SERVICES.map((service) =>
+      split
+        ? startInOwnProcess(scope, service, { args, url, bus, log })
+        : startApp(scope, service, config),
+    ),
+  );
+  log.info({ node: config.nodeName, rootDir: config.rootDir }, 'agent is ready');
+  await untilClosed(scope);
+  log.info('agent is stopping; its pods go on running');
+}
+
+/** Services started with `caulk run` would otherwise be found only after their bus was replaced. */
+async function refuseRunningServices(parent: Scope, rootDir: string): Promise<void> {
+  await using scope = parent.child('neighbour-check');
+  await Promise.all(SERVICES.map((service) => claimStateDir(scope, rootDir, service)));
+}

@@ -1,0 +1,72 @@
+import { resolve } from 'node:path';
+import { type Bus, BusError, connectBus } from '@caulk/bus';
+import { busNamespace } from '@caulk/contracts';
+import { messageOf, type Scope } from '@caulk/scope';
+import { type BusAddress, busAddressFile, SETTINGS } from '@caulk/service';
+import { type Command, Option } from 'commander';
+
+export interface AgentOptions {
+  rootDir: string;
+}
+
+export interface OutputOptions {
+  output: 'text' | 'json';
+}
+
+/** A running agent, as a command sees it. */
+export interface Agent {
+  bus: Bus;
+  rootDir: string;
+  nodeName: string;
+}
+
+/** A command whose help ends with examples. */
+export function addCommand(
+  parent: Command,
+  usage: string,
+  description: string,
+  ...examples: string[]
+): Command {
+  const help = ['', 'Examples:', ...examples.map((example) => `  ${example}`)].join('\n');
+  return parent.command(usage).description(description).addHelpText('after', help);
+}
+
+/** Gives `AgentOptions`. */
+export function rootDirOption(): Option {
+  return new Option('--root-dir <dir>', "the agent's root directory")
+    .env('CAULK_ROOT_DIR')
+    .default(SETTINGS.rootDir.default);
+}
+
+/** Gives `OutputOptions`. */
+export function outputOption(): Option {
+  return new Option('-o, --output <format>', 'json is for scripts')
+    .choices(['text', 'json'])
+    .default('text');
+}
+
+/** Joins the bus of the agent that runs in the root directory. */
+export async function connectToAgent(scope: Scope, options: AgentOptions): Promise<Agent> {
+  const rootDir = resolve(options.rootDir || SETTINGS.rootDir.default);
+  const notRunning = `no agent is running in ${rootDir}: start one with \`caulk up\`, or give its --root-dir`;
+  const address = await readBusAddress(rootDir);
+  if (!address) throw new Error(notRunning);
+  const { url, nodeName } = address;
+  try {
+    const bus = await connectBus(scope, { url, name: 'cli', namespace: busNamespace(nodeName) });
+    return { bus, rootDir, nodeName };
+  } catch (error) {
+    if (!(error instanceof BusError && error.code === 'unavailable')) throw error;
+    throw new Error(notRunning, { cause: error });
+  }
+}
+
+async function readBusAddress(rootDir: string): Promise<BusAddress | undefined> {
+  try {
+    return await busAddressFile(rootDir).read();
+  } catch (cause) {
+    const denied = (cause as NodeJS.ErrnoException).code === 'EACCES';
+    const mend = denied ? 'run this as the user that runs the agent (sudo?)' : 'check --root-dir';
+    throw new Error(`cannot read ${rootDir} (${messageOf(cause)}): ${mend}`, { cause });
+  }
+}

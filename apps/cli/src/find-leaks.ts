@@ -1,0 +1,38 @@
+import { type Inspection, parseHeldFor, type ServiceName } from '@caulk/contracts';
+import { walkCensus } from '@caulk/scope';
+
+export interface Leak {
+  kind: 'stuck' | 'outlived-pod' | 'outlived-plugin' | 'unowned-socket' | 'no-answer';
+  /** Absent for a socket, which belongs to a process that several services may share. */
+  service?: ServiceName;
+  message: string;
+}
+
+/** `liveRuns` is undefined when pod-runner did not say which pods there are. */
+export function findLeaks(
+  service: ServiceName,
+  { census, goneSockets, unownedSockets, pid }: Inspection,
+  liveRuns: ReadonlySet<number> | undefined,
+): Leak[] {
+  const leaks: Leak[] = [];
+  const gone = new Set(goneSockets);
+  for (const [path, { state, heldFor, holds }] of walkCensus(census)) {
+    const { run, socket } = parseHeldFor(heldFor);
+    if (state === 'stuck') {
+      const waitsFor = Object.keys(holds).join(', ') || 'a scope inside it';
+      const message = `${path} is still closing past its deadline, and waits for: ${waitsFor}`;
+      leaks.push({ kind: 'stuck', service, message });
+    } else if (run !== undefined && liveRuns && !liveRuns.has(run)) {
+      const message = `${path} is held for run ${run}, whose pod is gone`;
+      leaks.push({ kind: 'outlived-pod', service, message });
+    } else if (socket !== undefined && gone.has(socket)) {
+      const message = `${path} is held for the plugin at ${socket}, which is gone`;
+      leaks.push({ kind: 'outlived-plugin', service, message });
+    }
+  }
+  for (const socket of unownedSockets) {
+    const message = `process ${pid} has a socket that no scope owns: ${socket}`;
+    leaks.push({ kind: 'unowned-socket', message });
+  }
+  return leaks;
+}

@@ -1,0 +1,33 @@
+import type { Scope } from '@caulk/scope';
+import { Command } from 'commander';
+import manifest from '../package.json' with { type: 'json' };
+import { addDeviceCommands } from './commands/devices/index.js';
+import { addInspectCommand } from './commands/inspect.js';
+import { addLeaksCommand } from './commands/leaks.js';
+import { addPodCommands } from './commands/pods/index.js';
+import { addStartCommands } from './commands/start.js';
+import { addStatusCommand } from './commands/status.js';
+import { addStreamCommands } from './commands/streams/index.js';
+import { addValidateCommand } from './commands/validate.js';
+
+/** `scope` closes at Ctrl-C, and when the command returns. */
+export function createProgram(scope: Scope): Command {
+  const program = new Command('caulk')
+    .description('A Kubernetes node agent that does not leak.')
+    .version(manifest.version)
+    .enablePositionalOptions()
+    .exitOverride();
+  for (const add of [
+    addStartCommands,
+    addStatusCommand,
+    addPodCommands,
+    addValidateCommand,
+    addDeviceCommands,
+    addStreamCommands,
+    addInspectCommand,
+    addLeaksCommand,
+  ]) {
+    add(program, scope);
+  }
+  return program;
+}

@@ -1,0 +1,70 @@
+import type { SnapshotDefinition } from '@caulk/bus';
+import {
+  healthOf,
+  podsSnapshot,
+  type PodView,
+  type Resource,
+  resourcesSnapshot,
+  type ServiceName,
+} from '@caulk/contracts';
+import { askEachService } from '../ask-each-service.js';
+import type { Agent } from '../commands/command.js';
+
+const SNAPSHOT_TIMEOUT_MS = 5_000;
+
+export interface ServiceStatus {
+  name: ServiceName;
+  state: 'ready' | 'starting' | 'down';
+  pid: number | undefined;
+  uptimeMs: number | undefined;
+}
+
+export interface PodSummary {
+  namespace: string;
+  name: string;
+  phase: string;
+  /** What the pod waits for, if anything. */
+  detail: string;
+}
+
+/** A part is null when its owner did not answer, which is not the same as empty. */
+export interface Status {
+  node: string;
+  services: ServiceStatus[];
+  devices: Resource[] | null;
+  pods: PodSummary[] | null;
+  problems: { service: ServiceName; message: string }[];
+}
+
+export async function readStatus({ bus, nodeName }: Agent): Promise<Status> {
+  const fetch = <State>(snapshot: SnapshotDefinition<State>): Promise<State | undefined> =>
+    bus.fetch(snapshot, { timeoutMs: SNAPSHOT_TIMEOUT_MS }).catch(() => undefined);
+  const [health, devices, pods] = await Promise.all([
+    askEachService(bus, healthOf),
+    fetch(resourcesSnapshot),
+    fetch(podsSnapshot),
+  ]);
+  return {
+    node: nodeName,
+    services: health.map(({ service, reply }) => ({
+      name: service,
+      state: reply ? (reply.ready ? 'ready' : 'starting') : 'down',
+      pid: reply?.pid,
+      uptimeMs: reply?.uptimeMs,
+    })),
+    devices: devices?.resources ?? null,
+    pods: pods?.pods.map(summarize) ?? null,
+    problems: health.flatMap(({ service, reply, failure }) =>
+      (reply ? reply.problems : [failure]).map((message) => ({ service, message })),
+    ),
+  };
+}
+
+function summarize({ pod: { metadata, status }, waiting }: PodView): PodSummary {
+  return {
+    namespace: metadata.namespace,
+    name: metadata.name,
+    phase: metadata.deletionTimestamp ? 'Terminating' : (status?.phase ?? 'Pending'),
+    detail: waiting ? `${waiting.reason}: ${waiting.message}` : '',
+  };
+}
