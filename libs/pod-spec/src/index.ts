@@ -12,3 +12,13 @@ export {
 } from './pod-facts.js';
 export { milliValue, parseQuantity, type Quantity, wholeValue } from './quantity.js';
 export type * from './types.js';
+export { decodePod } from './decode.js';
+export { withDefaults } from './defaults.js';
+export { type Diagnostic, type Finding, formatDiagnostic, isError, printable } from './findings.js';
+export { type ImageReference, parseImageReference } from './image-reference.js';
+export { type Manifest, podFromManifest, readManifest } from './manifest.js';
+export { checkStatic, CONFIG_ANNOTATION, type Origin, podDigest } from './static-pod.js';
+export { checkSupport, type FieldSupport, fieldSupport } from './support.js';
+export { MAX_MANIFEST_BYTES, TOO_LARGE } from './text/limits.js';
+export { validatePod } from './validation/index.js';
+export { toYaml } from './workloads.js';

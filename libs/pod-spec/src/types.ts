@@ -26,3 +26,8 @@ export interface Pod {
   spec: PodSpec;
   status?: PodStatus;
 }
+
+/** A pod whose fields have the right types, but that may still lack its namespace and UID. */
+export interface DraftPod extends Omit<Pod, 'metadata'> {
+  metadata: Json<V1ObjectMeta> & { name: string };
+}

@@ -1,0 +1,58 @@
+import { POD } from './fields/pod.js';
+import { walk } from './fields/shape.js';
+import { parseImageReference } from './image-reference.js';
+import { allContainers } from './pod-facts.js';
+import type { Container, DraftPod } from './types.js';
+
+const APPARMOR_ANNOTATION = 'container.apparmor.security.beta.kubernetes.io/';
+
+/** A copy with the defaults of an API create filled in. */
+export function withDefaults(draft: DraftPod): DraftPod {
+  const pod = structuredClone(draft);
+  walk(POD, pod, ({ field, value }) => {
+    for (const [name, child] of field.type === 'object' ? field.fields : []) {
+      if (child.default !== undefined) (value as Record<string, unknown>)[name] ??= child.default;
+    }
+  });
+  const { spec } = pod;
+  spec.securityContext ??= {};
+  if ((spec.terminationGracePeriodSeconds ?? 0) < 0) spec.terminationGracePeriodSeconds = 1;
+  for (const volume of spec.volumes ?? []) {
+    if (Object.keys(volume).length === 1) volume.emptyDir = {};
+  }
+  for (const { container } of allContainers(pod)) {
+    container.imagePullPolicy ??= defaultPullPolicy(container.image ?? '');
+    const resources = (container.resources ??= {});
+    if (resources.limits) resources.requests = { ...resources.limits, ...resources.requests };
+    for (const port of spec.hostNetwork ? (container.ports ?? []) : []) {
+      port.hostPort ??= port.containerPort;
+    }
+    const profile = annotatedAppArmor(pod, container);
+    if (profile) (container.securityContext ??= {}).appArmorProfile ??= profile;
+  }
+  return pod;
+}
+
+function defaultPullPolicy(image: string): string {
+  const reference = parseImageReference(image);
+  const latest = reference && (reference.tag ?? reference.digest ?? 'latest') === 'latest';
+  return latest ? 'Always' : 'IfNotPresent';
+}
+
+/** The older way to ask for a profile, by container name, with each annotation's key. */
+export function appArmorAnnotations(pod: DraftPod): { key: string; container: string }[] {
+  return Object.keys(pod.metadata.annotations ?? {})
+    .filter((key) => key.startsWith(APPARMOR_ANNOTATION))
+    .map((key) => ({ key, container: key.slice(APPARMOR_ANNOTATION.length) }));
+}
+
+export function annotatedAppArmor(
+  pod: DraftPod,
+  container: Container,
+): { type: string; localhostProfile?: string } | undefined {
+  const value = pod.metadata.annotations?.[APPARMOR_ANNOTATION + container.name];
+  if (value === 'runtime/default') return { type: 'RuntimeDefault' };
+  if (value === 'unconfined') return { type: 'Unconfined' };
+  const [, localhostProfile] = /^localhost\/(.+)$/.exec(value ?? '') ?? [];
+  return localhostProfile === undefined ? undefined : { type: 'Localhost', localhostProfile };
+}

@@ -1,0 +1,134 @@
+import { amounts, container } from './container.js';
+import {
+  annotationKey,
+  dnsLabel,
+  dnsSubdomain,
+  ipAddress,
+  labelValue,
+  oneWord,
+  qualifiedName,
+  searchDomain,
+  uid,
+} from './rules.js';
+import { podSecurity } from './security.js';
+import {
+  boolean,
+  defaultsTo,
+  harmless,
+  integer,
+  list,
+  map,
+  nullable,
+  object,
+  oneOf,
+  opaque,
+  reference,
+  refused,
+  required,
+  string,
+} from './shape.js';
+import { volume } from './volume.js';
+
+const labels = map(qualifiedName, string(labelValue));
+const anyInteger = nullable(integer(Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER));
+
+const metadata = object({
+  annotations: map(annotationKey, string()),
+  labels,
+  name: required(string(dnsSubdomain)),
+  namespace: defaultsTo('default', string(dnsLabel)),
+  uid: string(uid),
+
+  creationTimestamp: harmless(string()),
+  deletionGracePeriodSeconds: harmless(anyInteger),
+  deletionTimestamp: harmless(string()),
+  finalizers: harmless(list(string())),
+  generateName: harmless(string()),
+  generation: harmless(anyInteger),
+  managedFields: harmless(list(opaque)),
+  ownerReferences: harmless(list(opaque)),
+  resourceVersion: harmless(string()),
+  selfLink: harmless(string()),
+});
+
+const toleration = object({
+  effect: string(),
+  key: string(),
+  operator: string(),
+  tolerationSeconds: anyInteger,
+  value: string(),
+});
+
+const spec = object({
+  activeDeadlineSeconds: refused('Caulk does not time pods out', nullable(integer(1))),
+  containers: required(list(container)),
+  dnsConfig: object({
+    nameservers: list(string(ipAddress)),
+    options: list(object({ name: required(string(oneWord)), value: string(oneWord) })),
+    searches: list(string(searchDomain)),
+  }),
+  dnsPolicy: defaultsTo(
+    'ClusterFirst',
+    oneOf('ClusterFirst', 'ClusterFirstWithHostNet', 'Default', 'None'),
+  ),
+  ephemeralContainers: refused('Caulk does not run ephemeral containers', list(opaque)),
+  hostAliases: list(
+    object({ hostnames: list(string(dnsSubdomain)), ip: required(string(ipAddress)) }),
+  ),
+  hostIPC: boolean,
+  hostNetwork: boolean,
+  hostPID: boolean,
+  hostUsers: refused('Caulk cannot give a pod a user namespace', nullable(boolean), [true]),
+  hostname: string(dnsLabel),
+  hostnameOverride: refused('Caulk takes the host name from spec.hostname', string()),
+  imagePullSecrets: reference('Secret', list(opaque)),
+  initContainers: list(container),
+  os: object({
+    name: required(
+      refused('Caulk runs Linux containers only', oneOf('linux', 'windows'), ['linux']),
+    ),
+  }),
+  priority: nullable(integer(-(2 ** 31))),
+  priorityClassName: string(dnsSubdomain),
+  readinessGates: list(object({ conditionType: required(string(qualifiedName)) })),
+  resourceClaims: reference('ResourceClaim', list(opaque)),
+  resources: object({
+    claims: reference('ResourceClaim', list(opaque)),
+    limits: refused('Caulk takes limits from each container', amounts),
+    requests: refused('Caulk takes requests from each container', amounts),
+  }),
+  restartPolicy: defaultsTo('Always', oneOf('Always', 'OnFailure', 'Never')),
+  runtimeClassName: string(dnsSubdomain),
+  securityContext: podSecurity,
+  serviceAccount: reference('ServiceAccount', string()),
+  serviceAccountName: reference('ServiceAccount', string(dnsSubdomain)),
+  setHostnameAsFQDN: nullable(boolean),
+  shareProcessNamespace: nullable(boolean),
+  subdomain: string(dnsLabel),
+  terminationGracePeriodSeconds: defaultsTo(30, anyInteger),
+  volumes: list(volume),
+
+  affinity: harmless(opaque),
+  automountServiceAccountToken: harmless(nullable(boolean)),
+  enableServiceLinks: harmless(defaultsTo(true, nullable(boolean))),
+  nodeName: harmless(string()),
+  nodeSelector: harmless(labels),
+  overhead: harmless(amounts),
+  preemptionPolicy: harmless(string()),
+  schedulerName: harmless(defaultsTo('default-scheduler', string())),
+  schedulingGates: harmless(list(opaque)),
+  tolerations: harmless(list(toleration)),
+  topologySpreadConstraints: harmless(list(opaque)),
+});
+
+/**
+ * Every field of a v1 Pod, as of Kubernetes 1.34: its type, its default and what Caulk does with
+ * it. A field is honoured unless it is marked otherwise.
+ */
+export const POD = object({
+  apiVersion: required(oneOf('v1')),
+  kind: required(oneOf('Pod')),
+  metadata: required(metadata),
+  spec: required(spec),
+  status: harmless(opaque),
+});

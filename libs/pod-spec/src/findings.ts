@@ -1,0 +1,60 @@
+export type FieldPath = readonly (string | number)[];
+
+/** Something to say about one field. An error refuses the pod, and a warning does not. */
+export interface Finding {
+  severity: 'error' | 'warning';
+  path: FieldPath;
+  message: string;
+}
+
+/** A finding, placed in a file. */
+export interface Diagnostic {
+  severity: Finding['severity'];
+  file: string;
+  line?: number | undefined;
+  /** Such as `spec.containers[0].image`. */
+  field?: string | undefined;
+  message: string;
+}
+
+const MAX_QUOTED_LENGTH = 80;
+
+export function error(path: FieldPath, message: string): Finding {
+  return { severity: 'error', path, message };
+}
+
+export function warning(path: FieldPath, message: string): Finding {
+  return { severity: 'warning', path, message };
+}
+
+export function isError({ severity }: Pick<Finding, 'severity'>): boolean {
+  return severity === 'error';
+}
+
+/** A user's text as part of a message. */
+export function quote(text: string): string {
+  const shown = text.length > MAX_QUOTED_LENGTH ? `${text.slice(0, MAX_QUOTED_LENGTH)}…` : text;
+  return JSON.stringify(shown);
+}
+
+export function formatPath(path: FieldPath): string {
+  const steps = path.map((step) => {
+    if (typeof step === 'number') return `[${step}]`;
+    return /^[\w-]{1,63}$/.test(step) ? `.${step}` : `[${quote(step)}]`;
+  });
+  return steps.join('').replace(/^\./, '');
+}
+
+/** One line, `file:line: severity: field: message`, that is safe to print on a terminal. */
+export function formatDiagnostic({ file, line, severity, field, message }: Diagnostic): string {
+  const place = line === undefined ? file : `${file}:${line}`;
+  return printable([place, severity, field, message].filter(Boolean).join(': '));
+}
+
+/** Spells out control characters, and those that cannot be seen. */
+export function printable(text: string): string {
+  return text.replace(
+    /[\p{Cc}\p{Cf}\u00a0\u2028\u2029]/gu,
+    (character) => `\\u${(character.codePointAt(0) ?? 0).toString(16).padStart(4, '0')}`,
+  );
+}

@@ -1,0 +1,144 @@
+import { canonicalForm, digestOf } from './digest.js';
+import { POD } from './fields/pod.js';
+import { dnsSubdomain } from './fields/rules.js';
+import { walk } from './fields/shape.js';
+import { error, type Finding, quote, warning } from './findings.js';
+import { allContainers, SYSTEM_PRIORITIES } from './pod-facts.js';
+import type { DraftPod, Pod } from './types.js';
+
+export const CONFIG_ANNOTATION = {
+  source: 'kubernetes.io/config.source',
+  hash: 'kubernetes.io/config.hash',
+  seen: 'kubernetes.io/config.seen',
+  mirror: 'kubernetes.io/config.mirror',
+} as const;
+
+/** Where and when a static pod was read. */
+export interface Origin {
+  file: string;
+  nodeName: string;
+  seenAt: Date;
+}
+
+const MAX_FILE_NAME_LENGTH = 255;
+const HASHED_UID_LENGTH = 32;
+
+/** A static pod must run with no API server, so it may not refer to any object in one. */
+export function checkStatic(pod: DraftPod, nodeName: string): Finding[] {
+  const findings: Finding[] = [];
+  walk(POD, pod, ({ field: { refersTo }, path }) => {
+    if (!refersTo) return;
+    findings.push(
+      error(path, `a static pod cannot refer to a ${refersTo}: ${mendFor(refersTo, path.at(-1))}`),
+    );
+  });
+  const { namespace = '', uid } = pod.metadata;
+  const name = staticName(pod, nodeName);
+  // The log directory is named `<namespace>_<name>_<uid>`.
+  const room = MAX_FILE_NAME_LENGTH - namespace.length - (uid?.length ?? HASHED_UID_LENGTH) - 2;
+  const problem =
+    name.length > room ? `must be at most ${room} characters long` : dnsSubdomain(name);
+  if (problem && !dnsSubdomain(pod.metadata.name)) {
+    findings.push(
+      error(['metadata', 'name'], `with the node's name it is ${quote(name)}, which ${problem}`),
+    );
+  }
+  const { priority, priorityClassName } = pod.spec;
+  if (priorityClassName && priority === undefined && !SYSTEM_PRIORITIES.has(priorityClassName)) {
+    findings.push(
+      warning(
+        ['spec', 'priorityClassName'],
+        'only the two system classes are known without an API server: set spec.priority',
+      ),
+    );
+  }
+  return findings;
+}
+
+function mendFor(kind: string, field: string | number | undefined): string {
+  if (field === 'imagePullSecrets') return "put the credentials in the node's config.json";
+  if (kind === 'ResourceClaim') return "ask for a device plugin's resource in limits";
+  if (kind === 'ServiceAccount') return 'remove it, and mount a kubeconfig if the pod needs one';
+  return 'write the values into the manifest, or use a hostPath volume';
+}
+
+/**
+ * A pod that was printed by `kubectl get` has a service account and a token volume that nobody
+ * wrote. They are taken out again, with a warning.
+ */
+export function withoutInjectedToken(draft: DraftPod): { pod: DraftPod; findings: Finding[] } {
+  if (draft.metadata.resourceVersion === undefined) return { pod: draft, findings: [] };
+  const pod = structuredClone(draft);
+  const { spec } = pod;
+  const findings: Finding[] = [];
+  const message = 'was added by an API server, and is left out: the pod gets no token';
+  if (spec.serviceAccountName === 'default') {
+    findings.push(warning(['spec', 'serviceAccountName'], message));
+    delete spec.serviceAccountName;
+    delete spec.serviceAccount;
+  }
+  // Admission appends it. Taking only a last one keeps the other volumes' places in the file.
+  const token = spec.volumes?.at(-1);
+  if (spec.volumes && token?.projected && token.name.startsWith('kube-api-access-')) {
+    spec.volumes.pop();
+    findings.push(warning(['spec', 'volumes', spec.volumes.length], message));
+    for (const { container } of allContainers(pod)) {
+      container.volumeMounts &&= container.volumeMounts.filter(({ name }) => name !== token.name);
+    }
+  }
+  return { pod, findings };
+}
+
+/** Names a valid pod as the kubelet does. What an API server once recorded on it is dropped. */
+export function toStaticPod(draft: DraftPod, { file, nodeName, seenAt }: Origin): Pod {
+  const { namespace = 'default', labels } = draft.metadata;
+  const name = staticName(draft, nodeName);
+  const annotations = ownAnnotations(draft);
+  const spec = { ...draft.spec, nodeName };
+  const form = canonicalForm({
+    ...draft,
+    metadata: { name, namespace, labels, annotations },
+    spec,
+  });
+  const uid = draft.metadata.uid ?? digestOf('static pod 1', file, form);
+  const tolerations = spec.tolerations ?? [];
+  const tolerant = tolerations.some(
+    ({ key, operator, effect }) =>
+      !key && operator === 'Exists' && (!effect || effect === 'NoExecute'),
+  );
+  if (!tolerant) spec.tolerations = [...tolerations, { operator: 'Exists', effect: 'NoExecute' }];
+  return {
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: {
+      name,
+      namespace,
+      uid,
+      ...(labels && { labels }),
+      annotations: {
+        ...annotations,
+        [CONFIG_ANNOTATION.source]: 'file',
+        [CONFIG_ANNOTATION.hash]: uid,
+        [CONFIG_ANNOTATION.seen]: seenAt.toISOString(),
+      },
+    },
+    spec,
+  };
+}
+
+/** Equal for two readings of one pod. A manifest that sets its own UID keeps it when edited. */
+export function podDigest(pod: Pod): string {
+  const metadata = { ...pod.metadata, annotations: ownAnnotations(pod) };
+  return digestOf(pod.metadata.uid, canonicalForm({ ...pod, metadata }));
+}
+
+function staticName(pod: DraftPod, nodeName: string): string {
+  return `${pod.metadata.name}-${nodeName.toLowerCase()}`;
+}
+
+function ownAnnotations({ metadata }: DraftPod): Record<string, string> {
+  const added: string[] = Object.values(CONFIG_ANNOTATION);
+  return Object.fromEntries(
+    Object.entries(metadata.annotations ?? {}).filter(([key]) => !added.includes(key)),
+  );
+}

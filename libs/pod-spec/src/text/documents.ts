@@ -1,0 +1,88 @@
+import { Composer, CST, Lexer, LineCounter, Parser, type YAMLError } from 'yaml';
+import type { FieldPath } from '../findings.js';
+import { decodeText, lineAt } from './encoding.js';
+import { MAX_DEPTH, MAX_QUOTED_CHARACTERS, MAX_TOKENS, TextError } from './limits.js';
+import { ValueReader } from './values.js';
+
+export interface SourceDocument {
+  value: unknown;
+  lineOf: (path: FieldPath) => number;
+}
+
+export interface SourceFile {
+  /** Empty documents are left out. */
+  documents: SourceDocument[];
+  repeatedKeys: { key: string; line: number }[];
+}
+
+/** Reads YAML or JSON within the limits, or throws a `TextError`. */
+export function readDocuments(content: string | Uint8Array): SourceFile {
+  const text = separateJson(decodeText(content));
+  checkSize(text);
+  const lines = new LineCounter();
+  const lineOfOffset = (offset: number): number => lines.linePos(offset).line;
+  const reader = new ValueReader(lineOfOffset);
+  // Scalars, merges and repeated keys are the reader's job: the library's ways are not
+  // Kubernetes', and its checks of keys and aliases take quadratic time.
+  const composer = new Composer({ schema: 'failsafe', uniqueKeys: false, resolveKnownTags: false });
+  const documents: SourceDocument[] = [];
+  for (const { contents, errors } of composer.compose(parse(text, lines), true, text.length)) {
+    const [failure] = errors;
+    if (failure)
+      throw new TextError(
+        explain(failure),
+        lineOfOffset(Math.min(failure.pos[0], text.length - 1)),
+      );
+    const value = reader.read(contents);
+    if (value === null) continue;
+    const firstLine = lineOfOffset(contents?.range[0] ?? 0);
+    documents.push({ value, lineOf: (path) => reader.lineOf(value, path) ?? firstLine });
+  }
+  return { documents, repeatedKeys: reader.repeatedKeys };
+}
+
+/** `jq` prints one object after another. Each becomes a document, on the line that it had. */
+function separateJson(text: string): string {
+  return /^\s*\{/.test(text) ? text.replace(/\}([ \t\n]{0,80}\n)\{/g, '}$1--- {') : text;
+}
+
+/** Counting is cheap and keeps nothing, so it comes before any tree is built. */
+function checkSize(text: string): void {
+  if (text.length < MAX_TOKENS / 2) return;
+  let tokens = 0;
+  let quoted = 0;
+  for (const token of new Lexer().lex(text)) {
+    if (token !== CST.SCALAR && ++tokens > MAX_TOKENS) {
+      throw new TextError(`has more than ${MAX_TOKENS} YAML tokens: split it into several files`);
+    }
+    if (token.startsWith('"') && (quoted += token.length) > MAX_QUOTED_CHARACTERS) {
+      throw new TextError(
+        'has more than 2 MiB of text in double quotes: split it into several files',
+      );
+    }
+  }
+}
+
+function* parse(text: string, lines: LineCounter): Generator<CST.Token> {
+  const parser = new Parser(lines.addNewLine);
+  lines.addNewLine(0);
+  for (const token of new Lexer().lex(text)) {
+    yield* parser.next(token);
+    if (parser.stack.length > MAX_DEPTH) {
+      throw new TextError(
+        `is nested more than ${MAX_DEPTH} levels deep`,
+        lineAt(text, parser.offset),
+      );
+    }
+  }
+  yield* parser.end();
+}
+
+function explain({ code, message }: YAMLError): string {
+  if (code === 'TAB_AS_INDENT') return 'YAML is indented with spaces, not tabs';
+  const hint =
+    code === 'BLOCK_AS_IMPLICIT_KEY'
+      ? '; check the indentation, and put text that has ": " in quotes'
+      : '';
+  return `is not valid YAML or JSON: ${message.slice(0, 200)}${hint}`;
+}
