@@ -92,7 +92,10 @@ export const cancelDrain = defineRequest({
 });
 
 const aboutPod = z.object({ run: runNumber, pod: podIdentity });
-const aboutContainer = aboutPod.extend({ container: z.string(), containerId: z.string() });
+export const aboutContainer = aboutPod.extend({ container: z.string(), containerId: z.string() });
+
+export type AboutPod = z.infer<typeof aboutPod>;
+export type AboutContainer = z.infer<typeof aboutContainer>;
 
 /** A pod, or one of its containers, cannot start yet. It is sent once for each new reason. */
 export const podWaiting = defineEvent({

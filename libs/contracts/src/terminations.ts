@@ -1,7 +1,7 @@
 import { defineEvent, defineRequest, defineSnapshot } from '@caulk/bus';
 import type { LifecycleHandler } from '@caulk/pod-spec';
 import * as z from 'zod';
-import { podIdentity, runNumber } from './pods.js';
+import { aboutContainer, podIdentity, runNumber } from './pods.js';
 
 const owner = 'pod-killer';
 
@@ -62,13 +62,6 @@ export const terminationsSnapshot = defineSnapshot({
   owner,
   name: 'terminations',
   state: z.object({ terminations: z.array(terminationView) }),
-});
-
-const aboutContainer = z.object({
-  run: runNumber,
-  pod: podIdentity,
-  container: z.string(),
-  containerId: z.string(),
 });
 
 /** A container's stop has begun: its preStop hook, if any, and then its stop signal. */

@@ -1,0 +1,94 @@
+import type { TerminateRequest } from '@caulk/contracts';
+import { messageOf, type Scope, Wakeup } from '@caulk/scope';
+import type { Logger } from '@caulk/service';
+import type { StateFile } from '@caulk/state-file';
+import { clamped, type HookProgress, tightened } from './plan.js';
+import type { TerminationRecord } from './record.js';
+
+/** A disk that is slower than this does not hold a stop up. */
+const DISK_TIMEOUT_MS = 1_000;
+
+/** One termination's deadline and hooks: in memory, and on disk where the disk allows. */
+export class Journal {
+  readonly #scope: Scope;
+  readonly #file: StateFile<TerminationRecord>;
+  readonly #log: Logger;
+  readonly #changed = new Wakeup();
+  readonly #clockOffset = Date.now() - performance.now();
+  #record: TerminationRecord;
+  #problem: string | undefined;
+  #discarded = false;
+
+  constructor(
+    scope: Scope,
+    file: StateFile<TerminationRecord>,
+    record: TerminationRecord,
+    log: Logger,
+  ) {
+    this.#scope = scope;
+    this.#file = file;
+    this.#log = log;
+    this.#record = { ...record, request: clamped(record.request, this.now()) };
+  }
+
+  get request(): TerminateRequest {
+    return this.#record.request;
+  }
+
+  /** Why the record is not on disk, if it is not. */
+  get problem(): string | undefined {
+    return this.#problem;
+  }
+
+  /** The time of day, on a clock that nobody can set while the stop lasts. */
+  now(): number {
+    return this.#clockOffset + performance.now();
+  }
+
+  hookOf(containerId: string): HookProgress | undefined {
+    return this.#record.hooks[containerId];
+  }
+
+  /** Waits for a moment that may move meanwhile. */
+  async until(scope: Scope, time: () => number): Promise<void> {
+    while (time() > this.now()) await this.#changed.wait(scope, time() - this.now());
+  }
+
+  async tighten(repeat: TerminateRequest): Promise<void> {
+    const request = tightened(this.request, repeat);
+    if (request) this.#record = { ...this.#record, request };
+    if (request || this.#problem) await this.save();
+  }
+
+  async noteHook(containerId: string, progress: HookProgress): Promise<void> {
+    this.#record = { ...this.#record, hooks: { ...this.#record.hooks, [containerId]: progress } };
+    await this.save();
+  }
+
+  /** A failure is reported, and the stop goes on without the disk. */
+  async save(): Promise<void> {
+    if (this.#discarded) return;
+    try {
+      await this.#scope.wait(this.#file.write(this.#record), DISK_TIMEOUT_MS, 'the disk');
+      this.#problem = undefined;
+    } catch (error) {
+      this.#scope.throwIfAborted();
+      const { namespace, name } = this.request.pod;
+      const problem = `the deadline of pod ${namespace}/${name} could not be stored in ${this.#file.path} (${messageOf(error)}): free some disk space. The stop goes on`;
+      if (!this.#problem) this.#log.error(problem);
+      this.#problem = problem;
+    }
+    this.#changed.notify();
+  }
+
+  /** A record that stays is harmless: the next start finds its target stopped, and removes it. */
+  async discard(): Promise<void> {
+    this.#discarded = true;
+    try {
+      await this.#scope.wait(this.#file.remove(), DISK_TIMEOUT_MS, 'the disk');
+    } catch (error) {
+      this.#scope.throwIfAborted();
+      this.#log.warn(`could not remove ${this.#file.path}: ${messageOf(error)}`);
+    }
+  }
+}

@@ -1,0 +1,44 @@
+import { readdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { type TerminateRequest, terminateRequest } from '@caulk/contracts';
+import { CorruptStateError, StateFile } from '@caulk/state-file';
+import * as z from 'zod';
+
+const record = z.object({
+  request: terminateRequest,
+  /** By container ID. */
+  hooks: z.record(z.string(), z.object({ beganAt: z.number(), endedAt: z.number().optional() })),
+});
+
+/** All that it takes to finish a stop with no help from any other service. */
+export type TerminationRecord = z.infer<typeof record>;
+
+const FORMAT = { version: 1, parse: (data: unknown) => record.parse(data) };
+
+export function keyOf({ kind, id }: TerminateRequest['target']): string {
+  return `${kind}-${encodeURIComponent(id)}`;
+}
+
+export function recordFile(directory: string, key: string): StateFile<TerminationRecord> {
+  return new StateFile(join(directory, `${key}.json`), FORMAT);
+}
+
+/** A damaged record is set aside. pod-runner has the deadline too, and asks again. */
+export async function readRecords(
+  directory: string,
+  onDamage: (error: CorruptStateError) => void,
+): Promise<TerminationRecord[]> {
+  const records: TerminationRecord[] = [];
+  for (const name of await readdir(directory)) {
+    const key = /^((?:sandbox|container)-.+)\.json$/.exec(name)?.[1];
+    if (key === undefined) continue;
+    try {
+      const stored = await recordFile(directory, key).read();
+      if (stored) records.push(stored);
+    } catch (error) {
+      if (!(error instanceof CorruptStateError)) throw error;
+      onDamage(error);
+    }
+  }
+  return records;
+}

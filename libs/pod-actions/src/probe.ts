@@ -1,0 +1,62 @@
+import { once } from 'node:events';
+import { connect } from 'node:net';
+import type { Probe } from '@caulk/pod-spec';
+import { messageOf, ownSocket, type Scope } from '@caulk/scope';
+import { execute } from './exec.js';
+import { httpGet } from './http.js';
+import {
+  type ActionTarget,
+  authorityOf,
+  type Endpoint,
+  endpointOf,
+  failed,
+  type Outcome,
+  PASSED,
+} from './target.js';
+
+/** Servers keep probes out of their logs, and let them past filters, by this name. */
+const USER_AGENT = 'kube-probe/1.34';
+
+/** Errors that say that this machine could not probe, and nothing about the container. */
+const OWN_FAULTS = new Set(['EMFILE', 'ENFILE', 'ENOMEM', 'ENOBUFS', 'ERR_INVALID_CHAR']);
+
+/** Probes once. It rejects when the probe could not be made, which must not count as a failure. */
+export async function runProbe(scope: Scope, probe: Probe, target: ActionTarget): Promise<Outcome> {
+  const { exec, httpGet: get, tcpSocket, grpc, timeoutSeconds = 1 } = probe;
+  if (exec) return execute(scope, exec.command ?? [], timeoutSeconds, target);
+  const address = get ?? tcpSocket ?? grpc;
+  if (!address) throw new Error('the probe has no exec, httpGet, tcpSocket or grpc');
+  const endpoint = endpointOf(address, target);
+  return overNetwork(scope, endpoint, timeoutSeconds, async (attempt) => {
+    if (get) {
+      const { status, body } = await httpGet(attempt, get, endpoint, USER_AGENT);
+      if (status >= 200 && status < 400) return PASSED;
+      return failed(`HTTP status ${status}${body.trim() && `: ${body.trim()}`}`);
+    }
+    if (grpc) {
+      const { checkHealth } = await import('./grpc-health.js');
+      return checkHealth(attempt, endpoint, grpc.service ?? '', USER_AGENT);
+    }
+    await attempt.wait(once(ownSocket(attempt, connect(endpoint)), 'connect'), Infinity);
+    return PASSED;
+  });
+}
+
+async function overNetwork(
+  owner: Scope,
+  endpoint: Endpoint,
+  timeoutSeconds: number,
+  check: (scope: Scope) => Promise<Outcome>,
+): Promise<Outcome> {
+  await using scope = owner.child('probe-attempt');
+  scope.after(timeoutSeconds * 1000, () =>
+    scope.end(new Error(`no answer in ${timeoutSeconds} s`)),
+  );
+  try {
+    return await check(scope);
+  } catch (error) {
+    owner.throwIfAborted();
+    if (OWN_FAULTS.has((error as NodeJS.ErrnoException).code ?? '')) throw error;
+    return failed(`${authorityOf(endpoint)}: ${messageOf(scope.aborted ? scope.reason : error)}`);
+  }
+}
