@@ -32,6 +32,7 @@ export async function keepHistory(link: Link, limits: HistoryLimits): Promise<vo
 
 /** The kept events, oldest first. The stream's size limit bounds them. */
 export async function readHistory(link: Link, since: Date | undefined): Promise<EventRecord[]> {
+  if (!link.connected) throw new BusError('unavailable', 'the broker is away');
   await using scope = link.scope.child('bus-history');
   const records: EventRecord[] = [];
   const schema = recordSchema<unknown>();

@@ -13,6 +13,7 @@ import {
 } from 'nats';
 import { BusError, type BusNotice } from './errors.js';
 import { Subjects } from './subjects.js';
+import { closeUnfinishedDials } from './unfinished-dials.js';
 
 const CONNECT_TIMEOUT_MS = 5_000;
 const RECONNECT_WAIT_MS = 200;
@@ -143,6 +144,7 @@ export class Link extends EventEmitter<{ up: []; down: [] }> {
 export async function openLink(scope: Scope, options: BusOptions): Promise<Link> {
   scope.throwIfAborted();
   const { server, ...credentials } = splitUrl(options);
+  closeUnfinishedDials();
   let nats: NatsConnection;
   try {
     nats = await connect({

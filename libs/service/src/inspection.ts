@@ -1,12 +1,14 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { type Inspection, parseHeldFor } from '@caulk/contracts';
-import { openDescriptors, type Scope, unownedDescriptors, walkCensus } from '@caulk/scope';
+import { labelOf, openDescriptors, type Scope, unownedDescriptors, walkCensus } from '@caulk/scope';
 
 /** Returns what inspects `scope`. Sockets that are open now, such as stdio, are not its to explain. */
 export function createInspector(scope: Scope): () => Inspection {
   const inherited = new Set(openDescriptors().values());
   return () => {
     const census = scope.census();
+    // The task that answers this very request is not news.
+    census.children = census.children.filter((child) => labelOf(child) !== 'bus-handler inspect');
     const marked = [...walkCensus(census)].flatMap(
       ([, { heldFor }]) => parseHeldFor(heldFor).socket ?? [],
     );

@@ -1,0 +1,48 @@
+import { testScope } from '@caulk/scope/testing';
+import { startNats } from '@caulk/tools/lab';
+import { expect, test } from 'vitest';
+import { join, sold } from './set-up.js';
+
+const kept = async (bus, options) => (await bus.history(options)).map(({ payload }) => payload.n);
+
+test('a bad event is reported and dropped, and one with more fields is accepted', async () => {
+  await using scope = testScope();
+  const bus = await join(scope, await startNats(scope), 'shop');
+  const heard = [];
+  bus.subscribe(scope, sold, (payload) => heard.push(payload));
+  bus.publish(sold, { n: 'one' });
+  bus.publish(sold, { n: 2, fromALaterRelease: true });
+  await expect.poll(() => heard).toEqual([{ n: 2 }]);
+  expect(bus.notices).toMatchObject([{ kind: 'invalid' }]);
+});
+
+test('the history outlives the broker, and keeps within its size', async () => {
+  await using scope = testScope();
+  const nats = await startNats(scope);
+  const bus = await join(scope, nats, 'shop', {
+    history: { maxBytes: 50_000, maxAgeMs: 3_600_000 },
+  });
+  expect(await kept(bus)).toEqual([]);
+  for (let n = 1; n <= 1_000; n++) bus.publish(sold, { n });
+  await expect.poll(async () => (await kept(bus)).at(-1)).toBe(1_000);
+  const before = await kept(bus);
+  expect(before.length).toBeGreaterThan(100);
+  expect(before.length).toBeLessThan(500);
+  expect(await kept(bus, { since: new Date(Date.now() + 60_000) })).toEqual([]);
+
+  await nats.stop();
+  await nats.start();
+  expect(await kept(await join(scope, nats, 'reader', { history: undefined }))).toEqual(before);
+});
+
+test('the newest thousand events of an outage reach a broker that lost its store', async () => {
+  await using scope = testScope();
+  const nats = await startNats(scope);
+  const bus = await join(scope, nats, 'shop');
+  await nats.stop();
+  await expect.poll(() => bus.connected).toBe(false);
+  for (let n = 0; n < 1_005; n++) bus.publish(sold, { n });
+  expect(bus.notices.filter(({ kind }) => kind === 'dropped')).toHaveLength(5);
+  await nats.start({ wipeStore: true });
+  await expect.poll(() => kept(bus)).toEqual([...Array(1_005).keys()].slice(5));
+});
