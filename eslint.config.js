@@ -4,7 +4,14 @@ import { defineConfig } from 'eslint/config';
 import typescript from 'typescript-eslint';
 
 const LIBS = ['type:published-lib', 'type:private-lib', 'type:proto'];
-const SERVICES = ['plugin-watcher', 'device-manager', 'pod-runner', 'pod-killer', 'stream-proxy'];
+const SERVICES = [
+  'plugin-watcher',
+  'device-manager',
+  'pod-runner',
+  'pod-killer',
+  'stream-proxy',
+  'cluster-link',
+];
 
 const onlyBusImportsNats = { name: 'nats', message: 'Use @caulk/bus.' };
 const onlyUpAndRunImportApps = SERVICES.map((service) => ({

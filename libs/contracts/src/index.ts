@@ -1,3 +1,4 @@
+export * from './cluster.js';
 export * from './devices.js';
 export * from './plugins.js';
 export * from './pods.js';

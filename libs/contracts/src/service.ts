@@ -7,9 +7,15 @@ export const SERVICES = [
   'pod-runner',
   'pod-killer',
   'stream-proxy',
+  'cluster-link',
 ] as const;
 
 export type ServiceName = (typeof SERVICES)[number];
+
+/** The services that a node runs. */
+export function servicesOf(inCluster: boolean): ServiceName[] {
+  return SERVICES.filter((service) => inCluster || service !== 'cluster-link');
+}
 
 /** Subjects carry the node's name, so that several nodes can share a broker. */
 export function busNamespace(nodeName: string): string[] {
@@ -47,6 +53,7 @@ const census = z.object({
 const health = z.object({
   pid: z.number(),
   ready: z.boolean(),
+  inCluster: z.boolean(),
   uptimeMs: z.number(),
   /** Each names a cause and its mend. */
   problems: z.array(z.string()),

@@ -1,9 +1,8 @@
 import type { Bus } from '@caulk/bus';
-import { metricsOf, type ServiceName, SERVICES } from '@caulk/contracts';
+import { type Inspection, metricsOf, type ServiceName } from '@caulk/contracts';
 import { countByKind, type Scope, walkCensus } from '@caulk/scope';
 import { Counter, Gauge, Registry } from 'prom-client';
-
-const GATHER_TIMEOUT_MS = 3_000;
+import { askEachService } from './ask-each-service.js';
 
 export const METRICS_CONTENT_TYPE = 'text/plain; version=0.0.4; charset=utf-8';
 
@@ -13,7 +12,11 @@ export interface ServiceMetrics {
 }
 
 /** A registry of the service's own, with the metrics that every service has. */
-export function createMetrics(service: ServiceName, scope: Scope): ServiceMetrics {
+export function createMetrics(
+  service: ServiceName,
+  scope: Scope,
+  inspect: () => Inspection,
+): ServiceMetrics {
   const registry = new Registry();
   const registers = [registry];
   new Gauge({
@@ -36,6 +39,24 @@ export function createMetrics(service: ServiceName, scope: Scope): ServiceMetric
       this.set({ service }, stuck.length);
     },
   });
+  new Gauge({
+    name: 'caulk_unowned_sockets',
+    help: "Sockets of the service's process that no scope owns.",
+    labelNames: ['service'],
+    registers,
+    collect() {
+      this.set({ service }, inspect().unownedSockets.length);
+    },
+  });
+  new Gauge({
+    name: 'caulk_resident_memory_bytes',
+    help: "The resident size of the service's process, which other services may share.",
+    labelNames: ['service'],
+    registers,
+    collect() {
+      this.set({ service }, process.memoryUsage.rss());
+    },
+  });
   const faults = new Counter({
     name: 'caulk_faults_total',
     help: 'Failed background tasks, and troubles of the bus such as messages that were dropped.',
@@ -47,13 +68,10 @@ export function createMetrics(service: ServiceName, scope: Scope): ServiceMetric
 
 /** Every service's metrics as one Prometheus page. `caulk_up` says which of them answered. */
 export async function gatherMetrics(bus: Bus): Promise<string> {
-  const pages = await Promise.all(
-    SERVICES.map(async (service) => {
-      const options = { timeoutMs: GATHER_TIMEOUT_MS };
-      const reply = await bus.request(metricsOf(service), null, options).catch(() => undefined);
-      const help = '# HELP caulk_up Whether the service answered.\n# TYPE caulk_up gauge';
-      return `${help}\ncaulk_up{service="${service}"} ${reply ? 1 : 0}\n${reply?.text ?? ''}`;
-    }),
+  const help = '# HELP caulk_up Whether the service answered.\n# TYPE caulk_up gauge';
+  const pages = (await askEachService(bus, metricsOf)).map(
+    ({ service, reply }) =>
+      `${help}\ncaulk_up{service="${service}"} ${reply ? 1 : 0}\n${reply?.text ?? ''}`,
   );
   return mergePages(pages);
 }

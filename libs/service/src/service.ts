@@ -2,6 +2,7 @@ import type { Bus } from '@caulk/bus';
 import { healthOf, inspectionOf, metricsOf, type ServiceName } from '@caulk/contracts';
 import { messageOf, type Scope, ScopedMap } from '@caulk/scope';
 import type { Registry } from 'prom-client';
+import { serveHealth } from './health-server.js';
 import { createInspector } from './inspection.js';
 import { joinBus } from './join-bus.js';
 import { claimStateDir } from './lock.js';
@@ -42,22 +43,38 @@ export async function startService<Result>(
       log.error({ err, scope: where.path }, messageOf(err));
     },
   });
-  const { registry, countFault } = createMetrics(name, scope);
   const inspect = createInspector(scope);
+  const { registry, countFault } = createMetrics(name, scope, inspect);
+  let readyOn: Bus | undefined;
   try {
     const stateDir = await claimStateDir(scope, config.rootDir, name);
+    if (config.servicePort !== undefined) {
+      const at = {
+        host: config.healthzBindAddress,
+        port: config.servicePort,
+        portFlag: '--service-port',
+      };
+      await serveHealth(scope, at, {
+        '/healthz': () => undefined,
+        '/readyz': () =>
+          readyOn?.connected
+            ? undefined
+            : `${name} ${readyOn ? 'has lost the broker' : 'is starting'}`,
+        '/metrics': () => registry.metrics(),
+      });
+    }
     const bus = await joinBus(scope, name, config, log, ({ kind, message }) => {
       if (kind !== 'reconnected') countFault(`bus-${kind}`);
       log[kind === 'reconnected' ? 'info' : 'warn'](message);
     });
     const sources = new ScopedMap<() => string[], undefined>();
     const startedAt = performance.now();
-    let ready = false;
     bus.handle(scope, inspectionOf(name), inspect);
     bus.handle(scope, metricsOf(name), async () => ({ text: await registry.metrics() }));
     bus.handle(scope, healthOf(name), () => ({
       pid: process.pid,
-      ready,
+      ready: readyOn !== undefined,
+      inCluster: config.kubeconfig !== undefined,
       uptimeMs: Math.round(performance.now() - startedAt),
       problems: capped([...sources.keys()].flatMap((list) => list())),
     }));
@@ -67,7 +84,7 @@ export async function startService<Result>(
     };
     const service = { name, scope, config, log, bus, metrics: registry, stateDir, addProblems };
     const result = await setUp(service);
-    ready = true;
+    readyOn = bus;
     bus.announce();
     // If the broker has just gone, the reconnect subscribes and announces again.
     await bus.flush().catch(() => scope.throwIfAborted());

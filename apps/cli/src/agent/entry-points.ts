@@ -1,18 +1,15 @@
 import type { ServiceName } from '@caulk/contracts';
 import type { Scope } from '@caulk/scope';
-import type { Config } from '@caulk/service';
-
-interface App {
-  start: (scope: Scope, config: Config) => Promise<unknown>;
-}
+import type { Config, Start } from '@caulk/service';
 
 /** Loaded on demand, so that a process holds only the code of the services that it runs. */
-const APPS: Record<ServiceName, () => Promise<App>> = {
+const APPS: Record<ServiceName, () => Promise<{ start: Start }>> = {
   'plugin-watcher': () => import('@caulk/plugin-watcher'),
   'device-manager': () => import('@caulk/device-manager'),
   'pod-runner': () => import('@caulk/pod-runner'),
   'pod-killer': () => import('@caulk/pod-killer'),
   'stream-proxy': () => import('@caulk/stream-proxy'),
+  'cluster-link': () => import('@caulk/cluster-link'),
 };
 
 export async function startApp(scope: Scope, name: ServiceName, config: Config): Promise<void> {

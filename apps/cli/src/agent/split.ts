@@ -1,10 +1,8 @@
 import type { Bus } from '@caulk/bus';
 import { healthOf, type ServiceName } from '@caulk/contracts';
 import { retry, type Scope, Wakeup } from '@caulk/scope';
-import type { Logger } from '@caulk/service';
-import { ExitCode } from '../exit-code.js';
+import { ExitCode, type Logger, SUPERVISED_VARIABLE } from '@caulk/service';
 import { spawnChild } from './child-process.js';
-import { SUPERVISED_VARIABLE } from './prepare.js';
 import { supervise } from './supervise.js';
 
 const START_TIMEOUT_MS = 60_000;

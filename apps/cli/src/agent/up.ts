@@ -1,26 +1,35 @@
-import { SERVICES } from '@caulk/contracts';
+import { SERVICES, servicesOf } from '@caulk/contracts';
 import type { Scope } from '@caulk/scope';
-import { claimStateDir, joinBus } from '@caulk/service';
+import {
+  busAddressFile,
+  claimStateDir,
+  ConfigError,
+  joinBus,
+  prepare,
+  untilClosed,
+} from '@caulk/service';
 import { startBroker } from './broker.js';
 import { startApp } from './entry-points.js';
 import { serveHealthz } from './healthz.js';
-import { prepare, publishBusAddress, untilClosed } from './prepare.js';
 import { startInOwnProcess } from './split.js';
 
 /** `caulk up`: the broker and every service, until `scope` closes. */
 export async function up(scope: Scope, args: string[], split: boolean): Promise<void> {
   const { config: given, log } = await prepare(scope, args);
+  if (given.servicePort !== undefined) {
+    throw new ConfigError('--service-port is for a service that runs alone: use --healthz-port');
+  }
   await claimStateDir(scope, given.rootDir, 'agent');
   await refuseRunningServices(scope, given.rootDir);
 
   const url = given.nats ?? (await startBroker(scope, given, log));
   const config = { ...given, nats: url };
   const bus = await joinBus(scope, 'agent', config, log, () => undefined);
-  await publishBusAddress(config, url);
+  await busAddressFile(config.rootDir).write({ url, nodeName: config.nodeName });
   await serveHealthz(scope, config, bus);
 
   await Promise.all(
-    SERVICES.map((service) =>
+    servicesOf(config.kubeconfig !== undefined).map((service) =>
       split
         ? startInOwnProcess(scope, service, { args, url, bus, log })
         : startApp(scope, service, config),

@@ -1,8 +1,8 @@
 import type { Bus } from '@caulk/bus';
-import { inspectionOf, podsSnapshot, SERVICES } from '@caulk/contracts';
+import { inspectionOf, podsSnapshot } from '@caulk/contracts';
 import { messageOf, type Scope } from '@caulk/scope';
 import type { Command } from 'commander';
-import { askEachService } from '../ask-each-service.js';
+import { askEachService } from '@caulk/service';
 import { ExitCode } from '../exit-code.js';
 import { findLeaks, type Leak } from '../find-leaks.js';
 import { printJson, printLines } from '../output/print.js';
@@ -32,7 +32,7 @@ export function addLeaksCommand(program: Command, scope: Scope): void {
       const { bus } = await connectToAgent(scope, options);
       const leaks = await lastingLeaks(scope, bus);
       if (options.output === 'json') printJson({ leaks });
-      else if (leaks.length === 0) printLines(`No leaks in ${SERVICES.length} services.`);
+      else if (leaks.length === 0) printLines('No leaks.');
       else for (const { message } of leaks) printLines(message);
       if (leaks.length > 0) throw new ExitCode(1);
     });

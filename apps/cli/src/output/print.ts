@@ -1,5 +1,7 @@
 import { printable } from '@caulk/service';
 
+export { printError } from '@caulk/service';
+
 /** Prints each argument as one line. Control characters in it are escaped. */
 export function printLines(...lines: string[]): void {
   process.stdout.write(lines.map((line) => `${printable(line)}\n`).join(''));
@@ -7,8 +9,4 @@ export function printLines(...lines: string[]): void {
 
 export function printJson(value: unknown): void {
   process.stdout.write(`${JSON.stringify(value, undefined, 2)}\n`);
-}
-
-export function printError(message: string): void {
-  process.stderr.write(`caulk: ${printable(message)}\n`);
 }

@@ -7,7 +7,7 @@ import {
   resourcesSnapshot,
   type ServiceName,
 } from '@caulk/contracts';
-import { askEachService } from '../ask-each-service.js';
+import { askEachService } from '@caulk/service';
 import type { Agent } from '../commands/command.js';
 
 const SNAPSHOT_TIMEOUT_MS = 5_000;

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { API_SETTINGS } from './api.js';
+import { CLUSTER_SETTINGS } from './cluster.js';
 import { DEVICE_SETTINGS } from './devices.js';
 import { HOST_SETTINGS } from './host.js';
 import { IMAGE_SETTINGS } from './images.js';
@@ -13,6 +14,7 @@ export const SETTINGS = {
   ...HOST_SETTINGS,
   ...IMAGE_SETTINGS,
   ...API_SETTINGS,
+  ...CLUSTER_SETTINGS,
 };
 
 export type Settings = { [Key in keyof typeof SETTINGS]: (typeof SETTINGS)[Key]['default'] };

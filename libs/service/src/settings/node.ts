@@ -67,7 +67,7 @@ export const NODE_SETTINGS = {
     flag: 'log-level',
   }),
   healthzPort: setting({
-    about: 'The port of the plain HTTP /healthz and /metrics; 0 turns them off',
+    about: 'The port on which `caulk up` serves /healthz, /readyz and /metrics; 0 turns them off',
     type: port,
     default: 10248,
     flag: 'healthz-port',
@@ -75,11 +75,17 @@ export const NODE_SETTINGS = {
     zeroIsAValue: true,
   }),
   healthzBindAddress: setting({
-    about: 'The address of the plain HTTP /healthz and /metrics',
+    about: 'The address of the plain HTTP health and metrics ports',
     type: ipAddress,
     default: '127.0.0.1',
     flag: 'healthz-bind-address',
     field: 'healthzBindAddress',
+  }),
+  servicePort: optionalSetting({
+    about:
+      'The port on which a service that runs alone serves its own /healthz, /readyz and /metrics',
+    type: port,
+    flag: 'service-port',
   }),
   containerRuntimeEndpoint: setting({
     about: "The container runtime's socket",

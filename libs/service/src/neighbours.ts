@@ -2,8 +2,8 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { socketAnswers } from '@caulk/grpc';
 import type { Scope } from '@caulk/scope';
-import { lockFileOf } from '@caulk/service';
 import { takeLock } from '@caulk/state-file';
+import { lockFileOf } from './lock.js';
 
 /** A kubelet takes no lock, but it serves these for as long as it runs. */
 const KUBELET_SOCKETS = ['pod-resources/kubelet.sock', 'device-plugins/kubelet.sock'];

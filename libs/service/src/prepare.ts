@@ -1,6 +1,8 @@
 import type { Scope } from '@caulk/scope';
-import { busAddressFile, type Config, createLog, loadConfig, type Logger } from '@caulk/service';
+import { loadConfig } from './config/load.js';
+import { createLog, type Logger } from './log.js';
 import { refuseLiveKubelet } from './neighbours.js';
+import type { Config } from './settings/index.js';
 
 /** Set for the children of `caulk up --split`, whose parent has done the checks and the warning. */
 export const SUPERVISED_VARIABLE = 'CAULK_INTERNAL_SUPERVISED';
@@ -11,7 +13,7 @@ export interface Prepared {
   supervised: boolean;
 }
 
-/** What `up` and `run` do before they touch anything. */
+/** What every way of starting does before it touches anything. */
 export async function prepare(scope: Scope, args: string[]): Promise<Prepared> {
   const { config, warnings } = loadConfig(args, process.env);
   const log = createLog('caulk', config);
@@ -21,13 +23,4 @@ export async function prepare(scope: Scope, args: string[]): Promise<Prepared> {
     for (const warning of warnings) log.warn(warning);
   }
   return { config, log, supervised };
-}
-
-/** Lets the other commands find this agent by its root directory. */
-export function publishBusAddress({ rootDir, nodeName }: Config, url: string): Promise<void> {
-  return busAddressFile(rootDir).write({ url, nodeName });
-}
-
-export function untilClosed(scope: Scope): Promise<void> {
-  return new Promise((resolve) => scope.onAbort(resolve));
 }

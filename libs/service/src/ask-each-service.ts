@@ -1,0 +1,33 @@
+import type { Bus, RequestDefinition } from '@caulk/bus';
+import { healthOf, type ServiceName, SERVICES, servicesOf } from '@caulk/contracts';
+import { messageOf } from '@caulk/scope';
+
+const ANSWER_TIMEOUT_MS = 5_000;
+
+export type Answer<Reply> = { service: ServiceName } & (
+  { reply: Reply; failure?: undefined } | { reply?: undefined; failure: string }
+);
+
+type Question<Reply> = (service: ServiceName) => RequestDefinition<null, Reply>;
+
+/** Asks the node's services at once. One that does not answer is in the result, with the reason. */
+export async function askEachService<Reply>(
+  bus: Bus,
+  question: Question<Reply>,
+): Promise<Answer<Reply>[]> {
+  const [answers, health] = await Promise.all([askAll(bus, question), askAll(bus, healthOf)]);
+  // A silent cluster-link is missed only where the others say that there is a cluster.
+  const expected = servicesOf(health.some(({ reply }) => reply?.inCluster));
+  return answers.filter(({ service, reply }) => reply !== undefined || expected.includes(service));
+}
+
+function askAll<Reply>(bus: Bus, question: Question<Reply>): Promise<Answer<Reply>[]> {
+  return Promise.all(
+    SERVICES.map((service) =>
+      bus.request(question(service), null, { timeoutMs: ANSWER_TIMEOUT_MS }).then(
+        (reply) => ({ service, reply }),
+        (error: unknown) => ({ service, failure: messageOf(error) }),
+      ),
+    ),
+  );
+}
