@@ -1,0 +1,79 @@
+import { readdir, readFile, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { messageOf, retry, Wakeup } from '@caulk/scope';
+import type { Service } from '@caulk/service';
+import { serialWriter, setAside, TEMPORARY_FILE, writeFileAtomically } from '@caulk/state-file';
+import {
+  type Checkpoint,
+  decodeCheckpoint,
+  encodeCheckpoint,
+  salvageEntries,
+} from './checkpoint-format.js';
+
+const FILE_NAME = 'kubelet_internal_checkpoint';
+const RETRY = { firstDelayMs: 500, maxDelayMs: 5_000 };
+
+/** A damaged file is set aside, and what can be read of it still keeps its pods' devices. */
+export async function loadCheckpoint(service: Service, directory: string): Promise<Checkpoint> {
+  const path = join(directory, FILE_NAME);
+  const names = await readdir(directory);
+  for (const name of names) {
+    if (name.startsWith(`.${FILE_NAME}`) && TEMPORARY_FILE.test(name))
+      await rm(join(directory, name));
+  }
+  if (!names.includes(FILE_NAME)) return { entries: [], registered: new Map() };
+  const text = await readFile(path, 'utf8');
+  try {
+    return decodeCheckpoint(text);
+  } catch (error) {
+    const keptAs = await setAside(path);
+    service.log.warn(
+      `the device checkpoint is damaged (${messageOf(error)}), and was set aside as ${keptAs}. Running pods keep their devices`,
+    );
+    return { entries: salvageEntries(text), registered: new Map() };
+  }
+}
+
+/** Keeps the file current, one write at a time. A write that fails is tried again. */
+export class CheckpointFile {
+  /** Resolves once every change so far is on disk. */
+  readonly flush: () => Promise<void>;
+  readonly #due = new Wakeup();
+  #dirty = false;
+
+  constructor(service: Service, directory: string, read: () => Checkpoint) {
+    const { scope, log } = service;
+    const path = join(directory, FILE_NAME);
+    let problem: string | undefined;
+    let writing: Promise<unknown> = Promise.resolve();
+    this.flush = serialWriter(async () => {
+      scope.throwIfAborted();
+      if (!this.#dirty) return;
+      this.#dirty = false;
+      try {
+        await (writing = writeFileAtomically(path, encodeCheckpoint(read())));
+        problem = undefined;
+      } catch (error) {
+        this.#dirty = true;
+        const message = `cannot write ${path} (${messageOf(error)}), so no pod gets new devices: make room on that disk, or mend it`;
+        if (problem === undefined) log.error(message);
+        problem = message;
+        throw new Error(message, { cause: error });
+      }
+    });
+    // A write must not land after the lock has passed to a successor.
+    scope.defer(() => writing.catch(() => undefined), 'checkpoint');
+    service.addProblems(scope, () => (problem === undefined ? [] : [problem]));
+    scope.task('checkpoint-writer', '', async (task) => {
+      for (;;) {
+        await this.#due.wait(task, Infinity);
+        await retry(task, RETRY, this.flush);
+      }
+    });
+  }
+
+  changed(): void {
+    this.#dirty = true;
+    this.#due.notify();
+  }
+}

@@ -1,0 +1,40 @@
+import { socketIncarnation } from '@caulk/grpc';
+import {
+  kubeletSocketIn,
+  removeSockets,
+  serveKubeletSocket,
+  watchEntry,
+} from '@caulk/plugin-client';
+import { messageOf, retry, Wakeup } from '@caulk/scope';
+import type { Service } from '@caulk/service';
+
+const RECHECK_MS = 60_000;
+const RETRY = { firstDelayMs: 500, maxDelayMs: 10_000 };
+/** Lets an `rm -r` of the directory finish first. */
+const SETTLE_MS = 100;
+
+/** Clears the directory of sockets and serves `kubelet.sock`, anew whenever it is removed. */
+export async function keepKubeletSocket(
+  service: Service,
+  directory: string,
+  register: Parameters<typeof serveKubeletSocket>[2],
+): Promise<void> {
+  const path = kubeletSocketIn(directory);
+  removeSockets(directory);
+  let server = await serveKubeletSocket(service.scope, directory, register);
+  service.scope.task('keep-kubelet-socket', '', async (scope) => {
+    const onFailure = (error: unknown): void =>
+      service.log.warn(`cannot serve ${path}: ${messageOf(error)}`);
+    for (;;) {
+      const changed = new Wakeup();
+      watchEntry(server.scope, path, changed.notify);
+      while (socketIncarnation(path)) await changed.wait(scope, RECHECK_MS);
+      service.log.warn(`${path} was removed, and is served anew`);
+      await server.close();
+      await scope.sleep(SETTLE_MS);
+      server = await retry(scope, { ...RETRY, onFailure }, () => {
+        return serveKubeletSocket(service.scope, directory, register);
+      });
+    }
+  });
+}

@@ -1,0 +1,139 @@
+import type { AllocateRequest, Runs } from '@caulk/contracts';
+import type { Assignment, CheckpointEntry } from './checkpoint-format.js';
+
+type Run = Runs['runs'][number];
+
+/** The devices of one pod. */
+export interface Holding {
+  pod: AllocateRequest['pod'];
+  /** Absent for a pod that only the checkpoint names. */
+  run: number | undefined;
+  /** Whether pod-runner has been seen to list the run. */
+  listed: boolean;
+  assignments: Assignment[];
+  /** An allocation that is under way, and is committed or dropped whole. */
+  draft: Draft | undefined;
+}
+
+export interface Draft {
+  assignments: Assignment[];
+  /** How many devices of each resource are set aside for it, but not yet picked. */
+  promised: Map<string, number>;
+}
+
+export function assignmentOf(
+  assignments: readonly Assignment[],
+  container: string,
+  resource: string,
+): Assignment | undefined {
+  return assignments.find((each) => each.container === container && each.resource === resource);
+}
+
+/** Who has which device. A holding outlives this process, so it ends only by an explicit step. */
+export class Ledger {
+  readonly #holdings = new Set<Holding>();
+
+  constructor(entries: readonly CheckpointEntry[]) {
+    const byUid = new Map<string, Holding>();
+    for (const { podUid: uid, ...assignment } of entries) {
+      const holding = byUid.get(uid) ?? this.open(undefined, { uid, name: '', namespace: '' });
+      byUid.set(uid, holding);
+      holding.assignments.push(assignment);
+    }
+  }
+
+  holdings(): Holding[] {
+    return [...this.#holdings];
+  }
+
+  of(run: number): Holding | undefined {
+    return this.holdings().find((holding) => holding.run === run);
+  }
+
+  open(run: number | undefined, pod: Holding['pod']): Holding {
+    const holding = { pod, run, listed: false, assignments: [], draft: undefined };
+    this.#holdings.add(holding);
+    return holding;
+  }
+
+  /** Drops a holding's draft, and the holding too if that was all it had. */
+  rollBack(holding: Holding): void {
+    holding.draft = undefined;
+    if (holding.assignments.length === 0) this.#holdings.delete(holding);
+  }
+
+  /** The holder of each device of a resource that is taken, drafts included. */
+  holders(resource: string): Map<string, Holding> {
+    const holders = new Map<string, Holding>();
+    for (const holding of this.#holdings) {
+      for (const assignment of [...holding.assignments, ...(holding.draft?.assignments ?? [])]) {
+        if (assignment.resource !== resource) continue;
+        for (const id of assignment.devices.keys()) holders.set(id, holding);
+      }
+    }
+    return holders;
+  }
+
+  promised(resource: string): number {
+    return this.holdings().reduce(
+      (sum, { draft }) => sum + (draft?.promised.get(resource) ?? 0),
+      0,
+    );
+  }
+
+  entries(): CheckpointEntry[] {
+    return this.holdings().flatMap(({ pod, assignments }) =>
+      assignments.map((assignment) => ({ ...assignment, podUid: pod.uid })),
+    );
+  }
+
+  /** Frees what has stopped, and takes up what pod-runner knows and the checkpoint did not. */
+  follow({ highest, runs, foreignPodUids }: Runs): { released: Holding[]; changed: boolean } {
+    const byNumber = new Map(runs.map((run) => [run.run, run]));
+    const foreign = new Set(foreignPodUids);
+    const released: Holding[] = [];
+    let changed = false;
+    for (const holding of this.#holdings) {
+      const { run, pod } = holding;
+      if (run !== undefined) {
+        const listed = byNumber.get(run)?.pod.uid === pod.uid;
+        holding.listed ||= listed;
+        if (listed || (run > highest && !holding.listed)) continue;
+      }
+      if (foreign.has(pod.uid) && !holding.draft) {
+        holding.run = undefined;
+        continue;
+      }
+      // The checkpoint has no run numbers, so its entries go to the run with their pod's UID.
+      const heir = run === undefined ? runs.find((each) => each.pod.uid === pod.uid) : undefined;
+      if (heir && !this.of(heir.run)) {
+        Object.assign(holding, { run: heir.run, pod: heir.pod, listed: true });
+        changed = true;
+      } else {
+        this.#holdings.delete(holding);
+        released.push(holding);
+      }
+    }
+    for (const run of runs) changed = this.#takeUp(run) || changed;
+    return { released, changed: changed || released.length > 0 };
+  }
+
+  /** What a run was given is what its containers use, whatever the checkpoint says. */
+  #takeUp({ run, pod, containers }: Run): boolean {
+    let changed = false;
+    for (const { name: container, devices: given } of containers) {
+      for (const { resource, ids } of given) {
+        const holding = this.of(run) ?? this.open(run, pod);
+        const known = assignmentOf(holding.assignments, container, resource);
+        holding.listed = true;
+        if (known?.devices.size === ids.length && ids.every((id) => known.devices.has(id)))
+          continue;
+        const devices = new Map(ids.map((id) => [id, []]));
+        const others = holding.assignments.filter((each) => each !== known);
+        holding.assignments = [...others, { container, resource, devices }];
+        changed = true;
+      }
+    }
+    return changed;
+  }
+}

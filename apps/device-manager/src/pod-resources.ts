@@ -1,0 +1,130 @@
+import { mkdirSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Runs } from '@caulk/contracts';
+import { GrpcError, implement, serve, status } from '@caulk/grpc';
+import { withLocalAuthority } from '@caulk/plugin-client';
+import {
+  type ContainerDevices,
+  type PodResources,
+  PodResourcesListerService,
+} from '@caulk/proto/podresources';
+import type { Service } from '@caulk/service';
+import { healthyIds, type Inventory } from './inventory.js';
+import type { Ledger } from './ledger.js';
+import type { DeviceMetrics, PodResourcesCall } from './metrics.js';
+
+const CALLS_PER_SECOND = 100;
+const BURST = 10;
+
+/** Its one call has the same messages on the wire as v1's. */
+const V1ALPHA1 = {
+  list: { ...PodResourcesListerService.list, path: '/v1alpha1.PodResourcesLister/List' },
+};
+
+export interface PodResourcesParts {
+  inventory: Inventory;
+  ledger: Ledger;
+  runs: () => Runs | undefined;
+  metrics: DeviceMetrics;
+}
+
+export async function servePodResources(service: Service, parts: PodResourcesParts): Promise<void> {
+  const { inventory, metrics } = parts;
+  const admit = rateLimit();
+  const answer = <T>(call: PodResourcesCall, version: string, read: () => T): T => {
+    if (!admit()) throw new GrpcError(status.RESOURCE_EXHAUSTED, 'rejected by rate limit');
+    let failed = true;
+    try {
+      const reply = read();
+      failed = false;
+      return reply;
+    } finally {
+      metrics.podResources(call, version, failed);
+    }
+  };
+  const runs = (): Runs['runs'] => {
+    const known = parts.runs();
+    if (!known) throw new GrpcError(status.UNAVAILABLE, 'the pods are not known yet: ask again');
+    return known.runs;
+  };
+  const list = (): { podResources: PodResources[] } => ({
+    podResources: runs().map((run) => podResourcesOf(run, parts)),
+  });
+  const v1 = implement(PodResourcesListerService, {
+    list: () => answer('list', 'v1', list),
+    get: ({ podName, podNamespace }) =>
+      answer('get', 'v1', () => {
+        const run = runs().find(
+          ({ pod }) => pod.name === podName && pod.namespace === podNamespace,
+        );
+        if (!run) throw new Error(`pod ${podName} in namespace ${podNamespace} not found`);
+        return { podResources: podResourcesOf(run, parts) };
+      }),
+    getAllocatableResources: () =>
+      answer('get_allocatable', 'v1', () => {
+        const devices = inventory.resources().flatMap((resource) => {
+          const stock = inventory.get(resource);
+          return healthyIds(stock).flatMap((id) => {
+            return entriesOf(resource, id, stock?.list?.devices.get(id)?.numaNodes ?? []);
+          });
+        });
+        return { devices, cpuIds: [], memory: [] };
+      }),
+  });
+  const v1alpha1 = implement(V1ALPHA1, { list: () => answer('list', 'v1alpha1', list) });
+  const directory = join(service.config.rootDir, 'pod-resources');
+  mkdirSync(directory, { recursive: true, mode: 0o750 });
+  await serve(service.scope, join(directory, 'kubelet.sock'), [v1, v1alpha1], {
+    wrapConnection: withLocalAuthority,
+  });
+}
+
+function podResourcesOf(
+  { run, pod, containers }: Runs['runs'][number],
+  { ledger, inventory }: PodResourcesParts,
+): PodResources {
+  const assignments = ledger.of(run)?.assignments ?? [];
+  const devicesOf = (name: string): ContainerDevices[] =>
+    assignments
+      .filter(({ container }) => container === name)
+      .flatMap(({ resource, devices }) => {
+        // The nodes of an assignment that was lost with a checkpoint are still in the list.
+        const listed = inventory.get(resource)?.list?.devices;
+        return [...devices].flatMap(([id, nodes]) => {
+          return entriesOf(resource, id, listed?.get(id)?.numaNodes ?? nodes);
+        });
+      });
+  return {
+    name: pod.name,
+    namespace: pod.namespace,
+    containers: containers
+      .filter(({ kind }) => kind !== 'init')
+      .map(({ name }) => ({
+        name,
+        devices: devicesOf(name),
+        cpuIds: [],
+        memory: [],
+        dynamicResources: [],
+      })),
+  };
+}
+
+function entriesOf(resourceName: string, id: string, nodes: readonly number[]): ContainerDevices[] {
+  const topologies =
+    nodes.length > 0 ? nodes.map((node) => ({ nodes: [{ ID: BigInt(node) }] })) : [undefined];
+  return topologies.map((topology) => ({ resourceName, deviceIds: [id], topology }));
+}
+
+/** A token bucket. It fills by the clock, so it needs no timer. */
+function rateLimit(): () => boolean {
+  let tokens = BURST;
+  let filledAt = performance.now();
+  return () => {
+    const now = performance.now();
+    tokens = Math.min(BURST, tokens + ((now - filledAt) * CALLS_PER_SECOND) / 1000);
+    filledAt = now;
+    if (tokens < 1) return false;
+    tokens--;
+    return true;
+  };
+}

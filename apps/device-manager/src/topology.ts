@@ -1,0 +1,84 @@
+import type { Supply } from './choice.js';
+
+/** Every set of nodes is tried, so the work doubles with each node. */
+export const MAX_NUMA_NODES = 12;
+
+export type TopologyPolicy = 'none' | 'best-effort' | 'restricted' | 'single-numa-node';
+
+export interface TopologySupply extends Supply {
+  /** Every device of the resource, whatever its health or holder. */
+  all: readonly string[];
+}
+
+export interface Alignment {
+  /** The NUMA nodes to take devices from. Absent if anywhere will do. */
+  hint?: number[];
+  /** Why the policy does not admit the request as things stand. */
+  refusal?: string;
+}
+
+/** The narrowest set of NUMA nodes that serves all of a container's or a pod's resources. */
+export function align(policy: TopologyPolicy, supplies: readonly TopologySupply[]): Alignment {
+  if (policy === 'none') return {};
+  const placed = supplies.filter(({ all, nodesOf }) => all.some((id) => nodesOf(id).length > 0));
+  if (placed.length === 0) return {};
+  const known = new Set<number>();
+  for (const { all, nodesOf } of placed) {
+    for (const id of all) for (const node of nodesOf(id)) known.add(node);
+  }
+  const nodes = [...known].sort((a, b) => a - b);
+  const refuse = (refusal: string): Alignment => (policy === 'best-effort' ? {} : { refusal });
+  if (nodes.length > MAX_NUMA_NODES) {
+    return refuse(
+      `the devices span ${nodes.length} NUMA nodes, and the limit is ${MAX_NUMA_NODES}`,
+    );
+  }
+
+  const masks = Array.from({ length: 2 ** nodes.length - 1 }, (_, index) => index + 1);
+  masks.sort((a, b) => widthOf(a) - widthOf(b) || a - b);
+  const judges = placed.map((supply) => judge(supply, nodes, masks));
+  const best = masks.find((mask) => judges.every(({ serves }) => serves(mask)));
+  if (best === undefined) return refuse('no set of NUMA nodes has enough free devices');
+  const width = widthOf(best);
+  if (policy === 'single-numa-node' && width > 1) {
+    return refuse('no single NUMA node has enough free devices');
+  }
+  if (policy === 'restricted' && judges.some(({ narrowest }) => narrowest < width)) {
+    return refuse(`the free devices span ${width} NUMA nodes, where fewer could serve`);
+  }
+  return { hint: nodes.filter((_, bit) => best & (1 << bit)) };
+}
+
+interface Judge {
+  serves: (mask: number) => boolean;
+  /** How few nodes could serve the request, were every device free. */
+  narrowest: number;
+}
+
+function judge(supply: TopologySupply, nodes: number[], masks: number[]): Judge {
+  const maskOf = (id: string): number =>
+    supply.nodesOf(id).reduce((mask, node) => mask | (1 << nodes.indexOf(node)), 0);
+  const counter = (ids: readonly string[]): ((mask: number) => number) => {
+    const counts = new Map<number, number>();
+    for (const own of ids.map(maskOf)) counts.set(own, (counts.get(own) ?? 0) + 1);
+    return (mask) => [...counts].reduce((sum, [own, count]) => sum + (own & mask ? count : 0), 0);
+  };
+  const placedReusable = supply.reusable.filter((id) => maskOf(id) !== 0);
+  const [all, free, reusable] = [
+    counter(supply.all),
+    counter(supply.free),
+    counter(placedReusable),
+  ];
+  const narrowest = masks.find((mask) => all(mask) >= supply.limit);
+  return {
+    narrowest: narrowest === undefined ? nodes.length : widthOf(narrowest),
+    serves: (mask) =>
+      reusable(mask) === placedReusable.length && reusable(mask) + free(mask) >= supply.limit,
+  };
+}
+
+function widthOf(mask: number): number {
+  let width = 0;
+  for (let rest = mask; rest > 0; rest &= rest - 1) width++;
+  return width;
+}

@@ -1,0 +1,77 @@
+import type { DeviceView, PluginView, Resource, SocketView } from '@caulk/contracts';
+import { countsOf, type Inventory, isHealthy } from './inventory.js';
+import type { Holding, Ledger } from './ledger.js';
+
+/** A resource that has expired is still named while a pod holds its devices. */
+function resourceNames(inventory: Inventory, ledger: Ledger): string[] {
+  const held = ledger.entries().map(({ resource }) => resource);
+  return [...new Set([...inventory.resources(), ...held])].sort();
+}
+
+export function resourceViews(inventory: Inventory, ledger: Ledger): Resource[] {
+  return resourceNames(inventory, ledger).map((name) => {
+    const stock = inventory.get(name);
+    const counts = countsOf(stock);
+    const held = [...ledger.holders(name).keys()];
+    const unhealthyInUse = held.filter((id) => !isHealthy(stock, id));
+    const taken = held.length - unhealthyInUse.length + ledger.promised(name);
+    return { name, ...counts, free: Math.max(0, counts.allocatable - taken), unhealthyInUse };
+  });
+}
+
+export function deviceViews(inventory: Inventory, ledger: Ledger, only?: string): DeviceView[] {
+  const names = resourceNames(inventory, ledger).filter((name) => name === (only ?? name));
+  return names.flatMap((resource) => {
+    const stock = inventory.get(resource);
+    const holders = ledger.holders(resource);
+    const ids = new Set([...(stock?.list?.devices.keys() ?? []), ...holders.keys()]);
+    return [...ids].map((id): DeviceView => {
+      const listed = stock?.list?.devices.get(id);
+      const holding = holders.get(id);
+      return {
+        resource,
+        id,
+        health: isHealthy(stock, id) ? 'Healthy' : listed ? 'Unhealthy' : 'Missing',
+        numaNodes: [...(listed?.numaNodes ?? [])],
+        holder: holding && holderView(holding, resource, id),
+      };
+    });
+  });
+}
+
+function holderView(holding: Holding, resource: string, id: string): DeviceView['holder'] {
+  const { run, pod, assignments, draft } = holding;
+  const containers = (assignments.length > 0 ? assignments : (draft?.assignments ?? []))
+    .filter((each) => each.resource === resource && each.devices.has(id))
+    .map(({ container }) => container);
+  return run === undefined ? { uid: pod.uid, containers } : { ...pod, run, containers };
+}
+
+/** This service's own plugins, and the watcher's sockets that they do not already account for. */
+export function pluginViews(
+  own: readonly PluginView[],
+  sockets: readonly SocketView[],
+): PluginView[] {
+  const keyOf = ({ type, name, endpoint }: PluginView): string =>
+    JSON.stringify([type, name, endpoint]);
+  const views = new Map<string, PluginView>();
+  const others: PluginView[] = [];
+  for (const view of [...own, ...sockets.map(socketView)]) {
+    const known = views.get(keyOf(view));
+    if (!known) views.set(keyOf(view), view);
+    else if (view.type !== 'DevicePlugin') others.push(view);
+    else if (known.state === 'registering' && view.state !== 'registered')
+      views.set(keyOf(view), view);
+    else views.set(keyOf(view), { ...known, lastError: known.lastError ?? view.lastError });
+  }
+  return [...views.values(), ...others].sort((a, b) => (keyOf(a) < keyOf(b) ? -1 : 1));
+}
+
+function socketView({ socket, plugin, state, connected, lastError }: SocketView): PluginView {
+  return {
+    ...(plugin ?? { type: '', name: '', endpoint: socket }),
+    routes: ['watcher'],
+    state: state === 'registered' && connected === false ? 'disconnected' : state,
+    lastError,
+  };
+}

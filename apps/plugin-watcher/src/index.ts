@@ -1,0 +1,71 @@
+import { join } from 'node:path';
+import { socketsSnapshot } from '@caulk/contracts';
+import type { Scope } from '@caulk/scope';
+import { type Config, Gauge, type Service, startService } from '@caulk/service';
+import { Gate } from './gate.js';
+import { createHandlers } from './handlers.js';
+import { watchSocketTree } from './socket-tree.js';
+import { Sockets } from './sockets.js';
+
+const HANDSHAKES_AT_ONCE = 16;
+const HANDSHAKE_HOLD_MS = 500;
+/** However many sockets change, followers read the snapshot no more often than this. */
+const HINT_SPACING_MS = 50;
+
+export function start(scope: Scope, config: Config): Promise<void> {
+  return startService(scope, 'plugin-watcher', config, setUp);
+}
+
+function setUp(service: Service): void {
+  const { scope, config, bus } = service;
+  // No request is read before this function returns, so none sees the time before the first scan.
+  const shared = bus.share(scope, socketsSnapshot, () => ({ sockets: sockets.views() }));
+  const sockets: Sockets = new Sockets(scope, {
+    service,
+    handlers: createHandlers(service),
+    gate: new Gate(HANDSHAKES_AT_ONCE, HANDSHAKE_HOLD_MS),
+    changed: spaced(scope, shared.changed),
+  });
+  bus.onReturn(scope, 'device-manager', () => {
+    for (const plugin of sockets.plugins()) plugin.peerReturned();
+  });
+  addGauge(service, sockets);
+  const treeProblems = watchSocketTree(scope, join(config.rootDir, 'plugins_registry'), {
+    rescanPeriodMs: config.pluginRescanPeriodMs,
+    onSocket: (socket, incarnation) => sockets.set(socket, incarnation),
+  });
+  service.addProblems(scope, () => [
+    ...treeProblems(),
+    ...sockets.views().flatMap(({ socket, lastError }) => {
+      return lastError === undefined ? [] : [`the plugin at ${socket}: ${lastError}`];
+    }),
+  ]);
+}
+
+function spaced(scope: Scope, call: () => void): () => void {
+  let due = false;
+  return () => {
+    if (due) return;
+    due = true;
+    scope.after(HINT_SPACING_MS, () => {
+      due = false;
+      call();
+    });
+  };
+}
+
+function addGauge({ metrics }: Service, sockets: Sockets): void {
+  new Gauge({
+    name: 'plugin_manager_total_plugins',
+    help: 'Plugin sockets that were found (desired) and that are registered (actual).',
+    labelNames: ['socket_path', 'state'],
+    registers: [metrics],
+    collect() {
+      this.reset();
+      for (const { socket: socket_path, state } of sockets.views()) {
+        this.set({ socket_path, state: 'desired_state_of_world' }, 1);
+        if (state === 'registered') this.set({ socket_path, state: 'actual_state_of_world' }, 1);
+      }
+    },
+  });
+}
