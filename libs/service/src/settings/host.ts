@@ -1,7 +1,36 @@
+import { parseQuantity } from '@caulk/pod-spec';
 import { setting } from '../config/setting.js';
-import { listOf, path } from '../config/value-types.js';
+import {
+  boolean,
+  integer,
+  listOf,
+  mapOf,
+  oneOf,
+  path,
+  text,
+  textThat,
+  type ValueType,
+} from '../config/value-types.js';
 import { ipAddress } from './node.js';
 
+const amount: ValueType<string> = {
+  expects: 'a quantity, such as 500m or 1Gi',
+  read: (value) => {
+    if (typeof value !== 'string' && typeof value !== 'number') return undefined;
+    return (parseQuantity(value)?.nanos ?? -1n) >= 0n ? String(value) : undefined;
+  },
+};
+
+const cgroupPath = textThat('a cgroup path, such as /workloads', (value) =>
+  /^\/$|^(\/\w[\w.-]*)+\/?$/.test(value),
+);
+
+const namespacedSysctl = textThat(
+  'a sysctl under kernel.shm, kernel.msg, kernel.sem, fs.mqueue or net, or a prefix and "*"',
+  (value) => /^(kernel[./](shm|msg|sem)|fs[./]mqueue[./]|net[./])[\w./-]*\*?$/.test(value),
+);
+
+/** What a pod gets from the node. */
 export const HOST_SETTINGS = {
   nodeIp: setting({
     about: "The node's addresses, which are those of the default route by default",
@@ -14,5 +43,116 @@ export const HOST_SETTINGS = {
     type: path,
     default: '/var/log/pods',
     field: 'podLogsDir',
+  }),
+  containerLogsDir: setting({
+    about: "Where each container's log is linked, for log collectors",
+    type: path,
+    default: '/var/log/containers',
+    flag: 'container-logs-dir',
+  }),
+  hostRoot: setting({
+    about: "Where the node's file system is mounted, when Caulk runs in a container",
+    type: path,
+    default: '/',
+    flag: 'host-root',
+  }),
+  clusterDns: setting({
+    about: 'The name servers of pods whose dnsPolicy is ClusterFirst',
+    type: listOf(ipAddress),
+    default: [],
+    flag: 'cluster-dns',
+    field: 'clusterDNS',
+  }),
+  clusterDomain: setting({
+    about: "The domain under which pods look up the cluster's names",
+    type: text,
+    default: '',
+    flag: 'cluster-domain',
+    field: 'clusterDomain',
+  }),
+  resolvConf: setting({
+    about: "The file that pods' DNS settings start from; empty for none",
+    type: path,
+    default: '/etc/resolv.conf',
+    flag: 'resolv-conf',
+    field: 'resolvConf',
+    zeroIsAValue: true,
+  }),
+  cgroupsPerQos: setting({
+    about: 'Whether each pod has a cgroup of its own, under one for its QoS class',
+    type: boolean,
+    default: true,
+    flag: 'cgroups-per-qos',
+    field: 'cgroupsPerQOS',
+  }),
+  cgroupDriver: setting({
+    about: "The runtime's cgroup driver, for a runtime that does not say",
+    type: oneOf('cgroupfs', 'systemd'),
+    default: 'cgroupfs',
+    flag: 'cgroup-driver',
+    field: 'cgroupDriver',
+  }),
+  cgroupRoot: setting({
+    about: 'The cgroup that holds kubepods',
+    type: cgroupPath,
+    default: '/',
+    flag: 'cgroup-root',
+    field: 'cgroupRoot',
+  }),
+  cpuCfsQuota: setting({
+    about: 'Whether CPU limits are enforced',
+    type: boolean,
+    default: true,
+    flag: 'cpu-cfs-quota',
+    field: 'cpuCFSQuota',
+  }),
+  singleProcessOomKill: setting({
+    about: 'On cgroup v2, whether running out of memory kills one process, not the container',
+    type: boolean,
+    default: false,
+    field: 'singleProcessOOMKill',
+  }),
+  podPidsLimit: setting({
+    about: 'The most processes and threads that a pod may have; -1 for no limit',
+    type: integer(-1),
+    default: -1,
+    flag: 'pod-max-pids',
+    field: 'podPidsLimit',
+  }),
+  kubeReserved: setting({
+    about: 'The cpu, memory and ephemeral-storage kept for the agent and the runtime',
+    type: mapOf(amount),
+    default: {},
+    flag: 'kube-reserved',
+    field: 'kubeReserved',
+  }),
+  systemReserved: setting({
+    about: 'The cpu, memory and ephemeral-storage kept for the rest of the system',
+    type: mapOf(amount),
+    default: {},
+    flag: 'system-reserved',
+    field: 'systemReserved',
+  }),
+  enforceNodeAllocatable: setting({
+    about: 'With "pods", all pods together are limited to what is not reserved',
+    type: listOf(oneOf('pods', 'none')),
+    default: ['pods'],
+    flag: 'enforce-node-allocatable',
+    field: 'enforceNodeAllocatable',
+    zeroIsAValue: true,
+  }),
+  seccompDefault: setting({
+    about: "Whether a container that names no seccomp profile gets the runtime's",
+    type: boolean,
+    default: false,
+    flag: 'seccomp-default',
+    field: 'seccompDefault',
+  }),
+  allowedUnsafeSysctls: setting({
+    about: 'The sysctls that pods may set beside the safe ones',
+    type: listOf(namespacedSysctl),
+    default: [],
+    flag: 'allowed-unsafe-sysctls',
+    field: 'allowedUnsafeSysctls',
   }),
 };

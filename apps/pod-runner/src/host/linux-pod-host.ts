@@ -1,0 +1,273 @@
+import { mkdir, readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { type Runtime, RuntimeError } from '@caulk/cri';
+import { fullName, type Pod } from '@caulk/pod-spec';
+import type { ContainerConfig, DNSConfig, PodSandboxConfig } from '@caulk/proto/cri';
+import { messageOf, type Scope } from '@caulk/scope';
+import type { Service } from '@caulk/service';
+import { WaitingError } from '../waiting.js';
+import { readCgroupLayout } from './cgroups/layout.js';
+import { type CgroupDriver, cgroupPath, podCgroupName } from './cgroups/plan.js';
+import {
+  hostsMount,
+  linkLog,
+  messageMount,
+  removeInstanceFiles,
+  removeLogs,
+  restartCountFromLogs,
+} from './container-files.js';
+import type { NodeFacts } from './node-facts.js';
+import { type PodIdentity, PodPaths } from './paths.js';
+import { PodCgroups } from './pod-cgroups.js';
+import type { ContainerInstance, ContainerRequest, PodHost, PodRun } from './pod-host.js';
+import { PodRecords } from './pod-records.js';
+import {
+  askCgroupDriver,
+  askWhyNoCdi,
+  hasRecursiveReadOnly,
+  hasStrictGroups,
+} from './runtime-features.js';
+import { onHost } from './system/files.js';
+import { readHugePages, readMachine } from './system/machine.js';
+import { removeTree } from './system/mounts.js';
+import { nodeAddressReader } from './system/node-address.js';
+import { readTerminationMessage } from './termination-message.js';
+import { checkMachineCanHonour } from './translate/admission.js';
+import { toContainerConfig } from './translate/container.js';
+import { parseResolvConf, podDns } from './translate/dns.js';
+import { containerEnvironment } from './translate/environment.js';
+import { podHugePages } from './translate/resources.js';
+import { toSandboxConfig } from './translate/sandbox.js';
+import { volumeMounts } from './volumes/container-mounts.js';
+import { prepareVolumes, removeVolumes } from './volumes/volumes.js';
+
+const SWEEP_WAIT_MS = 600_000;
+
+export type HostService = Pick<Service, 'scope' | 'config' | 'log' | 'stateDir'>;
+
+interface Opened {
+  node: NodeFacts;
+  records: PodRecords;
+  cgroups: PodCgroups;
+}
+
+/** Keeps the first success. A failure is tried again by the next caller. */
+function remembered<T>(load: () => Promise<T>): () => Promise<T> {
+  let result: Promise<T> | undefined;
+  return () =>
+    (result ??= load().catch((error: unknown) => {
+      result = undefined;
+      throw error;
+    }));
+}
+
+/** Gives a failure the reason that the pod's status shows. The runtime's own are the caller's. */
+async function waitingAs<T>(reason: string, scope: Scope, work: () => Promise<T>): Promise<T> {
+  try {
+    return await work();
+  } catch (error) {
+    scope.throwIfAborted();
+    if (error instanceof WaitingError || error instanceof RuntimeError) throw error;
+    throw new WaitingError(reason, messageOf(error));
+  }
+}
+
+export class LinuxPodHost implements PodHost {
+  readonly terminationMessage = readTerminationMessage;
+  readonly #service: HostService;
+  readonly #runtime: Runtime;
+  readonly #nodeIPs: () => string[];
+  readonly #opened = remembered(() => this.#open());
+  readonly #driver = remembered(
+    async (): Promise<CgroupDriver> =>
+      (await askCgroupDriver(this.#runtime)) ?? this.#service.config.cgroupDriver,
+  );
+  /** The removals that a sweep has under way, by UID. Each takes its own entry out. */
+  readonly #sweeping = new Map<string, Promise<unknown>>();
+
+  constructor(service: HostService, runtime: Runtime) {
+    this.#service = service;
+    this.#runtime = runtime;
+    this.#nodeIPs = nodeAddressReader(service.config.nodeIp, service.config.nodeName);
+  }
+
+  get nodeIPs(): readonly string[] {
+    return this.#nodeIPs();
+  }
+
+  async preparePod(scope: Scope, { pod }: PodRun): Promise<void> {
+    const { config, log } = this.#service;
+    const { uid, name, namespace } = pod.metadata;
+    const swept = this.#sweeping.get(uid);
+    if (swept) await scope.wait(swept, SWEEP_WAIT_MS, 'the removal of an earlier run');
+    const { node, records, cgroups } = await this.#opened();
+    await this.#admit(scope, node, pod);
+    const paths = this.#paths(pod.metadata);
+    const driver = config.cgroupsPerQos ? await this.#driver() : undefined;
+    await waitingAs('FailedCreatePodSandBox', scope, async () => {
+      const { omitted } = podDns(node, pod, await this.#hostDns());
+      if (omitted.length > 0) {
+        log.warn({ pod: fullName(pod) }, `resolv.conf has no room for ${omitted.join(', ')}`);
+      }
+      await records.put({ uid, name, namespace, cgroup: driver && cgroups.describe(driver, pod) });
+      await mkdir(paths.directory, { recursive: true, mode: 0o750 });
+      await mkdir(paths.logs, { recursive: true, mode: 0o755 });
+    });
+    if (driver) {
+      await waitingAs('FailedCreatePodContainer', scope, () => cgroups.create(scope, driver, pod));
+    }
+    await waitingAs('FailedMount', scope, () => prepareVolumes(scope, node, pod, paths));
+  }
+
+  sandboxConfig(podRun: PodRun, attempt: number): Promise<PodSandboxConfig> {
+    const { scope, config } = this.#service;
+    const { pod } = podRun;
+    return waitingAs('FailedCreatePodSandBox', scope, async () => {
+      const { node } = await this.#opened();
+      return toSandboxConfig(node, podRun, {
+        attempt,
+        logDirectory: this.#paths(pod.metadata).logs,
+        cgroupParent: config.cgroupsPerQos
+          ? cgroupPath(await this.#driver(), podCgroupName(config, pod))
+          : '',
+        dnsConfig: podDns(node, pod, await this.#hostDns()).dns,
+      });
+    });
+  }
+
+  containerConfig(
+    scope: Scope,
+    podRun: PodRun,
+    request: ContainerRequest,
+  ): Promise<ContainerConfig> {
+    const { pod } = podRun;
+    const { container, restartCount, devices } = request;
+    return waitingAs('CreateContainerConfigError', scope, async () => {
+      const { node } = await this.#opened();
+      const paths = this.#paths(pod.metadata);
+      if (devices?.cdiDevices.length) {
+        const why = await askWhyNoCdi(scope, this.#runtime);
+        if (why) throw new Error(`cannot add ${devices.cdiDevices.join(', ')}: ${why}`);
+      }
+      const podIPs = pod.spec.hostNetwork ? node.nodeIPs : request.podIPs;
+      const environment = containerEnvironment(node, pod, container, podIPs);
+      const mounts = [
+        ...(await volumeMounts(scope, container, {
+          pod,
+          paths,
+          hostRoot: node.config.hostRoot,
+          environment,
+          hasRecursiveReadOnly: () => hasRecursiveReadOnly(scope, this.#runtime, pod),
+        })),
+        ...(await hostsMount(node, pod, container, podIPs, paths)),
+        await messageMount(node, container, restartCount, paths),
+      ];
+      await mkdir(paths.containerLogs(container.name), { recursive: true, mode: 0o755 });
+      return toContainerConfig(node, podRun, request, environment, mounts);
+    });
+  }
+
+  containerStarted(pod: Pod, container: ContainerInstance): Promise<void> {
+    return linkLog(this.#paths(pod.metadata), container);
+  }
+
+  removeContainerFiles(pod: Pod, container: ContainerInstance): Promise<void> {
+    return removeInstanceFiles(this.#paths(pod.metadata), container);
+  }
+
+  nextRestartCount(pod: Pod, containerName: string): Promise<number> {
+    return restartCountFromLogs(this.#paths(pod.metadata), containerName);
+  }
+
+  releasePod(scope: Scope, pod: Pod): Promise<void> {
+    return this.#release(scope, pod.metadata);
+  }
+
+  removePod(scope: Scope, pod: Pod): Promise<void> {
+    return this.#remove(scope, pod.metadata);
+  }
+
+  async sweep(scope: Scope, isKept: (uid: string) => boolean): Promise<void> {
+    const { records } = await this.#opened();
+    const failures: unknown[] = [];
+    for (const record of records.all()) {
+      scope.throwIfAborted();
+      const { uid } = record;
+      if (isKept(uid) || this.#sweeping.has(uid)) continue;
+      const removal = this.#remove(scope, record).catch((error: unknown) => failures.push(error));
+      this.#sweeping.set(uid, removal);
+      await removal;
+      this.#sweeping.delete(uid);
+    }
+    if (failures.length > 0) throw new AggregateError(failures, 'some pods could not be removed');
+  }
+
+  async #open(): Promise<Opened> {
+    const { scope, config, log, stateDir } = this.#service;
+    const layout = await readCgroupLayout(config.hostRoot);
+    const nodeIPs = this.#nodeIPs;
+    const node: NodeFacts = {
+      config,
+      machine: await readMachine(config, layout),
+      get nodeIPs() {
+        return nodeIPs();
+      },
+    };
+    const records = await PodRecords.open(join(stateDir, 'on-node'), log);
+    return { node, records, cgroups: new PodCgroups(scope, node, layout, records) };
+  }
+
+  async #admit(scope: Scope, node: NodeFacts, pod: Pod): Promise<void> {
+    if (podHugePages(pod).size > 0) {
+      node.machine.hugePages = await readHugePages(node.config.hostRoot);
+    }
+    checkMachineCanHonour(node, pod);
+    const strict = pod.spec.securityContext?.supplementalGroupsPolicy === 'Strict';
+    if (strict && !(await hasStrictGroups(scope, this.#runtime))) {
+      throw new WaitingError(
+        'SupplementalGroupsPolicyNotSupported',
+        'the runtime does not support supplementalGroupsPolicy: Strict: use containerd 2.0 or later',
+      );
+    }
+  }
+
+  async #hostDns(): Promise<DNSConfig> {
+    const { hostRoot, resolvConf } = this.#service.config;
+    try {
+      return parseResolvConf(
+        resolvConf && (await readFile(await onHost(hostRoot, resolvConf), 'utf8')),
+      );
+    } catch (error) {
+      throw new Error(`cannot read ${resolvConf} (${messageOf(error)}): check resolvConf`, {
+        cause: error,
+      });
+    }
+  }
+
+  /** Both steps run, even if the first fails. */
+  async #release(scope: Scope, identity: PodIdentity): Promise<void> {
+    const { cgroups } = await this.#opened();
+    const outcomes = await Promise.allSettled([
+      removeVolumes(scope, this.#paths(identity)),
+      cgroups.remove(scope, identity.uid),
+    ]);
+    scope.throwIfAborted();
+    const failures = outcomes.flatMap((each) =>
+      each.status === 'rejected' ? [messageOf(each.reason)] : [],
+    );
+    if (failures.length > 0) throw new Error(failures.join('; '));
+  }
+
+  async #remove(scope: Scope, identity: PodIdentity): Promise<void> {
+    const { records } = await this.#opened();
+    const paths = this.#paths(identity);
+    await this.#release(scope, identity);
+    await removeLogs(paths);
+    await removeTree(paths.directory);
+    await records.remove(identity.uid);
+  }
+
+  #paths(identity: PodIdentity): PodPaths {
+    return new PodPaths(this.#service.config, identity);
+  }
+}

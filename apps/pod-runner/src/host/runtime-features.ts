@@ -1,0 +1,67 @@
+import { type Runtime, RuntimeError } from '@caulk/cri';
+import type { Pod } from '@caulk/pod-spec';
+import { CgroupDriver as WireDriver } from '@caulk/proto/cri';
+import type { Scope } from '@caulk/scope';
+import type { CgroupDriver } from './cgroups/plan.js';
+
+const UNIMPLEMENTED = 12;
+
+/** The first releases that read CRI's `CDI_devices`. An older one drops the field unread. */
+const FIRST_WITH_CDI = new Map([
+  ['containerd', [1, 7, 2]],
+  ['cri-o', [1, 28, 0]],
+]);
+
+/** Undefined if the runtime is too old to say. */
+export async function askCgroupDriver(runtime: Runtime): Promise<CgroupDriver | undefined> {
+  try {
+    const { linux } = await runtime.call('runtimeConfig', {});
+    return linux && (linux.cgroupDriver === WireDriver.SYSTEMD ? 'systemd' : 'cgroupfs');
+  } catch (error) {
+    const code: number | undefined = error instanceof RuntimeError ? error.code : undefined;
+    if (code === UNIMPLEMENTED) return undefined;
+    throw error;
+  }
+}
+
+/** `config` is containerd's, from its verbose status. */
+export function whyNoCdi(name: string, version: string, config = ''): string | undefined {
+  const first = FIRST_WITH_CDI.get(name);
+  const numbers = /(\d+)\.(\d+)\.(\d+)/.exec(version)?.slice(1).map(Number) ?? [];
+  const ahead = first?.map((part, at) => (numbers[at] ?? 0) - part).find((gap) => gap !== 0) ?? 0;
+  if (!first || ahead < 0) {
+    return `${name} ${version} has no CDI: use containerd 1.7.2 or later, or set the plugin to give device nodes`;
+  }
+  return /"enableCDI":\s*false/.test(config)
+    ? `CDI is off in ${name}: set enable_cdi = true in its config.toml`
+    : undefined;
+}
+
+/** These are asked each time, since few pods need them and a runtime can be upgraded. */
+export async function askWhyNoCdi(
+  { signal }: Scope,
+  runtime: Runtime,
+): Promise<string | undefined> {
+  const { runtimeName, runtimeVersion } = await runtime.call(
+    'version',
+    { version: '' },
+    { signal },
+  );
+  const { info } = await runtime.call('status', { verbose: true }, { signal });
+  return whyNoCdi(runtimeName, runtimeVersion, info.config);
+}
+
+export async function hasStrictGroups({ signal }: Scope, runtime: Runtime): Promise<boolean> {
+  const { features } = await runtime.call('status', { verbose: false }, { signal });
+  return features?.supplementalGroupsPolicy ?? false;
+}
+
+export async function hasRecursiveReadOnly(
+  { signal }: Scope,
+  runtime: Runtime,
+  { spec: { runtimeClassName = '' } }: Pod,
+): Promise<boolean> {
+  const { runtimeHandlers } = await runtime.call('status', { verbose: false }, { signal });
+  const handler = runtimeHandlers.find(({ name }) => name === runtimeClassName);
+  return handler?.features?.recursiveReadOnlyMounts ?? false;
+}

@@ -1,0 +1,79 @@
+import { isAbsolute } from 'node:path';
+import type { Container, Pod } from '@caulk/pod-spec';
+import { type Mount, MountPropagation } from '@caulk/proto/cri';
+import { messageOf, type Scope } from '@caulk/scope';
+import type { PodPaths } from '../paths.js';
+import { type Environment, expand } from '../translate/environment.js';
+import { bindSubPath } from './sub-path.js';
+import { placeOf } from './volumes.js';
+
+type VolumeMount = NonNullable<Container['volumeMounts']>[number];
+
+const PROPAGATIONS = new Map([
+  ['HostToContainer', MountPropagation.PROPAGATION_HOST_TO_CONTAINER],
+  ['Bidirectional', MountPropagation.PROPAGATION_BIDIRECTIONAL],
+]);
+
+export interface MountContext {
+  pod: Pod;
+  paths: PodPaths;
+  hostRoot: string;
+  environment: Environment;
+  hasRecursiveReadOnly: () => Promise<boolean>;
+}
+
+export function subPathOf(mount: VolumeMount, environment: Environment): string {
+  if (!mount.subPathExpr) return mount.subPath ?? '';
+  return expand(mount.subPathExpr, (name) => {
+    const value = environment.get(name);
+    // Left empty, it would show the container the directory above the one that was meant.
+    if (!value) throw new Error(`missing value for ${name}`);
+    return value;
+  });
+}
+
+async function isRecursive(mount: VolumeMount, context: MountContext): Promise<boolean> {
+  const { recursiveReadOnly = 'Disabled', name } = mount;
+  if (recursiveReadOnly === 'Disabled') return false;
+  if (await context.hasRecursiveReadOnly()) return true;
+  if (recursiveReadOnly === 'IfPossible') return false;
+  throw new Error(
+    `the runtime cannot make volume "${name}" recursively read-only: use containerd 2.0 or later, or IfPossible`,
+  );
+}
+
+export async function volumeMounts(
+  scope: Scope,
+  container: Container,
+  context: MountContext,
+): Promise<Partial<Mount>[]> {
+  const { pod, paths, hostRoot, environment } = context;
+  const volumes = new Map(pod.spec.volumes?.map((volume) => [volume.name, volume]));
+  const mounts: Partial<Mount>[] = [];
+  for (const [index, mount] of (container.volumeMounts ?? []).entries()) {
+    const { name, mountPath } = mount;
+    const volume = volumes.get(name);
+    if (!volume) throw new Error(`the pod has no volume "${name}"`);
+    const { path, managed, readOnly } = placeOf(paths, volume);
+    const subPath = subPathOf(mount, environment);
+    const target = subPath && paths.subPath(name, container.name, index);
+    try {
+      const root = managed ? '/' : hostRoot;
+      if (target) await bindSubPath(scope, { root, volumePath: path, subPath, target });
+    } catch (error) {
+      throw new Error(
+        `failed to prepare subPath for volumeMount "${name}" of container "${container.name}": ${messageOf(error)}`,
+        { cause: error },
+      );
+    }
+    mounts.push({
+      containerPath: isAbsolute(mountPath) ? mountPath : `/${mountPath}`,
+      hostPath: target || path,
+      readonly: readOnly || mount.readOnly,
+      recursiveReadOnly: await isRecursive(mount, context),
+      selinuxRelabel: managed,
+      propagation: PROPAGATIONS.get(mount.mountPropagation ?? ''),
+    });
+  }
+  return mounts;
+}
