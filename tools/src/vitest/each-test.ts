@@ -1,0 +1,36 @@
+import { checkLeaks } from '@caulk/scope/testing';
+import { beforeEach } from 'vitest';
+import { forgetEndedProcesses, lastOutputs } from '../lab/output.js';
+
+const PROGRESS_TIMER_MS = 100;
+
+/** Node links the timers of one duration in a ring, and has no public way to list them. */
+interface LinkedTimer extends NodeJS.Timeout {
+  _idleNext: LinkedTimer;
+  _onTimeout?: () => void;
+}
+
+/**
+ * The leak check counts the timers that keep the process alive. Vitest's progress timer comes and
+ * goes, and if it were counted before a test, its end would hide a timer that the test leaked.
+ */
+function discountProgressTimer(): void {
+  // eslint-disable-next-line no-restricted-globals -- it is cleared before this function returns
+  const own = setTimeout(() => undefined, PROGRESS_TIMER_MS) as LinkedTimer;
+  for (let timer = own._idleNext; timer !== own; timer = timer._idleNext) {
+    if (String(timer._onTimeout).includes('call.bind(this)')) timer.unref();
+  }
+  clearTimeout(own);
+}
+
+beforeEach(({ onTestFailed, onTestFinished }) => {
+  forgetEndedProcesses();
+  discountProgressTimer();
+  const leaks = checkLeaks();
+  // Registered first, so it runs after every other clean-up of the test.
+  onTestFinished(() => {
+    discountProgressTimer();
+    return leaks.verify();
+  });
+  onTestFailed(() => lastOutputs().forEach((lines) => console.error(lines)));
+});
