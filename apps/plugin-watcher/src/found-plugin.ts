@@ -19,6 +19,8 @@ import type { Gate } from './gate.js';
 import type { Handler } from './handlers.js';
 
 const BACKOFF = { firstDelayMs: 500, maxDelayMs: 122_000 };
+/** A service that was only frozen does not announce its return. */
+const PEER_RETRY_MS = 5_000;
 
 export interface WatcherParts {
   service: Service;
@@ -47,7 +49,11 @@ export class FoundPlugin {
   async register(scope: Scope): Promise<void> {
     const { service, gate } = this.#parts;
     let attempts = 0;
-    const onFailure = (error: unknown): void => this.#fail(error);
+    const onFailure = (error: unknown, delayMs: number): void => {
+      this.#fail(error);
+      if (this.#waitsForPeer && delayMs > PEER_RETRY_MS)
+        scope.after(PEER_RETRY_MS, this.#wakeup.notify);
+    };
     await retry(scope, { ...BACKOFF, wakeup: this.#wakeup, onFailure }, async (attempt) => {
       // Retries are spread out already, and dead sockets must not crowd out new ones.
       if (attempts++ === 0 || this.#waitsForPeer) await gate.enter(attempt);
