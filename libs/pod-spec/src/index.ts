@@ -22,3 +22,4 @@ export { checkSupport, type FieldSupport, fieldSupport } from './support.js';
 export { MAX_MANIFEST_BYTES, TOO_LARGE } from './text/limits.js';
 export { validatePod } from './validation/index.js';
 export { toYaml } from './workloads.js';
+export { fileRole, settleClashes, SKIPPED, type SourcePod } from './directory.js';

@@ -1,11 +1,92 @@
-import { optionalSetting } from '../config/setting.js';
-import { path } from '../config/value-types.js';
+import { optionalSetting, setting } from '../config/setting.js';
+import { boolean, duration, integer, path, type ValueType } from '../config/value-types.js';
 
+const size: ValueType<number> = {
+  expects: 'a size, such as 10Mi',
+  read: (value) => {
+    if (typeof value !== 'string' && typeof value !== 'number') return undefined;
+    const match = /^(\d+(?:\.\d+)?)(?:([KMGT])i|([kMGT]))?$/.exec(String(value));
+    if (!match) return undefined;
+    const [, amount, binary, decimal] = match;
+    const power = ' KMGT'.indexOf((binary ?? decimal ?? ' ').toUpperCase());
+    return Math.ceil(Number(amount) * (binary ? 1024 : 1000) ** power);
+  },
+};
+
+/** Manifests, images and container logs. */
 export const IMAGE_SETTINGS = {
   staticPodPath: optionalSetting({
     about: 'A manifest file, or a directory of them',
     type: path,
     flag: 'pod-manifest-path',
     field: 'staticPodPath',
+  }),
+  fileCheckFrequencyMs: setting({
+    about: 'How often manifests are scanned for changes that no watch reported',
+    type: duration,
+    default: 20_000,
+    flag: 'file-check-frequency',
+    field: 'fileCheckFrequency',
+  }),
+  serializeImagePulls: optionalSetting({
+    about: 'Pull one image at a time, which is the default unless maxParallelImagePulls is set',
+    type: boolean,
+    flag: 'serialize-image-pulls',
+    field: 'serializeImagePulls',
+    zeroIsAValue: true,
+  }),
+  maxParallelImagePulls: optionalSetting({
+    about: 'How many images may be pulled at once',
+    type: integer(0),
+    field: 'maxParallelImagePulls',
+  }),
+  imagePullTimeoutMs: setting({
+    about: 'The deadline of one pull',
+    type: duration,
+    default: 3_600_000,
+    flag: 'image-pull-timeout',
+  }),
+  imageGCHighThresholdPercent: setting({
+    about: 'The disk use at which unused images are removed; 100 turns that off',
+    type: integer(0, 100),
+    default: 85,
+    flag: 'image-gc-high-threshold',
+    field: 'imageGCHighThresholdPercent',
+    zeroIsAValue: true,
+  }),
+  imageGCLowThresholdPercent: setting({
+    about: 'The disk use down to which unused images are removed',
+    type: integer(0, 100),
+    default: 80,
+    flag: 'image-gc-low-threshold',
+    field: 'imageGCLowThresholdPercent',
+    zeroIsAValue: true,
+  }),
+  imageMinimumGCAgeMs: setting({
+    about: 'How long a new image is safe from removal',
+    type: duration,
+    default: 120_000,
+    flag: 'minimum-image-ttl-duration',
+    field: 'imageMinimumGCAge',
+  }),
+  containerLogMaxSize: setting({
+    about: "The size at which a container's log is rotated",
+    type: size,
+    default: 10 * 1024 * 1024,
+    flag: 'container-log-max-size',
+    field: 'containerLogMaxSize',
+  }),
+  containerLogMaxFiles: setting({
+    about: 'How many log files a container keeps, with the live one',
+    type: integer(2),
+    default: 5,
+    flag: 'container-log-max-files',
+    field: 'containerLogMaxFiles',
+  }),
+  containerLogMonitorIntervalMs: setting({
+    about: 'How often log sizes are checked; a busy log is checked sooner',
+    type: duration,
+    default: 10_000,
+    field: 'containerLogMonitorInterval',
   }),
 };

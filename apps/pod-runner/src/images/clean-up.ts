@@ -1,0 +1,147 @@
+import { statfs } from 'node:fs/promises';
+import { isUnreachable, type Runtime } from '@caulk/cri';
+import { type Image, ImageSpec } from '@caulk/proto/cri';
+import { messageOf, type Scope } from '@caulk/scope';
+import type { Config, Service } from '@caulk/service';
+import type { ImageUsage } from './usage.js';
+
+export interface Disk {
+  capacityBytes: number;
+  availableBytes: number;
+}
+
+type Thresholds = Pick<Config, 'imageGCHighThresholdPercent' | 'imageGCLowThresholdPercent'>;
+
+/** On the monotonic clock. */
+interface History {
+  firstSeenAt: number;
+  lastUsedAt: number;
+}
+
+/** Nothing below the high threshold; from there on, enough to come down to the low one. */
+export function bytesToFree(
+  { capacityBytes, availableBytes }: Disk,
+  thresholds: Thresholds,
+): number {
+  const { imageGCHighThresholdPercent: high, imageGCLowThresholdPercent: low } = thresholds;
+  const usedBytes = capacityBytes - availableBytes;
+  if (high >= 100 || usedBytes * 100 < capacityBytes * high) return 0;
+  return Math.ceil(usedBytes - (capacityBytes * Math.min(low, high)) / 100);
+}
+
+/** Removes unused images, the longest unused first, when their disk is too full. */
+export class ImageCleanUp {
+  problems: string[] = [];
+  readonly #service: Service;
+  readonly #runtime: Runtime;
+  readonly #usage: ImageUsage;
+  /** Made anew from each of the runtime's lists, so no entry outlives its image. */
+  #history = new Map<string, History>();
+
+  constructor(service: Service, runtime: Runtime, usage: ImageUsage) {
+    this.#service = service;
+    this.#runtime = runtime;
+    this.#usage = usage;
+  }
+
+  async run(scope: Scope): Promise<void> {
+    try {
+      this.problems = await this.#collect(scope.signal);
+    } catch (error) {
+      scope.throwIfAborted();
+      this.problems = isUnreachable(error)
+        ? []
+        : [`unused images are not removed: ${messageOf(error)}`];
+    }
+  }
+
+  async #collect(signal: AbortSignal): Promise<string[]> {
+    const { config, log } = this.#service;
+    const { images } = await this.#runtime.image('listImages', { filter: undefined }, { signal });
+    const unused = await this.#unusedAmong(images, signal);
+    const { imageFilesystems } = await this.#runtime.image('imageFsInfo', {}, { signal });
+    const mountpoint = imageFilesystems[0]?.fsId?.mountpoint ?? '';
+    let excessBytes = bytesToFree(await measure(mountpoint), config);
+    if (excessBytes <= 0) return [];
+
+    const sandboxImage = await this.#sandboxImage(images, signal);
+    const problems: string[] = [];
+    for (const { id, repoTags, size } of unused) {
+      if (id === sandboxImage) continue;
+      const request = { image: ImageSpec.fromPartial({ image: id }) };
+      const remove = (): Promise<unknown> =>
+        this.#runtime.image('removeImage', request, { signal });
+      try {
+        if (!(await this.#usage.removeUnlessHeld(id, remove))) continue;
+      } catch (error) {
+        signal.throwIfAborted();
+        problems.push(
+          `the unused image ${repoTags[0] ?? id} cannot be removed: ${messageOf(error)}`,
+        );
+        continue;
+      }
+      log.info({ image: id, repoTags }, 'removed an unused image to free disk space');
+      excessBytes -= Number(size);
+      if (excessBytes <= 0) return problems;
+    }
+    if (bytesToFree(await measure(mountpoint), config) <= 0) return problems;
+    const full = `the disk of ${mountpoint} is over ${config.imageGCHighThresholdPercent}% full`;
+    return [...problems, `${full}, and no more images can be removed: free some space`];
+  }
+
+  /** Those that may go, in the order that they should. Any container counts, whoever made it. */
+  async #unusedAmong(images: Image[], signal: AbortSignal): Promise<Image[]> {
+    const { containers } = await this.#runtime.call(
+      'listContainers',
+      { filter: undefined },
+      { signal },
+    );
+    const used = new Set([
+      ...this.#usage.heldIds(),
+      ...containers.flatMap(({ imageId, imageRef, image }) => [imageId, imageRef, image?.image]),
+    ]);
+    const now = performance.now();
+    const records = images.map((image) => {
+      const inUse = [image.id, ...image.repoTags, ...image.repoDigests].some((name) =>
+        used.has(name),
+      );
+      const { firstSeenAt = now, lastUsedAt = 0 } = this.#history.get(image.id) ?? {};
+      return { image, inUse, firstSeenAt, lastUsedAt: inUse ? now : lastUsedAt };
+    });
+    this.#history = new Map(
+      records.map(({ image, firstSeenAt, lastUsedAt }) => [image.id, { firstSeenAt, lastUsedAt }]),
+    );
+    const { imageMinimumGCAgeMs } = this.#service.config;
+    return records
+      .filter(
+        ({ image, inUse, firstSeenAt }) =>
+          !inUse && !image.pinned && now - firstSeenAt >= imageMinimumGCAgeMs,
+      )
+      .sort((a, b) => a.lastUsedAt - b.lastUsedAt || a.firstSeenAt - b.firstSeenAt)
+      .map(({ image }) => image);
+  }
+
+  /** Older containerd releases do not pin it, but name it in their verbose status. */
+  async #sandboxImage(images: Image[], signal: AbortSignal): Promise<string | undefined> {
+    const { info } = await this.#runtime.call('status', { verbose: true }, { signal });
+    const { sandboxImage } = JSON.parse(info.config ?? '{}') as { sandboxImage?: unknown };
+    if (typeof sandboxImage === 'string' && sandboxImage !== '') {
+      const request = { image: ImageSpec.fromPartial({ image: sandboxImage }), verbose: false };
+      return (await this.#runtime.image('imageStatus', request, { signal })).image?.id;
+    }
+    if (images.length === 0 || images.some(({ pinned }) => pinned)) return undefined;
+    throw new Error('the runtime neither names nor pins its sandbox image: pin it');
+  }
+}
+
+async function measure(mountpoint: string): Promise<Disk> {
+  try {
+    const { blocks, bavail, bsize } = await statfs(mountpoint);
+    return { capacityBytes: blocks * bsize, availableBytes: bavail * bsize };
+  } catch (cause) {
+    const mend = 'mount it where Caulk runs, or set imageGCHighThresholdPercent to 100';
+    throw new Error(`the runtime's image directory ${mountpoint} cannot be measured: ${mend}`, {
+      cause,
+    });
+  }
+}

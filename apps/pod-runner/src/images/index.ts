@@ -1,0 +1,37 @@
+import type { Runtime } from '@caulk/cri';
+import type { Scope } from '@caulk/scope';
+import type { Service } from '@caulk/service';
+import { ImageCleanUp } from './clean-up.js';
+import { type ImageRequest, type PresentImage, Puller } from './puller.js';
+import { ImageUsage } from './usage.js';
+
+export type { ImageRequest, PresentImage };
+
+/** Pods claim their images first. */
+const FIRST_CLEAN_UP_MS = 60_000;
+const CLEAN_UP_PERIOD_MS = 300_000;
+
+export interface Images {
+  /**
+   * Makes a container's image present as its pull policy says, or throws a `WaitingError`.
+   * `runScope` owns the backoff, and keeps the image from the clean-up. Aborting `attempt` cancels
+   * the pull or its place in the queue.
+   */
+  ensure(runScope: Scope, attempt: Scope, request: ImageRequest): Promise<PresentImage>;
+}
+
+/** Also removes unused images whenever their disk is too full, until the service ends. */
+export function createImages(service: Service, runtime: Runtime): Images {
+  const usage = new ImageUsage();
+  if (service.config.imageGCHighThresholdPercent < 100) {
+    const cleanUp = new ImageCleanUp(service, runtime, usage);
+    service.scope.task('image-clean-up', '', async (scope) => {
+      service.addProblems(scope, () => cleanUp.problems);
+      for (let waitMs = FIRST_CLEAN_UP_MS; ; waitMs = CLEAN_UP_PERIOD_MS) {
+        await scope.sleep(waitMs);
+        await cleanUp.run(scope);
+      }
+    });
+  }
+  return new Puller(service, runtime, usage);
+}

@@ -1,0 +1,173 @@
+import { homedir } from 'node:os';
+import { isUnreachable, type Runtime } from '@caulk/cri';
+import { type Container, parseImageReference, type Pod } from '@caulk/pod-spec';
+import { type Image, ImageSpec, type PodSandboxConfig } from '@caulk/proto/cri';
+import { messageOf, type Scope } from '@caulk/scope';
+import type { Service } from '@caulk/service';
+import { WaitingError } from '../waiting.js';
+import { type Credential, credentialsFor } from './keyring.js';
+import { credentialPaths, readNodeCredentials } from './node-credentials.js';
+import { PullQueue } from './pull-queue.js';
+import type { ImageUsage, RunImages } from './usage.js';
+
+const FIRST_BACKOFF_MS = 10_000;
+const MAX_BACKOFF_MS = 300_000;
+/** How long a failure shows as `ErrImagePull`, before it shows as `ImagePullBackOff`. */
+const SHOW_FAILURE_MS = 2_000;
+const RETRY_MS = 1_000;
+
+export interface ImageRequest {
+  pod: Pod;
+  container: Container;
+  sandboxConfig: PodSandboxConfig;
+  /** The pod's own, from its pull secrets. They are tried before the node's. */
+  credentials?: readonly Credential[];
+}
+
+/** A present image, and the user that it names. */
+export interface PresentImage {
+  ref: string;
+  uid?: bigint;
+  username: string;
+}
+
+interface Wanted extends ImageRequest {
+  spec: ImageSpec;
+  repository: string;
+  run: RunImages;
+}
+
+export class Puller {
+  readonly #service: Service;
+  readonly #runtime: Runtime;
+  readonly #usage: ImageUsage;
+  readonly #queue: PullQueue;
+  readonly #credentialPaths: string[];
+
+  constructor(service: Service, runtime: Runtime, usage: ImageUsage) {
+    const { serializeImagePulls, maxParallelImagePulls, rootDir } = service.config;
+    const parallel = maxParallelImagePulls ?? (serializeImagePulls === false ? Infinity : 1);
+    this.#service = service;
+    this.#runtime = runtime;
+    this.#usage = usage;
+    this.#queue = new PullQueue(serializeImagePulls ? 1 : Math.max(1, parallel));
+    this.#credentialPaths = credentialPaths(rootDir, '.', homedir());
+  }
+
+  async ensure(runScope: Scope, attempt: Scope, request: ImageRequest): Promise<PresentImage> {
+    const { image = '', imagePullPolicy } = request.container;
+    const reference = parseImageReference(image);
+    if (!reference) {
+      const message = `${JSON.stringify(image)} is not an image name: write [HOST/]NAME[:TAG][@DIGEST], with NAME in lower case`;
+      throw new WaitingError('InvalidImageName', message, MAX_BACKOFF_MS);
+    }
+    const spec = ImageSpec.fromPartial({
+      image: (reference.tag ?? reference.digest) ? image : `${image}:latest`,
+      userSpecifiedImage: image,
+      annotations: request.pod.metadata.annotations ?? {},
+    });
+    const wanted = {
+      ...request,
+      spec,
+      repository: reference.repository,
+      run: this.#usage.of(runScope),
+    };
+    const findPresent = async (): Promise<PresentImage | undefined> =>
+      imagePullPolicy === 'Always' ? undefined : this.#lookUp(attempt, wanted, spec.image);
+
+    const present = await findPresent();
+    if (present) return present;
+    if (imagePullPolicy === 'Never') {
+      const message = `Container image "${image}" is not present with pull policy of Never`;
+      throw new WaitingError('ErrImageNeverPull', message, FIRST_BACKOFF_MS);
+    }
+    throwIfBackingOff(wanted);
+    await using pull = attempt.child('pull', image);
+    await this.#queue.enter(pull);
+    // A pull that was ahead in the queue may have fetched the image, or failed to.
+    const fetched = await findPresent();
+    if (fetched) return fetched;
+    throwIfBackingOff(wanted);
+    const pulled = await this.#lookUp(pull, wanted, await this.#pull(pull, wanted));
+    if (!pulled) throw backOff(wanted, `the runtime pulled "${image}", but does not have it`);
+    return pulled;
+  }
+
+  async #lookUp(
+    scope: Scope,
+    { spec, run }: Wanted,
+    name: string,
+  ): Promise<PresentImage | undefined> {
+    const find = async (): Promise<Image | undefined> => {
+      const request = { image: { ...spec, image: name }, verbose: false };
+      const { image } = await this.#runtime.image('imageStatus', request, { signal: scope.signal });
+      if (image) run.ids.set(spec.image, image.id);
+      return image;
+    };
+    try {
+      const image = await this.#usage.lookUp(scope, find);
+      if (!image) return undefined;
+      run.backoffs.delete(spec.image);
+      return {
+        ref: image.id,
+        username: image.username,
+        ...(image.uid && { uid: image.uid.value }),
+      };
+    } catch (error) {
+      scope.throwIfAborted();
+      const message = `Failed to inspect image "${spec.image}": ${messageOf(error)}`;
+      throw new WaitingError('ImageInspectError', message, RETRY_MS);
+    }
+  }
+
+  /** Tries each credential that matches, and resolves with the runtime's name for the image. */
+  async #pull(scope: Scope, wanted: Wanted): Promise<string> {
+    const { spec, repository, sandboxConfig, credentials = [] } = wanted;
+    const { log, config } = this.#service;
+    // Read for each pull, so that new credentials need no restart.
+    const { keyring, notes } = await readNodeCredentials(this.#credentialPaths);
+    const auths = [
+      ...credentialsFor(repository, credentials),
+      ...credentialsFor(repository, keyring),
+    ];
+    const options = { signal: scope.signal, timeoutMs: config.imagePullTimeoutMs };
+    const failures = new Set<string>();
+    log.info({ image: spec.image }, 'pulling image');
+    for (const auth of auths.length > 0 ? auths : [undefined]) {
+      try {
+        const request = { image: spec, auth, sandboxConfig };
+        return (await this.#runtime.image('pullImage', request, options)).imageRef;
+      } catch (error) {
+        scope.throwIfAborted();
+        // Not the registry's doing, so no reason to spare it.
+        if (isUnreachable(error) && !(await this.#runtimeAnswers(scope))) {
+          throw new WaitingError('ErrImagePull', messageOf(error), RETRY_MS);
+        }
+        failures.add(messageOf(error));
+      }
+    }
+    throw backOff(wanted, [...failures, ...notes].join('; '));
+  }
+
+  #runtimeAnswers({ signal }: Scope): Promise<boolean> {
+    return this.#runtime.image('imageFsInfo', {}, { signal }).then(
+      () => true,
+      () => false,
+    );
+  }
+}
+
+function backOff({ run, spec }: Wanted, failure: string): WaitingError {
+  const last = run.backoffs.get(spec.image);
+  const delayMs = last ? Math.min(last.delayMs * 2, MAX_BACKOFF_MS) : FIRST_BACKOFF_MS;
+  run.backoffs.set(spec.image, { delayMs, until: performance.now() + delayMs, failure });
+  return new WaitingError('ErrImagePull', failure, SHOW_FAILURE_MS);
+}
+
+function throwIfBackingOff({ run, spec }: Wanted): void {
+  const backoff = run.backoffs.get(spec.image);
+  const leftMs = Math.ceil((backoff?.until ?? 0) - performance.now());
+  if (!backoff || leftMs <= 0) return;
+  const message = `Back-off pulling image "${spec.userSpecifiedImage}": ErrImagePull: ${backoff.failure}`;
+  throw new WaitingError('ImagePullBackOff', message, leftMs);
+}

@@ -1,0 +1,59 @@
+import { type Scope, ScopedMap } from '@caulk/scope';
+
+export interface Backoff {
+  delayMs: number;
+  /** On the monotonic clock. */
+  until: number;
+  failure: string;
+}
+
+/** What one run of a pod has to do with images. */
+export interface RunImages {
+  /** By image name. */
+  backoffs: Map<string, Backoff>;
+  /** The ID that each image name last stood for. */
+  ids: Map<string, string>;
+}
+
+/** Keeps the clean-up from removing an image between its look-up and its container's creation. */
+export class ImageUsage {
+  readonly #runs = new ScopedMap<Scope, RunImages>();
+  readonly #lookUps = new Set<Promise<unknown>>();
+  #removal: Promise<unknown> | undefined;
+
+  /** The record ends with `runScope`. */
+  of(runScope: Scope): RunImages {
+    const run = this.#runs.get(runScope) ?? { backoffs: new Map(), ids: new Map() };
+    this.#runs.set(runScope, runScope, run);
+    return run;
+  }
+
+  heldIds(): Set<string> {
+    return new Set([...this.#runs.values()].flatMap(({ ids }) => [...ids.values()]));
+  }
+
+  /** Runs a look-up that records what it finds. No removal overlaps it. */
+  async lookUp<T>(scope: Scope, find: () => Promise<T>): Promise<T> {
+    // The removal is a call with a deadline of its own.
+    while (this.#removal) await scope.wait(Promise.allSettled([this.#removal]), Infinity);
+    const found = find();
+    this.#lookUps.add(found);
+    try {
+      return await found;
+    } finally {
+      this.#lookUps.delete(found);
+    }
+  }
+
+  /** Calls `remove` unless a run holds the image. Resolves true if it did. */
+  async removeUnlessHeld(id: string, remove: () => Promise<unknown>): Promise<boolean> {
+    while (this.#lookUps.size > 0) await Promise.allSettled(this.#lookUps);
+    if (this.heldIds().has(id)) return false;
+    try {
+      await (this.#removal = remove());
+      return true;
+    } finally {
+      this.#removal = undefined;
+    }
+  }
+}

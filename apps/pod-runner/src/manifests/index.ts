@@ -1,0 +1,148 @@
+import type { SourcePod } from '@caulk/pod-spec';
+import { messageOf, retry, type Scope, Wakeup } from '@caulk/scope';
+import type { Service } from '@caulk/service';
+import { CorruptStateError, type StateFile } from '@caulk/state-file';
+import { listManifests } from './listing.js';
+import { Source } from './source.js';
+import { manifestStore, type StoredManifests } from './store.js';
+import { Watches } from './watches.js';
+
+/** Lets the few system calls of one save land before a file is read. */
+const SETTLE_MS = 10;
+const RETRY_MS = 1_000;
+
+export interface SourceState {
+  /** False until the source has been read. Until then, a pod's absence means nothing. */
+  ready: boolean;
+  /** At most one for each full name and UID. An unchanged pod stays the same object. */
+  pods: SourcePod[];
+}
+
+/** Calls `onChange` with the whole state, at first and after each change. */
+export function watchManifests(service: Service, onChange: (state: SourceState) => void): void {
+  const { staticPodPath } = service.config;
+  service.scope.task('manifests', staticPodPath ?? '', async (scope) => {
+    if (staticPodPath) return new ManifestWatcher(service, scope, staticPodPath, onChange).run();
+    // Not before the caller has returned.
+    await scope.sleep(0);
+    onChange({ ready: true, pods: [] });
+  });
+}
+
+class ManifestWatcher {
+  readonly #service: Service;
+  readonly #scope: Scope;
+  readonly #path: string;
+  readonly #onChange: (state: SourceState) => void;
+  readonly #store: StateFile<StoredManifests>;
+  readonly #wakeup = new Wakeup();
+  #watchScope: Scope | undefined;
+  #published: SourceState | undefined;
+  #storedRevision = 0;
+  #problems: string[] = [];
+
+  constructor(
+    service: Service,
+    scope: Scope,
+    path: string,
+    onChange: (state: SourceState) => void,
+  ) {
+    this.#service = service;
+    this.#scope = scope;
+    this.#path = path;
+    this.#onChange = onChange;
+    this.#store = manifestStore(service.stateDir);
+    service.addProblems(scope, () => this.#problems);
+  }
+
+  async run(): Promise<never> {
+    const { nodeName, fileCheckFrequencyMs } = this.#service.config;
+    const source = new Source(nodeName, await this.#load());
+    for (;;) {
+      const problems: string[] = [];
+      const wasRead = await this.#scan(source, problems);
+      this.#publish(source, wasRead);
+      await this.#save(source, problems);
+      this.#report([...problems, ...source.problems()]);
+      const dueInMs = wasRead ? Math.ceil(source.dueAt - performance.now()) : RETRY_MS;
+      if (await this.#wakeup.wait(this.#scope, Math.min(dueInMs, fileCheckFrequencyMs))) {
+        await this.#scope.sleep(SETTLE_MS);
+      }
+    }
+  }
+
+  /** Without the last good pods a broken file would look removed, so this does not give up. */
+  #load(): Promise<StoredManifests | undefined> {
+    const onFailure = (error: unknown): void => {
+      this.#report([`no manifest is read until ${this.#store.path} can be: ${messageOf(error)}`]);
+    };
+    return retry(this.#scope, { firstDelayMs: RETRY_MS, maxDelayMs: 30_000, onFailure }, () =>
+      this.#store.read().catch((error: unknown) => {
+        if (!(error instanceof CorruptStateError)) throw error;
+        this.#service.log.warn(error.message);
+        return undefined;
+      }),
+    );
+  }
+
+  async #scan(source: Source, problems: string[]): Promise<boolean> {
+    const earlier = this.#watchScope;
+    this.#watchScope = this.#scope.child('watches');
+    const watches = new Watches(this.#watchScope, this.#wakeup.notify);
+    try {
+      const listing = await listManifests(this.#path, watches);
+      await source.update(listing, this.#scope.signal);
+      if (watches.failure) {
+        problems.push(
+          `${this.#path}: changes show only at each rescan (${watches.failure}): raise the fs.inotify limits`,
+        );
+      }
+      return true;
+    } catch (error) {
+      this.#scope.throwIfAborted();
+      problems.push(
+        `${this.#path} cannot be read, so its pods stay as they are: ${messageOf(error)}`,
+      );
+      return false;
+    } finally {
+      await earlier?.close();
+    }
+  }
+
+  #publish(source: Source, wasRead: boolean): void {
+    const { pods } = source;
+    const last = this.#published;
+    // A file that was removed while the agent was down must not start its pod for a moment.
+    if (!last?.ready && wasRead && source.awaitsFile) return;
+    const ready = wasRead || last?.ready === true;
+    const samePods =
+      pods.length === last?.pods.length &&
+      pods.every(({ pod }, index) => pod === last.pods[index]?.pod);
+    if ((samePods && ready === last.ready) || this.#scope.aborted) return;
+    this.#published = { ready, pods };
+    try {
+      this.#onChange(this.#published);
+    } catch (error) {
+      this.#scope.report(error);
+    }
+  }
+
+  async #save(source: Source, problems: string[]): Promise<void> {
+    const { revision } = source;
+    if (revision === this.#storedRevision) return;
+    try {
+      await this.#store.write(source.toStored());
+      this.#storedRevision = revision;
+    } catch (error) {
+      problems.push(
+        `the last good manifests cannot be stored in ${this.#store.path}: ${messageOf(error)}`,
+      );
+    }
+  }
+
+  #report(problems: string[]): void {
+    const known = new Set(this.#problems);
+    for (const problem of problems) if (!known.has(problem)) this.#service.log.warn(problem);
+    this.#problems = problems;
+  }
+}

@@ -1,0 +1,119 @@
+import { createHash } from 'node:crypto';
+import {
+  type Diagnostic,
+  formatDiagnostic,
+  isError,
+  type Pod,
+  podDigest,
+  readManifest,
+} from '@caulk/pod-spec';
+import { type Listed, readWhole } from './listing.js';
+import { completeness, SAVE_HOLD_MS } from './unfinished.js';
+
+/** Time stamps are coarse, so a second write this soon may leave a file's stamp as it was. */
+const STAMP_RESOLUTION_MS = 2_000;
+const MAX_REMEMBERED_BYTES = 256 * 1024;
+const MAX_PROBLEMS_PER_FILE = 5;
+
+export interface LastGood {
+  /** The start of the file, to tell a half-written copy of it by. */
+  text: string;
+  pods: Pod[];
+}
+
+/** One path in the source: the pods that it last held, and what is wrong with it now. */
+export class ManifestFile {
+  readonly path: string;
+  lastGood: LastGood | undefined;
+  /** When to look again, even if no event comes. On the monotonic clock. */
+  dueAt = Infinity;
+  readonly #nodeName: string;
+  #diagnostics: Diagnostic[] = [];
+  #stamp: string | undefined;
+  #contentHash: string | undefined;
+  #doubted: { hash: string; until: number } | undefined;
+  #missingSince: number | undefined;
+
+  constructor(path: string, nodeName: string, lastGood?: LastGood) {
+    this.path = path;
+    this.#nodeName = nodeName;
+    this.lastGood = lastGood;
+  }
+
+  get missing(): boolean {
+    return this.#missingSince !== undefined;
+  }
+
+  /** Notes that the file is not there. True once it has been away for `holdMs`. */
+  staysAway(holdMs: number): boolean {
+    this.#missingSince ??= performance.now();
+    this.#stamp = undefined;
+    this.dueAt = this.#missingSince + holdMs;
+    return !this.lastGood || performance.now() >= this.dueAt;
+  }
+
+  async refresh(listed: Listed): Promise<void> {
+    this.#missingSince = undefined;
+    this.dueAt = Infinity;
+    if ('failure' in listed) return this.#fail(listed.failure);
+    if (listed.stamp === this.#stamp) return;
+    const settled = Math.abs(Date.now() - listed.changedAtMs) > STAMP_RESOLUTION_MS;
+    const content = await readWhole(this.path);
+    if (!content) return;
+    if ('failure' in content) return this.#fail(content.failure);
+    const hash = createHash('sha256').update(content).digest('hex');
+    if (hash !== this.#contentHash && !this.#take(content, hash)) return;
+    this.#contentHash = hash;
+    this.#stamp = settled ? listed.stamp : undefined;
+    this.#doubted = undefined;
+  }
+
+  problems(): string[] {
+    const errors = this.#diagnostics.filter(isError);
+    const all = [...errors, ...this.#diagnostics.filter((each) => !isError(each))];
+    const lines = all.slice(0, MAX_PROBLEMS_PER_FILE).map(formatDiagnostic);
+    if (all.length > lines.length) lines.push(`${this.path}: \`caulk validate\` shows more`);
+    if (errors.length > 0 && this.lastGood) {
+      lines.push(`${this.path}: its last good version stays in use until the file is mended`);
+    }
+    return lines;
+  }
+
+  /** False if it is too soon to say. */
+  #take(content: Buffer, hash: string): boolean {
+    const origin = { file: this.path, nodeName: this.#nodeName, seenAt: new Date() };
+    const { pods, diagnostics } = readManifest(content, origin);
+    if (pods.length === 0) {
+      this.#diagnostics = diagnostics;
+      return true;
+    }
+    const verdict = this.lastGood ? completeness(content, this.lastGood.text) : 'whole';
+    if (verdict === 'cut') {
+      this.#fail(
+        'looks half-written, as it stops in the middle of a line that it had before: if that is meant, end it with a line break',
+      );
+      return true;
+    }
+    if (verdict === 'doubtful') {
+      if (this.#doubted?.hash !== hash)
+        this.#doubted = { hash, until: performance.now() + SAVE_HOLD_MS };
+      if (performance.now() < this.#doubted.until) {
+        this.dueAt = this.#doubted.until;
+        return false;
+      }
+    }
+    // An unchanged pod stays the same object, with the time at which it was first seen.
+    const known = new Map(this.lastGood?.pods.map((pod) => [podDigest(pod), pod]));
+    this.lastGood = {
+      text: content.toString('utf8', 0, MAX_REMEMBERED_BYTES),
+      pods: pods.map((pod) => known.get(podDigest(pod)) ?? pod),
+    };
+    this.#diagnostics = diagnostics;
+    return true;
+  }
+
+  #fail(message: string): void {
+    this.#diagnostics = [{ severity: 'error', file: this.path, message }];
+    this.#stamp = this.#contentHash = undefined;
+  }
+}

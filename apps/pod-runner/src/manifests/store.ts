@@ -1,0 +1,33 @@
+import { join } from 'node:path';
+import type { Pod } from '@caulk/pod-spec';
+import { StateFile } from '@caulk/state-file';
+import * as z from 'zod';
+
+const podOutline = z.object({
+  metadata: z.object({ name: z.string(), namespace: z.string(), uid: z.string() }),
+  spec: z.object({ containers: z.array(z.object({ name: z.string() })) }),
+});
+
+const stored = z.object({
+  nodeName: z.string(),
+  files: z.array(
+    z.object({
+      path: z.string(),
+      text: z.string(),
+      // Not validated again: a later release's stricter rule must not stop a running pod.
+      pods: z.array(z.custom<Pod>((pod) => podOutline.safeParse(pod).success)),
+    }),
+  ),
+  /** Each full name, with the file that it comes from. */
+  inUse: z.array(z.tuple([z.string(), z.string()])),
+});
+
+export type StoredManifests = z.infer<typeof stored>;
+
+/** The last good pods of each file. */
+export function manifestStore(stateDir: string): StateFile<StoredManifests> {
+  return new StateFile(join(stateDir, 'manifests.json'), {
+    version: 1,
+    parse: (data) => stored.parse(data),
+  });
+}
