@@ -79,6 +79,11 @@ const CATALOG = {
     suits: prints(/"v1\.20\./, 'version', '--client'),
   },
   kubelet: kubernetes('node', 'kubelet'),
+  kubeadm: {
+    source: conda('kubernetes-node=1.34'),
+    file: 'bin/kubeadm',
+    suits: prints(/v1\.34\./, 'version'),
+  },
   etcd: { source: conda('etcd'), file: 'bin/etcd' },
   'kube-apiserver': kubernetes('server', 'kube-apiserver'),
   'kube-scheduler': kubernetes('server', 'kube-scheduler'),
@@ -90,7 +95,8 @@ const CATALOG = {
   'docker-compose': {
     source: conda('docker-compose'),
     file: 'bin/docker-compose',
-    suits: prints(/version v?([2-9]|\d\d)\./, 'version'),
+    // Version 1 calls itself docker-compose.
+    suits: prints(/^Docker Compose version/, 'version'),
   },
 } satisfies Record<string, Program>;
 

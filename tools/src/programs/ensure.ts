@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { mkdir, mkdtemp, rename, rm, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { LIBRARY_DIRS, PROGRAM_NAMES, type ProgramName, PROGRAMS } from './catalog.js';
@@ -52,7 +52,9 @@ async function install(name: ProgramName, unpacker: Unpacker, workDir: string): 
 
   // One level below `.programs/`, as `bin/` is, so that it can be tried before it is moved there.
   const entry = join(workDir, name);
-  if (Object.keys(variables).length === 0) await symlink(`../${folder}/${found}`, entry);
+  const runsAsItIs =
+    Object.keys(variables).length === 0 || statSync(join(root, found)).isDirectory();
+  if (runsAsItIs) await symlink(`../${folder}/${found}`, entry);
   else await writeFile(entry, launcher(folder, found, variables), { mode: 0o755 });
   if (!suits(entry)) throw new Error('the package has another version here');
   await rename(entry, join(UNPACKED_BIN, name));

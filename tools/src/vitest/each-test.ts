@@ -1,5 +1,6 @@
 import { checkLeaks } from '@caulk/scope/testing';
 import { beforeEach } from 'vitest';
+import { inCi, whyUnmet } from '../lab/needs.js';
 import { forgetEndedProcesses, lastOutputs } from '../lab/output.js';
 
 const PROGRESS_TIMER_MS = 100;
@@ -23,7 +24,11 @@ function discountProgressTimer(): void {
   clearTimeout(own);
 }
 
-beforeEach(({ onTestFailed, onTestFinished }) => {
+beforeEach(({ task, skip, onTestFailed, onTestFinished }) => {
+  const obstacle = task.file.name.endsWith('.lab.test.ts') && whyUnmet('namespaces');
+  if (obstacle && inCi()) throw new Error(`CI may not skip a test: ${obstacle}`);
+  if (obstacle) skip(obstacle);
+
   forgetEndedProcesses();
   discountProgressTimer();
   const leaks = checkLeaks();

@@ -1,0 +1,91 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Scope } from '@caulk/scope';
+import { program } from '../programs/find.js';
+import { currentSandbox } from '../sandbox/command.js';
+import { caulkCommand } from './caulk-command.js';
+import { Daemon } from './daemon.js';
+import { freePort } from './free-port.js';
+import { NODE_NAME } from './kubelet.js';
+import { type Manifests, manifestsIn } from './manifests.js';
+import { run, runOk, type RunResult } from './process.js';
+import { tempDir } from './temp-dir.js';
+
+export interface AgentOptions {
+  /** Without it, the agent is pointed at a socket that does not exist. */
+  containerd?: { endpoint: string };
+  split?: boolean;
+  args?: readonly string[];
+  env?: NodeJS.ProcessEnv;
+  /** A KubeletConfiguration, such as `labKubeletConfig()`, or the text of one. */
+  kubeletConfig?: object | string;
+  rootDir?: string;
+  manifestDir?: string;
+}
+
+export interface LabAgent extends Daemon, Manifests {
+  readonly rootDir: string;
+  /** All that it has logged, over all its starts. */
+  logs: () => string;
+  /** Runs a `caulk` command against this agent. */
+  caulk: (...args: string[]) => Promise<RunResult>;
+  /** The path of a file with what `caulk kubeconfig` prints, asked for once for each start. */
+  kubeconfig: () => Promise<string>;
+  kubectl: (...args: string[]) => Promise<RunResult>;
+}
+
+/** Runs `caulk up` from a bundle of the current source, and resolves once the agent is ready. */
+export async function startAgent(scope: Scope, options: AgentOptions = {}): Promise<LabAgent> {
+  const directory = tempDir(scope);
+  const { rootDir = join(directory, 'root'), kubeletConfig, containerd } = options;
+  const manifests = manifestsIn(options.manifestDir ?? join(directory, 'manifests'));
+  const command = caulkCommand();
+  const args = [
+    ...['up', '--root-dir', rootDir, '--pod-manifest-path', manifests.manifestDir],
+    ...['--hostname-override', NODE_NAME],
+    ...['--container-runtime-endpoint', containerd?.endpoint ?? `unix://${directory}/none.sock`],
+  ];
+  if (kubeletConfig) {
+    const text = typeof kubeletConfig === 'string' ? kubeletConfig : JSON.stringify(kubeletConfig);
+    writeFileSync(join(directory, 'kubelet.yaml'), text);
+    args.push('--config', join(directory, 'kubelet.yaml'));
+  }
+  if (options.split) args.push('--split');
+  // Outside a sandbox, the default ports and the pods' log directory are the machine's.
+  if (currentSandbox() !== 'private') {
+    args.push('--port', `${await freePort()}`, '--healthz-port', `${await freePort()}`);
+  }
+  const logsDir = currentSandbox() ? {} : { CAULK_POD_LOGS_DIR: join(directory, 'logs') };
+
+  const agent = new Daemon(scope, {
+    label: 'caulk up',
+    command,
+    args: [...args, ...(options.args ?? [])],
+    env: { ...logsDir, ...options.env },
+    ready: (started) => started.waitForOutput('agent is ready'),
+  });
+  await agent.start();
+
+  const env = { CAULK_ROOT_DIR: rootDir };
+  let written: { pid: number; path: Promise<string> } | undefined;
+  const writeKubeconfig = async (): Promise<string> => {
+    const path = join(directory, 'kubeconfig');
+    writeFileSync(path, await runOk(scope, command, ['kubeconfig'], { env }), { mode: 0o600 });
+    return path;
+  };
+  const kubeconfig = (): Promise<string> => {
+    if (written?.pid !== agent.pid) written = { pid: agent.pid, path: writeKubeconfig() };
+    return written.path;
+  };
+  return Object.assign(agent, manifests, {
+    rootDir,
+    logs: () => agent.output(),
+    caulk: (...args: string[]) => run(scope, command, args, { env }),
+    kubeconfig,
+    kubectl: async (...args: string[]) =>
+      run(scope, program('kubectl'), args, {
+        // It keeps a cache under HOME.
+        env: { KUBECONFIG: await kubeconfig(), HOME: directory },
+      }),
+  });
+}
