@@ -1,4 +1,4 @@
-import type { SourcePod } from '@caulk/pod-spec';
+import { podDigest, type SourcePod } from '@caulk/pod-spec';
 import { messageOf, retry, type Scope, Wakeup } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import { CorruptStateError, type StateFile } from '@caulk/state-file';
@@ -11,11 +11,16 @@ import { Watches } from './watches.js';
 const SETTLE_MS = 10;
 const RETRY_MS = 1_000;
 
+export interface RevisedPod extends SourcePod {
+  /** Changes with each edit, even if the manifest sets its own UID. */
+  revision: string;
+}
+
 export interface SourceState {
   /** False until the source has been read. Until then, a pod's absence means nothing. */
   ready: boolean;
   /** At most one for each full name and UID. An unchanged pod stays the same object. */
-  pods: SourcePod[];
+  pods: RevisedPod[];
 }
 
 /** Calls `onChange` with the whole state, at first and after each change. */
@@ -119,7 +124,11 @@ class ManifestWatcher {
       pods.length === last?.pods.length &&
       pods.every(({ pod }, index) => pod === last.pods[index]?.pod);
     if ((samePods && ready === last.ready) || this.#scope.aborted) return;
-    this.#published = { ready, pods };
+    const known = new Map(last?.pods.map((entry) => [entry.pod, entry]));
+    const revised = pods.map(
+      (entry) => known.get(entry.pod) ?? { ...entry, revision: podDigest(entry.pod) },
+    );
+    this.#published = { ready, pods: revised };
     try {
       this.#onChange(this.#published);
     } catch (error) {

@@ -83,11 +83,7 @@ const volumeMount = object({
   mountPropagation: oneOf('None', 'HostToContainer', 'Bidirectional'),
   name: required(string()),
   readOnly: boolean,
-  recursiveReadOnly: refused(
-    'Caulk cannot make the mounts below a volume read-only',
-    oneOf('Disabled', 'IfPossible', 'Enabled'),
-    ['Disabled', 'IfPossible'],
-  ),
+  recursiveReadOnly: oneOf('Disabled', 'IfPossible', 'Enabled'),
   subPath: string(descendingPath),
   subPathExpr: string(descendingPath),
 });

@@ -47,10 +47,6 @@ export const podSecurity = object({
   fsGroupChangePolicy: harmless(oneOf('Always', 'OnRootMismatch')),
   seLinuxChangePolicy: harmless(oneOf('Recursive', 'MountOption')),
   supplementalGroups: list(id),
-  supplementalGroupsPolicy: refused(
-    "Caulk cannot keep the image's own groups from a container",
-    oneOf('Merge', 'Strict'),
-    ['Merge'],
-  ),
+  supplementalGroupsPolicy: oneOf('Merge', 'Strict'),
   sysctls: list(object({ name: required(string(sysctlName)), value: string() })),
 });
