@@ -1,1 +1,157 @@
-export {};
+import { defineEvent, defineRequest, defineSnapshot } from '@caulk/bus';
+import * as z from 'zod';
+import { pod } from './pods.js';
+
+// Requests and snapshots never reach the broker's disk, so they may carry secrets. Events do.
+// A request here fails while the API server has not yet given the answer: ask again with a backoff.
+const owner = 'cluster-link';
+
+const scheduledPod = z.object({
+  /**
+   * Its status has only what pod-runner cannot know by itself: the phase once that is terminal,
+   * and the conditions that its readiness gates name.
+   */
+  pod,
+  /** Each names a field that Caulk cannot honour. Such a pod does not start. */
+  unsupported: z.array(z.string()),
+});
+
+export type ScheduledPod = z.infer<typeof scheduledPod>;
+
+/** The pods that are bound to this node, mirrors aside. Not ready before the first good list. */
+export const scheduledPodsSnapshot = defineSnapshot({
+  owner,
+  name: 'scheduled-pods',
+  state: z.object({ pods: z.array(scheduledPod) }),
+});
+
+const podFit = z.object({
+  /** Set if the Node's labels or taints rule the pod out. */
+  refusal: z.object({ reason: z.string(), message: z.string() }).optional(),
+  /** The Node's allocatable extended resources that no device plugin has ever served. */
+  pluginlessResources: z.record(z.string(), z.number()),
+  /** From the pod's status, where an earlier agent has started it. */
+  startTime: z.string().optional(),
+});
+
+export type PodFit = z.infer<typeof podFit>;
+
+/** The Node object's part in admitting a scheduled pod. */
+export const checkPodFit = defineRequest({
+  owner,
+  name: 'check-pod-fit',
+  request: z.object({ podUid: z.string() }),
+  reply: podFit,
+});
+
+/** The handler is absent if there is no such RuntimeClass. */
+export const runtimeHandlerOf = defineRequest({
+  owner,
+  name: 'runtime-handler',
+  request: z.object({ runtimeClassName: z.string() }),
+  reply: z.object({ handler: z.string().optional() }),
+});
+
+const objectName = z.object({
+  kind: z.enum(['ConfigMap', 'Secret']),
+  namespace: z.string(),
+  name: z.string(),
+});
+
+const objectContent = z.object({
+  version: z.string(),
+  /** A Secret's type, such as `kubernetes.io/dockerconfigjson`. */
+  type: z.string().optional(),
+  /** A ConfigMap's `data`. Only these become variables. Empty for a Secret. */
+  text: z.record(z.string(), z.string()),
+  /** A ConfigMap's `binaryData`, or a Secret's `data`. */
+  base64: z.record(z.string(), z.string()),
+});
+
+export type ObjectName = z.infer<typeof objectName>;
+export type ObjectContent = z.infer<typeof objectContent>;
+
+/**
+ * A ConfigMap or Secret that a scheduled pod names in a volume, a variable or `imagePullSecrets`.
+ * It comes from a watch's copy, so it is cheap and outlasts the API server. Absent: no such object.
+ */
+export const readObject = defineRequest({
+  owner,
+  name: 'read-object',
+  request: objectName,
+  reply: z.object({ object: objectContent.optional() }),
+});
+
+/** Follow it to learn when to read again. An object that is missing, or unread, has no entry. */
+export const objectVersionsSnapshot = defineSnapshot({
+  owner,
+  name: 'object-versions',
+  state: z.object({ objects: z.array(objectName.extend({ version: z.string() })) }),
+});
+
+/**
+ * A token of the pod's service account, bound to the pod. The same one comes back until `renewAt`
+ * (milliseconds since 1970), and after that for as long as it is valid and no new one can be had.
+ */
+export const serviceAccountToken = defineRequest({
+  owner,
+  name: 'service-account-token',
+  request: z.object({
+    podUid: z.string(),
+    audience: z.string().optional(),
+    expirationSeconds: z.int().positive().optional(),
+  }),
+  reply: z.object({ token: z.string(), renewAt: z.number() }),
+});
+
+/** `KUBERNETES_SERVICE_HOST` and the like, sorted by name. */
+export const serviceVariables = defineRequest({
+  owner,
+  name: 'service-variables',
+  request: z.object({ namespace: z.string(), enableServiceLinks: z.boolean() }),
+  reply: z.object({ variables: z.array(z.object({ name: z.string(), value: z.string() })) }),
+});
+
+const clusterUser = z.object({
+  username: z.string(),
+  uid: z.string().optional(),
+  groups: z.array(z.string()),
+  extra: z.record(z.string(), z.array(z.string())).optional(),
+});
+
+export type ClusterUser = z.infer<typeof clusterUser>;
+
+/** A TokenReview. No user means that the token is not valid. The asker does the caching. */
+export const reviewToken = defineRequest({
+  owner,
+  name: 'review-token',
+  request: z.object({ token: z.string() }),
+  reply: z.object({ user: clusterUser.optional() }),
+});
+
+/** A SubjectAccessReview of `nodes/<subresource>` for this node. The asker does the caching. */
+export const reviewAccess = defineRequest({
+  owner,
+  name: 'review-access',
+  request: z.object({ user: clusterUser, verb: z.string(), subresource: z.string() }),
+  reply: z.object({ allowed: z.boolean(), reason: z.string() }),
+});
+
+/** The Node has been created, or found at start. */
+export const nodeRegistered = defineEvent({
+  owner,
+  name: 'node-registered',
+  payload: z.object({ uid: z.string() }),
+});
+
+export const nodeConditionChanged = defineEvent({
+  owner,
+  name: 'node-condition-changed',
+  payload: z.object({ type: z.string(), status: z.string(), message: z.string() }),
+});
+
+export const clientCertificateIssued = defineEvent({
+  owner,
+  name: 'client-certificate-issued',
+  payload: z.object({ expires: z.iso.datetime() }),
+});

@@ -1,10 +1,140 @@
-import { optionalSetting } from '../config/setting.js';
-import { path } from '../config/value-types.js';
+import { parseQuantity } from '@caulk/pod-spec';
+import { optionalSetting, setting } from '../config/setting.js';
+import {
+  boolean,
+  duration,
+  integer,
+  listOf,
+  mapOf,
+  path,
+  text,
+  textThat,
+  type ValueType,
+} from '../config/value-types.js';
+
+const LABEL_KEY = /^([a-z\d]([a-z\d.-]{0,251}[a-z\d])?\/)?[A-Za-z\d]([\w.-]{0,61}[A-Za-z\d])?$/;
+const LABEL_VALUE = /^([A-Za-z\d]([\w.-]{0,61}[A-Za-z\d])?)?$/;
+const KUBERNETES_LABEL = /(^|\.)(kubernetes|k8s)\.io\//;
+const SELF_SERVICE_LABEL =
+  /(^|\.)(node|kubelet)\.kubernetes\.io\/|^kubernetes\.io\/(hostname|os|arch)$|^beta\.kubernetes\.io\/(os|arch|instance-type)$|^(topology|failure-domain\.beta)\.kubernetes\.io\/(zone|region)$/;
+const TAINT_EFFECTS = ['NoSchedule', 'PreferNoSchedule', 'NoExecute'];
+
+/** NodeRestriction would refuse the whole Node for one label that a node may not give itself. */
+const nodeLabels: ValueType<Record<string, string>> = {
+  expects:
+    'key=value labels, of which none is under kubernetes.io or k8s.io but those that a node may give itself (set node-role and the like with kubectl label)',
+  read: (value, directory) => {
+    const labels = mapOf(text).read(value, directory);
+    const allowed = ([key, each]: [string, string]): boolean =>
+      LABEL_KEY.test(key) &&
+      LABEL_VALUE.test(each) &&
+      (!KUBERNETES_LABEL.test(key) || SELF_SERVICE_LABEL.test(key));
+    return labels && Object.entries(labels).every(allowed) ? labels : undefined;
+  },
+};
+
+const taint: ValueType<{ key: string; value: string; effect: string }> = {
+  expects: `a taint, KEY[=VALUE]:EFFECT, with one of the effects ${TAINT_EFFECTS.join(', ')}`,
+  read: (given) => {
+    const fields: unknown =
+      typeof given === 'string'
+        ? /^(?<key>[^=:]+)(=(?<value>[^:]*))?:(?<effect>\w+)$/.exec(given)?.groups
+        : given;
+    const { key, value = '', effect } = Object(fields) as Record<string, unknown>;
+    if (typeof key !== 'string' || typeof value !== 'string' || typeof effect !== 'string') {
+      return undefined;
+    }
+    const valid = LABEL_KEY.test(key) && LABEL_VALUE.test(value) && TAINT_EFFECTS.includes(effect);
+    return valid ? { key, value, effect } : undefined;
+  },
+};
+
+const threshold = textThat('a quantity or a percentage, such as 100Mi or 10%', (value) =>
+  value.endsWith('%')
+    ? /^\d+(\.\d+)?%$/.test(value) && parseFloat(value) <= 100
+    : (parseQuantity(value)?.nanos ?? -1n) >= 0n,
+);
 
 export const CLUSTER_SETTINGS = {
   kubeconfig: optionalSetting({
     about: 'Join the cluster that this kubeconfig names',
     type: path,
     flag: 'kubeconfig',
+  }),
+  bootstrapKubeconfig: optionalSetting({
+    about: 'Asks for a client certificate and writes --kubeconfig, if that has no valid one',
+    type: path,
+    flag: 'bootstrap-kubeconfig',
+  }),
+  rotateCertificates: setting({
+    about: 'Whether the client certificate is renewed before it expires',
+    type: boolean,
+    default: false,
+    flag: 'rotate-certificates',
+    field: 'rotateCertificates',
+  }),
+  clientCertDir: optionalSetting({
+    about: 'Where client certificates are kept, if not in pki under the root directory',
+    type: path,
+    flag: 'cert-dir',
+  }),
+  nodeLabels: setting({
+    about: 'Labels that the Node gets when the agent starts',
+    type: nodeLabels,
+    default: {},
+    flag: 'node-labels',
+  }),
+  registerWithTaints: setting({
+    about: 'Taints that the Node gets when it is created',
+    type: listOf(taint),
+    default: [],
+    flag: 'register-with-taints',
+    field: 'registerWithTaints',
+  }),
+  providerId: optionalSetting({
+    about: "The Node's spec.providerID, by which a cloud's controllers know the machine",
+    type: text,
+    flag: 'provider-id',
+    field: 'providerID',
+  }),
+  nodeStatusUpdateFrequencyMs: setting({
+    about: "How often the Node's status is worked out, and sent if it has changed",
+    type: duration,
+    default: 10_000,
+    flag: 'node-status-update-frequency',
+    field: 'nodeStatusUpdateFrequency',
+  }),
+  nodeStatusReportFrequencyMs: setting({
+    about: "How often the Node's status is sent though it has not changed",
+    type: duration,
+    default: 300_000,
+    field: 'nodeStatusReportFrequency',
+  }),
+  nodeLeaseDurationSeconds: setting({
+    about: "How long the node's Lease lasts; it is renewed four times as often",
+    type: integer(1, 2 ** 31 - 1),
+    default: 40,
+    field: 'nodeLeaseDurationSeconds',
+  }),
+  evictionHard: setting({
+    about: 'Where the Node reports memory, disk or PID pressure. No pod is evicted',
+    type: mapOf(threshold, '<'),
+    default: {
+      'memory.available': '100Mi',
+      'nodefs.available': '10%',
+      'nodefs.inodesFree': '5%',
+      'imagefs.available': '15%',
+      'imagefs.inodesFree': '5%',
+    },
+    flag: 'eviction-hard',
+    field: 'evictionHard',
+    zeroIsAValue: true,
+  }),
+  evictionPressureTransitionPeriodMs: setting({
+    about: 'How long a pressure condition stays after its cause has gone',
+    type: duration,
+    default: 300_000,
+    flag: 'eviction-pressure-transition-period',
+    field: 'evictionPressureTransitionPeriod',
   }),
 };
