@@ -1,4 +1,5 @@
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
+import type { Socket } from 'node:net';
 import { basename } from 'node:path';
 import { ownSocket, Scope } from '@caulk/scope';
 import { OutputTail, showOnFailure } from './output.js';
@@ -60,7 +61,7 @@ export function spawnOwned(
   const name = label ?? basename(command);
   const child = spawn(command, args, { env: { ...process.env, ...env }, cwd, detached });
   const scope = parent.child('process', name);
-  for (const pipe of [child.stdin, child.stdout, child.stderr]) ownSocket(scope, pipe);
+  for (const pipe of [child.stdin, child.stdout, child.stderr]) ownSocket(scope, pipe as Socket);
 
   const [stdout, stderr, output] = [new OutputTail(), new OutputTail(), new OutputTail()];
   const recordInto = (tail: OutputTail) => (chunk: Buffer | string) => {

@@ -8,7 +8,6 @@ const PROGRESS_TIMER_MS = 100;
 /** Node links the timers of one duration in a ring, and has no public way to list them. */
 interface LinkedTimer extends NodeJS.Timeout {
   _idleNext: LinkedTimer;
-  _onTimeout?: () => void;
 }
 
 /**
