@@ -18,7 +18,7 @@ function discountProgressTimer(): void {
   // eslint-disable-next-line no-restricted-globals -- it is cleared before this function returns
   const own = setTimeout(() => undefined, PROGRESS_TIMER_MS) as LinkedTimer;
   for (let timer = own._idleNext; timer !== own; timer = timer._idleNext) {
-    if (String(timer._onTimeout).includes('call.bind(this)')) timer.unref();
+    if (String(Reflect.get(timer, '_onTimeout')).includes('call.bind(this)')) timer.unref();
   }
   clearTimeout(own);
 }
