@@ -2,6 +2,8 @@ import type { Scope } from '@caulk/scope';
 import { Command } from 'commander';
 import manifest from '../package.json' with { type: 'json' };
 import { addDeviceCommands } from './commands/devices/index.js';
+import { addDoctorCommand } from './commands/doctor.js';
+import { addEventsCommand } from './commands/events.js';
 import { addInspectCommand } from './commands/inspect.js';
 import { addLeaksCommand } from './commands/leaks.js';
 import { addPodCommands } from './commands/pods/index.js';
@@ -20,12 +22,14 @@ export function createProgram(scope: Scope): Command {
   for (const add of [
     addStartCommands,
     addStatusCommand,
+    addEventsCommand,
     addPodCommands,
     addValidateCommand,
     addDeviceCommands,
     addStreamCommands,
     addInspectCommand,
     addLeaksCommand,
+    addDoctorCommand,
   ]) {
     add(program, scope);
   }

@@ -3,6 +3,8 @@ import { Scope, type ScopeOptions, unownedDescriptors, walkCensus } from './inde
 
 const SETTLE_MS = 3_000;
 const POLL_MS = 10;
+/** Tests own servers and containers, which a busy machine is slow to stop. */
+const CLOSE_TIMEOUT_MS = 60_000;
 
 /** Handles that keep a process alive and have no descriptor of their own to show it. */
 const HANDLE_KINDS = new Set(['Timeout', 'FSEventWrap', 'StatWatcher', 'ProcessWrap']);
@@ -19,7 +21,7 @@ export interface LeakCheck extends AsyncDisposable {
 
 /** A root scope for a test. `checkLeaks()` names it if it is left open or gets stuck. */
 export function testScope(name = '', options?: ScopeOptions): Scope {
-  const scope = Scope.root('test', name, options);
+  const scope = Scope.root('test', name, { closeTimeoutMs: CLOSE_TIMEOUT_MS, ...options });
   testScopes.add(scope);
   return scope;
 }

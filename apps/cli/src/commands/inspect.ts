@@ -1,8 +1,7 @@
 import { inspectionOf, type ServiceName, SERVICES } from '@caulk/contracts';
 import { type Census, labelOf, type Scope } from '@caulk/scope';
 import { Argument, type Command } from 'commander';
-import { askEachService } from '@caulk/service';
-import { ExitCode } from '../exit-code.js';
+import { askEachService, ExitCode } from '@caulk/service';
 import { age } from '../output/format.js';
 import { printError, printJson, printLines } from '../output/print.js';
 import {

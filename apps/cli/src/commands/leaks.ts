@@ -2,8 +2,7 @@ import type { Bus } from '@caulk/bus';
 import { inspectionOf, podsSnapshot } from '@caulk/contracts';
 import { messageOf, type Scope } from '@caulk/scope';
 import type { Command } from 'commander';
-import { askEachService } from '@caulk/service';
-import { ExitCode } from '../exit-code.js';
+import { askEachService, ExitCode } from '@caulk/service';
 import { findLeaks, type Leak } from '../find-leaks.js';
 import { printJson, printLines } from '../output/print.js';
 import {

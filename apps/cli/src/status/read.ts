@@ -1,11 +1,15 @@
 import type { SnapshotDefinition } from '@caulk/bus';
 import {
   healthOf,
+  pluginsSnapshot,
+  type PluginView,
   podsSnapshot,
   type PodView,
   type Resource,
   resourcesSnapshot,
   type ServiceName,
+  terminationsSnapshot,
+  type TerminationView,
 } from '@caulk/contracts';
 import { askEachService } from '@caulk/service';
 import type { Agent } from '../commands/command.js';
@@ -31,18 +35,22 @@ export interface PodSummary {
 export interface Status {
   node: string;
   services: ServiceStatus[];
+  plugins: PluginView[] | null;
   devices: Resource[] | null;
   pods: PodSummary[] | null;
+  terminations: TerminationView[] | null;
   problems: { service: ServiceName; message: string }[];
 }
 
 export async function readStatus({ bus, nodeName }: Agent): Promise<Status> {
   const fetch = <State>(snapshot: SnapshotDefinition<State>): Promise<State | undefined> =>
     bus.fetch(snapshot, { timeoutMs: SNAPSHOT_TIMEOUT_MS }).catch(() => undefined);
-  const [health, devices, pods] = await Promise.all([
+  const [health, plugins, devices, pods, terminations] = await Promise.all([
     askEachService(bus, healthOf),
+    fetch(pluginsSnapshot),
     fetch(resourcesSnapshot),
     fetch(podsSnapshot),
+    fetch(terminationsSnapshot),
   ]);
   return {
     node: nodeName,
@@ -52,8 +60,10 @@ export async function readStatus({ bus, nodeName }: Agent): Promise<Status> {
       pid: reply?.pid,
       uptimeMs: reply?.uptimeMs,
     })),
+    plugins: plugins?.plugins ?? null,
     devices: devices?.resources ?? null,
     pods: pods?.pods.map(summarize) ?? null,
+    terminations: terminations?.terminations ?? null,
     problems: health.flatMap(({ service, reply, failure }) =>
       (reply ? reply.problems : [failure]).map((message) => ({ service, message })),
     ),

@@ -1,39 +1,107 @@
 import { age, type Cell, table } from '../output/format.js';
 import type { Status } from './read.js';
 
-export function renderStatus(status: Status): string[] {
+/** Keeps the status to about one screen. JSON has every row. */
+const MAX_ROWS = 12;
+
+interface Section {
+  what: string;
+  header: string[];
+  rows: Cell[][] | undefined;
+  /** The command that lists them all. */
+  more: string;
+}
+
+export function renderStatus(status: Status, now: number): string[] {
+  const sections = sectionsOf(status, now);
+  const namesOf = (count: number | undefined): string =>
+    sections
+      .filter(({ rows }) => rows?.length === count)
+      .map(({ what }) => what)
+      .join(', ');
+  const [empty, unknown] = [namesOf(0), namesOf(undefined)];
   return [
     `Node ${status.node}`,
-    ...section('services', status.services, ['SERVICE', 'STATE', 'PID', 'UP'], (service) => [
-      service.name,
-      service.state,
-      service.pid ?? '-',
-      service.uptimeMs === undefined ? '-' : age(service.uptimeMs),
-    ]),
-    ...section(
-      'devices',
-      status.devices,
-      ['RESOURCE', 'DEVICES', 'HEALTHY', 'FREE'],
-      (resource) => [resource.name, resource.capacity, resource.allocatable, resource.free],
-    ),
-    ...section('pods', status.pods, ['POD', 'STATUS', 'DETAIL'], (pod) => [
-      `${pod.namespace}/${pod.name}`,
-      pod.phase,
-      pod.detail,
-    ]),
-    ...section('problems', status.problems, ['PROBLEM IN', 'CAUSE'], (problem) => [
-      problem.service,
-      problem.message,
-    ]),
+    ...sections.flatMap(renderSection),
+    ...(empty === '' ? [] : ['', `No ${empty.replace(/, (\w+)$/, ' or $1')}.`]),
+    ...(unknown === '' ? [] : ['', `Not known, as a service is not ready: ${unknown}.`]),
   ];
 }
 
-function section<Item>(
-  what: string,
+function renderSection({ what, header, rows = [], more }: Section): string[] {
+  if (rows.length === 0) return [];
+  const hidden = rows.length - MAX_ROWS;
+  const note = hidden > 0 ? [`… and ${hidden} more ${what}: see \`caulk ${more}\``] : [];
+  return ['', ...table(header, rows.slice(0, MAX_ROWS)), ...note];
+}
+
+function troubledFirst<Item>(
   items: Item[] | null,
-  header: string[],
-  row: (item: Item) => Cell[],
-): string[] {
-  if (items === null) return ['', `The ${what} are unknown, as their service is not ready.`];
-  return ['', ...(items.length === 0 ? [`No ${what}.`] : table(header, items.map(row)))];
+  troubled: (item: Item) => boolean,
+): Item[] | undefined {
+  return items?.toSorted((a, b) => Number(troubled(b)) - Number(troubled(a)));
+}
+
+function sectionsOf(status: Status, now: number): Section[] {
+  return [
+    {
+      what: 'services',
+      header: ['SERVICE', 'STATE', 'PID', 'UP'],
+      rows: status.services.map(({ name, state, pid = '-', uptimeMs }) => [
+        name,
+        state,
+        pid,
+        uptimeMs === undefined ? '-' : age(uptimeMs),
+      ]),
+      more: 'inspect',
+    },
+    {
+      what: 'plugins',
+      header: ['PLUGIN', 'TYPE', 'STATE', 'LAST ERROR'],
+      rows: troubledFirst(status.plugins, ({ lastError }) => lastError !== undefined)?.map(
+        ({ name, endpoint, type, state, lastError = '' }) => [
+          name || endpoint,
+          type,
+          state,
+          lastError,
+        ],
+      ),
+      more: 'plugins',
+    },
+    {
+      what: 'devices',
+      header: ['RESOURCE', 'DEVICES', 'HEALTHY', 'FREE'],
+      rows: status.devices?.map(({ name, capacity, allocatable, free }) => [
+        name,
+        capacity,
+        allocatable,
+        free,
+      ]),
+      more: 'devices',
+    },
+    {
+      what: 'pods',
+      header: ['POD', 'STATUS', 'DETAIL'],
+      rows: troubledFirst(status.pods, ({ detail }) => detail !== '')?.map(
+        ({ namespace, name, phase, detail }) => [`${namespace}/${name}`, phase, detail],
+      ),
+      more: 'pods',
+    },
+    {
+      what: 'terminations',
+      header: ['STOPPING', 'LEFT', 'WAITS FOR'],
+      rows: status.terminations?.map(({ pod, deadline, waitingFor }) => [
+        `${pod.namespace}/${pod.name}`,
+        age(deadline - now),
+        waitingFor.join(', '),
+      ]),
+      more: 'pods',
+    },
+    {
+      what: 'problems',
+      header: ['PROBLEM IN', 'CAUSE'],
+      rows: status.problems.map(({ service, message }) => [service, message]),
+      more: 'status -o json',
+    },
+  ];
 }

@@ -37,7 +37,11 @@ export function loadConfig(args: readonly string[], env: Environment): LoadedCon
     valueOf('configDir') as string | undefined,
   );
   const settings = Object.fromEntries(ALL_SETTINGS.map(([key]) => [key, valueOf(key, fields)]));
-  return { config: completeConfig(settings as Settings), warnings: reviewUnused(flags, fields) };
+  const config = completeConfig(settings as Settings);
+  if (config.bootstrapKubeconfig !== undefined && config.kubeconfig === undefined) {
+    throw new ConfigError('--bootstrap-kubeconfig needs --kubeconfig, the file that it will write');
+  }
+  return { config, warnings: reviewUnused(flags, fields) };
 }
 
 function readFlags(args: readonly string[]): Map<string, string[]> {

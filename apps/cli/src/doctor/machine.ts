@@ -1,0 +1,80 @@
+import { accessSync, constants, existsSync, readFileSync, statfsSync, statSync } from 'node:fs';
+import { delimiter, dirname, join } from 'node:path';
+import { MAX_SOCKET_PATH_BYTES } from '@caulk/grpc';
+import type { Config } from '@caulk/service';
+import { fail, ok, type Verdict, warn } from './finding.js';
+
+const LOW_DISK_BYTES = 256 * 1024 * 1024;
+const LOW_INOTIFY_WATCHES = 8_192;
+
+function may(path: string, mode: number): boolean {
+  try {
+    accessSync(path, mode);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+export function checkSystem(): Verdict {
+  if (process.platform !== 'linux') return fail('pods need Linux: here only plugins can be tried');
+  if (process.getuid?.() !== 0) return fail('pods need root: run Caulk with sudo or as a service');
+  return ok(`Linux, root, Node.js ${process.versions.node}`);
+}
+
+export function checkProgram(name: string, mend: string): Verdict {
+  const directories = (process.env.PATH ?? '').split(delimiter);
+  const places = name.includes('/') ? [name] : directories.map((each) => join(each, name));
+  const found = places.find((place) => may(place, constants.X_OK) && statSync(place).isFile());
+  return found === undefined ? fail(`${name} is missing: ${mend}`) : ok(found);
+}
+
+export function checkRootDir({ rootDir }: Config): Verdict {
+  const socket = join(rootDir, 'device-plugins/kubelet.sock');
+  if (Buffer.byteLength(socket) > MAX_SOCKET_PATH_BYTES) {
+    return fail(`${rootDir} is too long to hold sockets: give a shorter --root-dir`);
+  }
+  let existing = rootDir;
+  while (!existsSync(existing)) existing = dirname(existing);
+  if (!statSync(existing).isDirectory() || !may(existing, constants.W_OK)) {
+    return fail(`cannot write to ${existing}: run as root, or give another --root-dir`);
+  }
+  const { bavail, bsize } = statfsSync(existing);
+  const free = `${Math.floor((bavail * bsize) / 2 ** 20)} MiB free`;
+  return bavail * bsize < LOW_DISK_BYTES
+    ? warn(`${rootDir} has only ${free}: make room, as no pod starts on a full disk`)
+    : ok(`${rootDir}, ${free}`);
+}
+
+export function checkManifests({ staticPodPath, kubeconfig }: Config): Verdict {
+  if (staticPodPath === undefined) {
+    return kubeconfig === undefined
+      ? warn('there is no source of pods: set --pod-manifest-path, or --kubeconfig')
+      : ok('pods come from the cluster');
+  }
+  if (!existsSync(staticPodPath)) return warn(`${staticPodPath} does not exist yet: make it`);
+  return may(staticPodPath, constants.R_OK)
+    ? ok(staticPodPath)
+    : fail(`cannot read ${staticPodPath}: run as root, or correct its permissions`);
+}
+
+export function checkCgroups(): Verdict {
+  const controllers = '/sys/fs/cgroup/cgroup.controllers';
+  const unified = existsSync(controllers);
+  const enabled = unified ? readFileSync(controllers, 'utf8').trim().split(' ') : undefined;
+  const missing = ['cpu', 'memory', 'pids'].filter(
+    (name) => !(enabled?.includes(name) ?? existsSync(`/sys/fs/cgroup/${name}`)),
+  );
+  return missing.length === 0
+    ? ok(unified ? 'v2' : 'v1')
+    : fail(
+        `no ${missing.join(', ')} controller: add cgroup_enable=${missing.join(',')} to the kernel's command line`,
+      );
+}
+
+export function checkInotify(): Verdict {
+  const watches = Number(readFileSync('/proc/sys/fs/inotify/max_user_watches', 'utf8'));
+  return watches >= LOW_INOTIFY_WATCHES
+    ? ok(`${watches} watches`)
+    : warn(`only ${watches} watches: raise the sysctl fs.inotify.max_user_watches`);
+}
