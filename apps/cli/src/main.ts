@@ -1,3 +1,5 @@
+#!/usr/bin/env -S node --max-semi-space-size=1 --max-old-space-size=512
+// V8 takes its heap's size only from the command line. A small one halves the busy footprint.
 import { ExitCode, runProcess } from '@caulk/service';
 import { CommanderError } from 'commander';
 import { createProgram } from './program.js';

@@ -12,6 +12,7 @@ export const KUBELET_BOOLEAN_FLAGS = words(`
   log-text-split-stream make-iptables-util-chains protect-kernel-defaults register-node
   register-schedulable rotate-certificates rotate-server-certificates runonce seccomp-default
   serialize-image-pulls
+  enable-load-reader log-cadvisor-usage storage-driver-secure
 `);
 
 export const KUBELET_VALUE_FLAGS = words(`
@@ -41,6 +42,10 @@ export const KUBELET_VALUE_FLAGS = words(`
   tls-cipher-suites tls-min-version tls-private-key-file topology-manager-policy
   topology-manager-policy-options topology-manager-scope v vmodule volume-plugin-dir
   volume-stats-agg-period
+  application-metrics-count-limit boot-id-file container-hints event-storage-age-limit
+  event-storage-event-limit global-housekeeping-interval machine-id-file
+  storage-driver-buffer-duration storage-driver-db storage-driver-host storage-driver-password
+  storage-driver-table storage-driver-user
 `);
 
 export const KUBELET_FIELDS = words(`
