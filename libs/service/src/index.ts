@@ -12,6 +12,7 @@ export { claimStateDir } from './lock.js';
 export { createLog, type Logger } from './log.js';
 export { gatherMetrics, METRICS_CONTENT_TYPE } from './metrics.js';
 export { refuseLiveKubelet } from './neighbours.js';
+export { chooseNodeIPs, nodeAddressReader, parseDefaultRoutes } from './node-address.js';
 export { caulkDirOf, stateDirOf } from './paths.js';
 export { prepare, SUPERVISED_VARIABLE } from './prepare.js';
 export { printable } from './printable.js';

@@ -4,7 +4,7 @@ import { type Runtime, RuntimeError } from '@caulk/cri';
 import { fullName, type Pod } from '@caulk/pod-spec';
 import type { ContainerConfig, DNSConfig, PodSandboxConfig } from '@caulk/proto/cri';
 import { messageOf, type Scope } from '@caulk/scope';
-import type { Service } from '@caulk/service';
+import { nodeAddressReader, type Service } from '@caulk/service';
 import { WaitingError } from '../waiting.js';
 import { readCgroupLayout } from './cgroups/layout.js';
 import { type CgroupDriver, cgroupPath, podCgroupName } from './cgroups/plan.js';
@@ -30,7 +30,6 @@ import {
 import { onHost } from './system/files.js';
 import { readHugePages, readMachine } from './system/machine.js';
 import { removeTree } from './system/mounts.js';
-import { nodeAddressReader } from './system/node-address.js';
 import { readTerminationMessage } from './termination-message.js';
 import { checkMachineCanHonour } from './translate/admission.js';
 import { toContainerConfig } from './translate/container.js';

@@ -1,6 +1,7 @@
+import { stat } from 'node:fs/promises';
 import { connect, type Socket } from 'node:net';
 import { messageOf, ownSocket, type Scope } from '@caulk/scope';
-import { onHost } from '../system/files.js';
+import { ifPresent, onHost } from '../system/files.js';
 import { decodeMessage, encodeCall, type Message, Writer } from './dbus.js';
 
 /** systemd's own socket for root. It needs no bus daemon, and hears every signal unasked. */
@@ -111,6 +112,8 @@ export async function applySlice(
 }
 
 export async function stopSlice(scope: Scope, hostRoot: string, slice: string): Promise<void> {
+  // Where no systemd runs there is no slice, and a wrong driver must not hold a clean-up up.
+  if (!(await ifPresent(stat(await onHost(hostRoot, SOCKET))))) return;
   await call(scope, hostRoot, {
     member: 'StopUnit',
     signature: 'ss',
