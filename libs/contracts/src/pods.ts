@@ -75,7 +75,7 @@ export const drain = defineRequest({
   owner,
   name: 'drain',
   request: z.object({
-    /** The node's `shutdownGracePeriod` if absent. */
+    /** The node's own setting if absent. */
     timeoutMs: z.number().positive().optional(),
     /** The part of that time that is kept for critical pods. */
     criticalMs: z.number().nonnegative().optional(),

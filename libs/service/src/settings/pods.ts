@@ -1,1 +1,23 @@
-export const POD_SETTINGS = {};
+import { setting } from '../config/setting.js';
+import { duration, integer } from '../config/value-types.js';
+
+export const POD_SETTINGS = {
+  maxPods: setting<number>({
+    about: 'How many pods may run at once',
+    type: integer(0),
+    default: 110,
+    flag: 'max-pods',
+    field: 'maxPods',
+  }),
+  maxContainerRestartPeriodMs: setting<number>({
+    about: 'The longest wait before a container that keeps exiting is started again',
+    type: duration,
+    default: 300_000,
+    field: 'crashLoopBackOff.maxContainerRestartPeriod',
+  }),
+  drainTimeoutMs: setting<number>({
+    about: 'The time that `caulk drain` takes unless it is given one',
+    type: duration,
+    default: 30_000,
+  }),
+};

@@ -1,0 +1,111 @@
+import type { Shared } from '@caulk/bus';
+import { podsSnapshot, runsSnapshot } from '@caulk/contracts';
+import { Runtime } from '@caulk/cri';
+import { messageOf, type Scope } from '@caulk/scope';
+import { type Config, type Service, startService } from '@caulk/service';
+import { followDevices } from './device-health.js';
+import { createPodHost } from './host/index.js';
+import { createImages } from './images/index.js';
+import { startLogRotation } from './logs/index.js';
+import { watchManifests } from './manifests/index.js';
+import { addPodMetrics } from './metrics.js';
+import { Drain, interruptedDrain } from './roster/drain.js';
+import { Roster } from './roster/roster.js';
+import type { RunContext } from './run/context.js';
+import { RunStore } from './run/store.js';
+import { RuntimeWatch } from './runtime/watch.js';
+
+const MANIFESTS = 'file';
+const SWEEP_PERIOD_MS = 60_000;
+/** Each hint makes followers read all pods, so on a full node hints are spaced out. */
+const UNTHROTTLED_PODS = 20;
+const HINT_GAP_MS_PER_POD = 2;
+
+export function start(scope: Scope, config: Config): Promise<void> {
+  return startService(scope, 'pod-runner', config, setUp);
+}
+
+async function setUp(service: Service): Promise<void> {
+  const { scope, bus, log } = service;
+  const store = new RunStore(service.stateDir);
+  const stored = await store.open((error) => log.error(error.message));
+  const interrupted = await interruptedDrain(service);
+  const runtime = new Runtime(scope, service.config);
+
+  // Nothing below awaits, so no callback can run before all the parts are there.
+  let roster: Roster | undefined = undefined;
+  let drain: Drain | undefined = undefined;
+  const runs = bus.share(scope, runsSnapshot, () => roster?.snapshot);
+  const pods = bus.share(scope, podsSnapshot, () => {
+    const views = roster?.podViews;
+    return views && { pods: views };
+  });
+  const onViewChange = throttled(scope, pods, () => roster?.size ?? 0);
+  const context: RunContext = {
+    service,
+    runtime,
+    store,
+    watch: new RuntimeWatch(service, runtime),
+    host: createPodHost(service, runtime),
+    images: createImages(service, runtime),
+    deviceHealth: followDevices(service, () => {
+      for (const { state } of roster?.runs ?? []) state.holds.retryNow('devices');
+      onViewChange();
+    }),
+    onViewChange,
+    onRunChange: () => {
+      runs.changed();
+      onViewChange();
+      roster?.reconcileSoon();
+      drain?.onRunChange();
+    },
+  };
+  roster = new Roster(scope.child('runs'), context, [MANIFESTS], stored);
+  drain = new Drain(service, roster, interrupted);
+  startFeeds(context, roster);
+  startLogRotation(service, runtime);
+  addPodMetrics(service.metrics, roster);
+  log.info('Caulk does not evict or preempt pods: give them limits, and watch memory and disk');
+}
+
+function startFeeds({ service, watch, host }: RunContext, roster: Roster): void {
+  const { scope, log } = service;
+  service.addProblems(scope, () => roster.runs.flatMap(({ problems }) => problems));
+  watchManifests(service, ({ ready, pods }) => roster.setSource(MANIFESTS, ready, pods));
+  let sweeper: Scope | undefined;
+  watch.start({
+    onListing: (listing) => {
+      roster.onListing(listing);
+      sweeper ??= scope.task('sweep', '', async (task) => {
+        for (;;) {
+          await host
+            .sweep(task, (uid) => roster.keeps(uid))
+            .catch((error: unknown) => {
+              if (!task.aborted) log.warn(`what a crash left stays for now: ${messageOf(error)}`);
+            });
+          await task.sleep(SWEEP_PERIOD_MS);
+        }
+      });
+    },
+    onExit: (id) => {
+      for (const { observer } of roster.runs) observer.expectExit(id);
+    },
+    onReachability: (reachable) => {
+      if (reachable) for (const { state } of roster.runs) state.holds.retryNow('runtime');
+      roster.reconcileSoon();
+    },
+  });
+}
+
+function throttled(scope: Scope, shared: Shared, podCount: () => number): () => void {
+  let due = false;
+  return () => {
+    if (podCount() <= UNTHROTTLED_PODS) return shared.changed();
+    if (due) return;
+    due = true;
+    scope.after(podCount() * HINT_GAP_MS_PER_POD, () => {
+      due = false;
+      shared.changed();
+    });
+  };
+}

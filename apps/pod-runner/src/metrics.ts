@@ -1,0 +1,20 @@
+import { Gauge, type Registry } from '@caulk/service';
+import type { Roster } from './roster/roster.js';
+
+const PHASES = ['Pending', 'Running', 'Terminating', 'Succeeded', 'Failed'];
+
+export function addPodMetrics(registry: Registry, roster: Roster): void {
+  new Gauge({
+    name: 'caulk_pods',
+    help: 'Pods by phase, or Terminating while they stop.',
+    labelNames: ['phase'],
+    registers: [registry],
+    collect() {
+      const phases = (roster.podViews ?? []).map(({ pod, stopping }) =>
+        stopping ? 'Terminating' : pod.status?.phase,
+      );
+      for (const phase of PHASES)
+        this.set({ phase }, phases.filter((each) => each === phase).length);
+    },
+  });
+}

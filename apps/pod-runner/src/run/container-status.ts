@@ -1,0 +1,119 @@
+import { type ContainerStatus, fullName } from '@caulk/pod-spec';
+import type { Hold, Member } from './next-step.js';
+import type { Instance, RunRecord } from './record.js';
+import { backoffMs, willRestart } from './restarts.js';
+
+type State = NonNullable<ContainerStatus['state']>;
+
+export type DeviceHealth = (resource: string, id: string) => 'Healthy' | 'Unhealthy' | 'Unknown';
+
+/** What a status is made from, besides the record. */
+export interface Circumstances {
+  podHold: Pick<Hold, 'reason' | 'message'> | undefined;
+  holds: ReadonlyMap<string, Pick<Hold, 'reason' | 'message'>>;
+  /** The container whose postStart hook has yet to end. */
+  hooking: string | undefined;
+  nodeIPs: readonly string[];
+  longestBackoffMs: number;
+  deviceHealth: DeviceHealth;
+}
+
+/** RFC 3339 in whole seconds, as the API has it. */
+export function apiTime(epochMs: number): string {
+  return new Date(epochMs).toISOString().replace(/\.\d+Z$/, 'Z');
+}
+
+export function isReady({ kind, slot }: Member): boolean {
+  if (kind !== 'init') return slot.ready;
+  return slot.current?.state === 'exited' && slot.current.exitCode === 0;
+}
+
+export function containerStatus(
+  record: RunRecord,
+  member: Member,
+  circumstances: Circumstances,
+): ContainerStatus {
+  const { container, slot } = member;
+  const { current, previous, devices } = slot;
+  const waiting = waitingOf(record, member, circumstances);
+  const last = waiting && current?.state === 'exited' ? current : previous;
+  const { resources = {}, volumeMounts } = container;
+  return {
+    name: container.name,
+    state: waiting ? { waiting } : stateOf(current),
+    lastState: last?.state === 'exited' ? stateOf(last) : {},
+    ready: isReady(member),
+    restartCount: current?.attempt ?? 0,
+    image: current?.image ?? container.image ?? '',
+    imageID: current?.imageRef ?? '',
+    ...(current && { containerID: containerIdOf(current), resources }),
+    ...(current && resources.requests && { allocatedResources: resources.requests }),
+    started: slot.started,
+    ...(volumeMounts && {
+      volumeMounts: volumeMounts.map(({ name, mountPath, readOnly, recursiveReadOnly }) => ({
+        name,
+        mountPath,
+        ...(readOnly && {
+          readOnly,
+          recursiveReadOnly: recursiveReadOnly === 'Enabled' ? 'Enabled' : 'Disabled',
+        }),
+      })),
+    }),
+    ...(devices.length > 0 &&
+      !record.outcome && {
+        allocatedResourcesStatus: devices.map(({ resource, ids }) => ({
+          name: resource,
+          resources: ids.map((id) => ({
+            resourceID: id,
+            health: circumstances.deviceHealth(resource, id),
+          })),
+        })),
+      }),
+  };
+}
+
+function waitingOf(
+  { pod, stop }: RunRecord,
+  { kind, slot }: Member,
+  { holds, hooking, longestBackoffMs }: Circumstances,
+): State['waiting'] {
+  const { name, current } = slot;
+  const creating = { reason: pod.spec.initContainers ? 'PodInitializing' : 'ContainerCreating' };
+  if (current && current.state !== 'exited') return hooking === name ? creating : undefined;
+  if (stop) return current ? undefined : creating;
+  const hold = holds.get(name);
+  if (current && !willRestart(pod, kind, slot)) return undefined;
+  if (hold) return { reason: hold.reason, message: hold.message };
+  if (!current) return creating;
+  const delayMs = backoffMs(kind, slot, longestBackoffMs);
+  if (delayMs === 0) return undefined;
+  return {
+    reason: 'CrashLoopBackOff',
+    message: `back-off ${goDuration(delayMs)} restarting failed container=${name} pod=${fullName(pod)}(${pod.metadata.uid})`,
+  };
+}
+
+function stateOf(instance: Instance | undefined): State {
+  if (instance?.state === 'running') return { running: { startedAt: apiTime(instance.startedAt) } };
+  if (instance?.state !== 'exited') return { waiting: { reason: 'ContainerStatusUnknown' } };
+  const { exitCode, reason, message, startedAt, finishedAt } = instance;
+  return {
+    terminated: {
+      exitCode,
+      ...(reason && { reason }),
+      ...(message && { message }),
+      startedAt: apiTime(startedAt),
+      finishedAt: apiTime(finishedAt),
+      containerID: containerIdOf(instance),
+    },
+  };
+}
+
+function containerIdOf({ runtime, id }: Instance): string {
+  return `${runtime}://${id}`;
+}
+
+function goDuration(ms: number): string {
+  const seconds = ms / 1000;
+  return seconds < 60 ? `${seconds}s` : `${Math.floor(seconds / 60)}m${seconds % 60}s`;
+}

@@ -1,0 +1,22 @@
+import type { Runtime } from '@caulk/cri';
+import type { Service } from '@caulk/service';
+import type { PodHost } from '../host/index.js';
+import type { createImages } from '../images/index.js';
+import type { RuntimeWatch } from '../runtime/watch.js';
+import type { DeviceHealth } from './container-status.js';
+import type { RunStore } from './store.js';
+
+/** What all runs share. */
+export interface RunContext {
+  service: Service;
+  runtime: Runtime;
+  watch: RuntimeWatch;
+  host: PodHost;
+  images: ReturnType<typeof createImages>;
+  store: RunStore;
+  deviceHealth: DeviceHealth;
+  /** Something that `caulk pods` shows has changed. */
+  onViewChange: () => void;
+  /** A run has been stored, got its devices, begun to stop or finished. */
+  onRunChange: () => void;
+}

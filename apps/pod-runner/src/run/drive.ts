@@ -1,0 +1,80 @@
+import { messageOf, type Scope } from '@caulk/scope';
+import { collectGarbage } from './garbage.js';
+import { nextStep, type Step, usableSandbox } from './next-step.js';
+import type { Observer } from './observer.js';
+import { graceSecondsOf, stopFrom } from './record.js';
+import type { Starter } from './starter.js';
+import type { RunState } from './state.js';
+import { stopSandboxes } from './stopping.js';
+
+const GARBAGE_RETRY_MS = 5_000;
+
+/** Takes one step after another towards the spec. Resolves when the pod has run to its end. */
+export async function drive(
+  scope: Scope,
+  state: RunState,
+  observer: Observer,
+  starter: Starter,
+): Promise<void> {
+  const longestBackoffMs = state.context.service.config.maxContainerRestartPeriodMs;
+  for (;;) {
+    scope.throwIfAborted();
+    const { record, view, stopped, holds } = state;
+    if (usableSandbox(record.pod, view)) holds.clearPod();
+    const situation = { record, view, stopped, podHold: holds.pod, holds: holds.containers };
+    const step = nextStep({ ...situation, longestBackoffMs }, Date.now());
+    if (step.do === 'complete') return;
+    if (step.do === 'wait') {
+      await idle(scope, state, observer, step.until);
+    } else {
+      await take(scope, state, observer, starter, step);
+    }
+  }
+}
+
+async function take(
+  owner: Scope,
+  state: RunState,
+  observer: Observer,
+  starter: Starter,
+  step: Exclude<Step, { do: 'complete' | 'wait' }>,
+): Promise<void> {
+  await using scope = owner.child('step', step.do);
+  if (step.do === 'stopSandboxes') {
+    const stop = stopFrom(Date.now(), 'SandboxChanged', graceSecondsOf(state.record.pod));
+    await stopSandboxes(scope, state, step.ids, () => stop);
+  } else if (step.do === 'createSandbox') {
+    const hold = state.holds.beginTry(undefined, 'FailedCreatePodSandBox');
+    await starter.createSandbox(scope, step.attempt).catch((error: unknown) => {
+      if (!scope.aborted) hold(error);
+    });
+  } else {
+    const hold = state.holds.beginTry(step.member.slot.name, 'CreateContainerError');
+    try {
+      // It ends with a look of its own.
+      return await starter.startContainer(scope, step.member, step.sandbox);
+    } catch (error) {
+      if (!scope.aborted) hold(error);
+    }
+  }
+  // Even a call that failed may have changed something.
+  await observer.insist(scope);
+}
+
+async function idle(
+  scope: Scope,
+  state: RunState,
+  observer: Observer,
+  until: number,
+): Promise<void> {
+  const { record, view } = state;
+  let waitMs = until - Date.now();
+  try {
+    if (await collectGarbage(scope, state)) return await observer.insist(scope);
+  } catch (error) {
+    scope.throwIfAborted();
+    state.context.service.log.debug(state.about, `a dead container stays: ${messageOf(error)}`);
+    waitMs = Math.min(waitMs, GARBAGE_RETRY_MS);
+  }
+  if (state.record === record && state.view === view) await state.nextChange(scope, waitMs);
+}

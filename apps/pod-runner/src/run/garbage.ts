@@ -1,0 +1,34 @@
+import { isNotFound } from '@caulk/cri';
+import type { Scope } from '@caulk/scope';
+import { type ContainerView, garbageOf } from './next-step.js';
+import type { RunState } from './state.js';
+
+export async function removeContainer(
+  scope: Scope,
+  { context, record }: RunState,
+  { id, name, attempt }: ContainerView,
+): Promise<void> {
+  await context.host.removeContainerFiles(record.pod, { id, name, restartCount: attempt });
+  await context.runtime
+    .call('removeContainer', { containerId: id }, { signal: scope.signal })
+    .catch(unlessGone);
+}
+
+/** The runtime removes a sandbox's containers with it. */
+export async function removeSandbox(scope: Scope, state: RunState, id: string): Promise<void> {
+  await state.context.runtime
+    .call('removePodSandbox', { podSandboxId: id }, { signal: scope.signal })
+    .catch(unlessGone);
+}
+
+/** Resolves false if there was nothing to remove. */
+export async function collectGarbage(scope: Scope, state: RunState): Promise<boolean> {
+  const { containers, sandboxes } = garbageOf(state.view);
+  for (const container of containers) await removeContainer(scope, state, container);
+  for (const id of sandboxes) await removeSandbox(scope, state, id);
+  return containers.length + sandboxes.length > 0;
+}
+
+function unlessGone(error: unknown): void {
+  if (!isNotFound(error)) throw error;
+}

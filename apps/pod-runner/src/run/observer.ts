@@ -1,0 +1,196 @@
+import { isNotFound, LABEL, runOf } from '@caulk/cri';
+import {
+  type Container,
+  ContainerFilter,
+  ContainerState,
+  type PodSandbox,
+  PodSandboxFilter,
+  PodSandboxState,
+} from '@caulk/proto/cri';
+import { retry, type Scope, Wakeup } from '@caulk/scope';
+import { serialWriter } from '@caulk/state-file';
+import { fingerprintOf, LIST_TIMEOUT_MS } from '../runtime/listing.js';
+import { type ContainerView, membersOf, type SandboxView } from './next-step.js';
+import type { Instance } from './record.js';
+import { remember } from './restarts.js';
+import type { RunState } from './state.js';
+
+/** containerd tells of an exit a moment before its CRI side shows it. */
+const LOOKS_AFTER_EXIT_MS = [10, 20, 40, 80, 160, 320, 640, 1280];
+
+const STATES: Partial<Record<ContainerState, Instance['state']>> = {
+  [ContainerState.CONTAINER_RUNNING]: 'running',
+  [ContainerState.CONTAINER_EXITED]: 'exited',
+};
+
+/** Keeps a run's state in step with the runtime. It looks only when it has been given cause. */
+export class Observer {
+  /** Resolves once a look begun after the call has ended. */
+  readonly refresh: () => Promise<void> = serialWriter(() => this.#look());
+  readonly #scope: Scope;
+  readonly #state: RunState;
+  readonly #stale = new Wakeup();
+  readonly #exiting = new Set<string>();
+  #instances = new Map<string, Instance>();
+  #fingerprint = '';
+  #looksSinceExit = 0;
+
+  constructor(scope: Scope, state: RunState) {
+    this.#scope = scope;
+    this.#state = state;
+  }
+
+  /** Compares what the shared poll saw under this pod's UID. */
+  compare(fingerprint: string): void {
+    if (fingerprint !== this.#fingerprint) this.#stale.notify();
+  }
+
+  expectExit(id: string): void {
+    if (!this.#mayRun(id)) return;
+    this.#exiting.add(id);
+    this.#looksSinceExit = 0;
+    this.#stale.notify();
+  }
+
+  async follow(scope: Scope): Promise<never> {
+    for (;;) {
+      for (const id of this.#exiting) if (!this.#mayRun(id)) this.#exiting.delete(id);
+      const pauseMs =
+        this.#exiting.size > 0 ? LOOKS_AFTER_EXIT_MS[this.#looksSinceExit++] : undefined;
+      if (pauseMs === undefined) this.#exiting.clear();
+      await this.#stale.wait(scope, pauseMs ?? Infinity);
+      await this.insist(scope);
+    }
+  }
+
+  /** `refresh`, until it works. */
+  insist(scope: Scope, onFailure?: (error: unknown) => void): Promise<void> {
+    return retry(scope, { firstDelayMs: 50, maxDelayMs: 1_000, onFailure }, (attempt) =>
+      attempt.wait(this.refresh(), Infinity),
+    );
+  }
+
+  #mayRun(id: string): boolean {
+    const { view, starting } = this.#state;
+    return (
+      starting?.id === id ||
+      view.containers.some((container) => container.id === id && container.state !== 'exited') ||
+      view.sandboxes.some((sandbox) => sandbox.id === id && sandbox.ready)
+    );
+  }
+
+  get #options(): { signal: AbortSignal; timeoutMs: number } {
+    return { signal: this.#scope.signal, timeoutMs: LIST_TIMEOUT_MS };
+  }
+
+  async #look(): Promise<void> {
+    const state = this.#state;
+    const { runtime, service, watch } = state.context;
+    const { run, pod, adoptedSandboxes } = state.record;
+    const labelSelector = { [LABEL.podUid]: pod.metadata.uid };
+    const sandboxFilter = PodSandboxFilter.fromPartial({ labelSelector });
+    const containerFilter = ContainerFilter.fromPartial({ labelSelector });
+    const [{ items }, listed, runtimeName] = await Promise.all([
+      runtime.call('listPodSandbox', { filter: sandboxFilter }, this.#options),
+      runtime.call('listContainers', { filter: containerFilter }, this.#options),
+      watch.runtimeName(),
+    ]);
+    const ownSandboxes = items
+      .filter(
+        ({ id, labels }) =>
+          runOf(service.config.agentId, labels) === run || adoptedSandboxes.includes(id),
+      )
+      .sort(newestFirst);
+    const ownContainers = listed.containers
+      .filter(({ podSandboxId }) => ownSandboxes.some(({ id }) => id === podSandboxId))
+      .sort(newestFirst);
+    const [sandboxes, described] = await Promise.all([
+      Promise.all(ownSandboxes.map((sandbox) => this.#describeSandbox(sandbox))),
+      Promise.all(ownContainers.map((container) => this.#describe(container, runtimeName))),
+    ]);
+    this.#fingerprint = fingerprintOf(items, listed.containers);
+    this.#instances = new Map(described.flatMap((each) => (each ? [[each.id, each]] : [])));
+    const containers = ownContainers.map(({ id, podSandboxId, metadata }): ContainerView => ({
+      id,
+      name: metadata?.name ?? '',
+      sandboxId: podSandboxId,
+      attempt: metadata?.attempt ?? 0,
+      state: this.#instances.get(id)?.state ?? 'unstarted',
+    }));
+    state.view = { sandboxes, containers };
+    this.#record();
+  }
+
+  #record(): void {
+    const state = this.#state;
+    const { sandboxes, containers } = state.view;
+    const slots = membersOf(state.record).map(({ kind, slot }) => {
+      const named = containers.filter(({ name }) => name === slot.name);
+      const seen = named.flatMap(({ id }) => this.#instances.get(id) ?? []);
+      const remembered = remember(slot, kind, seen, Date.now());
+      if (remembered.current?.id !== slot.current?.id) state.holds.clearContainer(slot.name);
+      return remembered;
+    });
+    const [newest] = sandboxes;
+    const before = state.record.sandbox;
+    const sandbox = newest
+      ? { id: newest.id, up: newest.ready, ips: newest.ips }
+      : before && { ...before, up: false };
+    for (const id of state.stopped) {
+      if (!sandboxes.some((each) => each.id === id)) state.stopped.delete(id);
+    }
+    state.update({ slots, sandbox });
+  }
+
+  async #describeSandbox({ id, state, metadata }: PodSandbox): Promise<SandboxView> {
+    const { context, record } = this.#state;
+    const ready = state === PodSandboxState.SANDBOX_READY;
+    const view = { id, ready, attempt: metadata?.attempt ?? 0 };
+    const known = record.sandbox?.id === id ? record.sandbox.ips : [];
+    if (!ready || known.length > 0 || record.pod.spec.hostNetwork) return { ...view, ips: known };
+    const request = { podSandboxId: id, verbose: false };
+    const { status } = await context.runtime.call('podSandboxStatus', request, this.#options);
+    const { ip = '', additionalIps = [] } = status?.network ?? {};
+    return { ...view, ips: [ip, ...additionalIps.map((each) => each.ip)].filter(Boolean) };
+  }
+
+  /** Undefined for a container that has never had a process. */
+  async #describe(listed: Container, runtimeName: string): Promise<Instance | undefined> {
+    const { id, podSandboxId, metadata } = listed;
+    if (listed.state === ContainerState.CONTAINER_CREATED) return undefined;
+    const known = this.#instances.get(id);
+    if (known && (known.state === 'exited' || known.state === STATES[listed.state])) return known;
+    const { context, record } = this.#state;
+    const { status } = await context.runtime
+      .call('containerStatus', { containerId: id, verbose: false }, this.#options)
+      .catch((error: unknown) => {
+        if (isNotFound(error)) return { status: undefined };
+        throw error;
+      });
+    if (!status) return undefined;
+    // The agent went down in the middle of the start, which is no failure of the container's.
+    if (status.startedAt === 0n && status.message.includes('context canceled')) return undefined;
+    const state = STATES[status.state] ?? 'unknown';
+    return {
+      id,
+      runtime: runtimeName,
+      sandboxId: podSandboxId,
+      attempt: metadata?.attempt ?? 0,
+      state,
+      startedAt: Number(status.startedAt / 1_000_000n),
+      finishedAt: Number(status.finishedAt / 1_000_000n),
+      exitCode: status.exitCode,
+      reason: status.reason,
+      message: state === 'exited' ? await context.host.terminationMessage(record.pod, status) : '',
+      image: status.image?.image ?? '',
+      imageRef: status.imageRef,
+    };
+  }
+}
+
+/** By attempt, since the clock may have been set back between two of them. */
+function newestFirst(a: PodSandbox | Container, b: PodSandbox | Container): number {
+  return (
+    (b.metadata?.attempt ?? 0) - (a.metadata?.attempt ?? 0) || Number(b.createdAt - a.createdAt)
+  );
+}

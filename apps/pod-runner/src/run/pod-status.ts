@@ -1,0 +1,138 @@
+import { type ContainerStatus, type PodStatus, qosClass } from '@caulk/pod-spec';
+import { apiTime, type Circumstances, containerStatus, isReady } from './container-status.js';
+import { type Member, membersOf } from './next-step.js';
+import { type RunRecord, STOP_REASON } from './record.js';
+
+interface Condition {
+  type: string;
+  holds: boolean;
+  reason?: string;
+  message?: string;
+}
+
+const DRAINED = 'Pod was terminated in response to imminent node shutdown.';
+
+/** The conditions' states, each with the time of its last flip. */
+export function timedConditions(record: RunRecord, now: number): RunRecord['conditions'] {
+  return conditionsOf(record).map(({ type, holds }) => {
+    const before = record.conditions.find((condition) => condition.type === type);
+    return before?.holds === holds ? before : { type, holds, since: now };
+  });
+}
+
+/** The status that the kubelet would give. */
+export function podStatus(record: RunRecord, circumstances: Circumstances): PodStatus {
+  const { pod, sandbox, conditions, startTime } = record;
+  const { nodeIPs } = circumstances;
+  const members = membersOf(record);
+  const statusesOf = (apps: boolean): ContainerStatus[] =>
+    members
+      .filter(({ kind }) => (kind === 'app') === apps)
+      .map((member) => containerStatus(record, member, circumstances));
+  const podIPs = pod.spec.hostNetwork ? nodeIPs : (sandbox?.ips ?? []);
+  return {
+    phase: phaseOf(record, members, circumstances),
+    conditions: conditionsOf(record).map(({ type, holds, ...why }) => ({
+      type,
+      status: holds ? 'True' : 'False',
+      lastTransitionTime: apiTime(
+        conditions.find((each) => each.type === type)?.since ?? startTime,
+      ),
+      ...why,
+    })),
+    ...reasonOf(record, circumstances),
+    ...(nodeIPs[0] && { hostIP: nodeIPs[0], hostIPs: nodeIPs.map((ip) => ({ ip })) }),
+    ...(podIPs[0] && { podIP: podIPs[0], podIPs: podIPs.map((ip) => ({ ip })) }),
+    startTime: apiTime(startTime),
+    ...(pod.spec.initContainers && { initContainerStatuses: statusesOf(false) }),
+    containerStatuses: statusesOf(true).sort((a, b) => (a.name < b.name ? -1 : 1)),
+    qosClass: qosClass(pod),
+  };
+}
+
+function phaseOf(
+  record: RunRecord,
+  members: Member[],
+  { podHold, hooking }: Circumstances,
+): string {
+  if (record.outcome) return record.outcome;
+  const apps = members.filter(({ kind }) => kind === 'app').map(({ slot }) => slot);
+  const neverStarted = apps.some(
+    ({ name, current, previous }) => !current || (name === hooking && !previous),
+  );
+  if (neverStarted) return 'Pending';
+  if (apps.some(({ current }) => current?.state === 'running')) return 'Running';
+  // As after a reboot, when the pod waits for its devices or runs its init containers again.
+  const startingOver = apps.every(({ current }) => current?.sandboxId !== record.sandbox?.id);
+  return (podHold ?? startingOver) && !record.stop ? 'Pending' : 'Running';
+}
+
+function reasonOf(
+  { stop, outcome }: RunRecord,
+  { podHold }: Circumstances,
+): Pick<PodStatus, 'reason' | 'message'> {
+  if (!stop) return podHold ? { reason: podHold.reason, message: podHold.message } : {};
+  if (outcome && stop.reason === STOP_REASON.drained) {
+    return { reason: 'Terminated', message: DRAINED };
+  }
+  if (outcome && stop.reason === STOP_REASON.deadlineExceeded) {
+    const message = 'Pod was active on the node longer than the specified deadline';
+    return { reason: stop.reason, message };
+  }
+  return {};
+}
+
+function conditionsOf(record: RunRecord): Condition[] {
+  const members = membersOf(record);
+  const containersReady = containersReadyOf(record, members);
+  const disruption = { reason: 'TerminationByKubelet', message: DRAINED };
+  return [
+    ...(record.stop?.reason === STOP_REASON.drained
+      ? [{ type: 'DisruptionTarget', holds: true, ...disruption }]
+      : []),
+    { type: 'PodReadyToStartContainers', holds: record.sandbox?.up ?? false },
+    { type: 'Initialized', ...initializedOf(record, members) },
+    { type: 'Ready', ...(containersReady.holds ? gatesOf(record) : containersReady) },
+    { type: 'ContainersReady', ...containersReady },
+    { type: 'PodScheduled', holds: true },
+  ];
+}
+
+type Verdict = Omit<Condition, 'type'>;
+
+function initializedOf({ outcome }: RunRecord, members: Member[]): Verdict {
+  if (outcome === 'Succeeded') return { holds: true, reason: 'PodCompleted' };
+  const incomplete = members.filter(
+    (member) =>
+      member.kind !== 'app' && !(member.kind === 'init' ? isReady(member) : member.slot.started),
+  );
+  const appBegun = members.some(({ kind, slot }) => kind === 'app' && slot.current);
+  if (appBegun || incomplete.length === 0) return { holds: true };
+  const message = `containers with incomplete status: ${namesOf(incomplete)}`;
+  return { holds: false, reason: 'ContainersNotInitialized', message };
+}
+
+function containersReadyOf({ outcome }: RunRecord, members: Member[]): Verdict {
+  if (outcome) return { holds: false, reason: outcome === 'Failed' ? 'PodFailed' : 'PodCompleted' };
+  const unready = members.filter((member) => member.kind !== 'init' && !isReady(member));
+  if (unready.length === 0) return { holds: true };
+  const message = `containers with unready status: ${namesOf(unready)}`;
+  return { holds: false, reason: 'ContainersNotReady', message };
+}
+
+/** A gate's condition is set by someone else, and so comes with the pod from its source. */
+function gatesOf({ pod }: RunRecord): Verdict {
+  const messages = (pod.spec.readinessGates ?? []).flatMap(({ conditionType }) => {
+    const status = pod.status?.conditions?.find(({ type }) => type === conditionType)?.status;
+    if (status === 'True') return [];
+    return status === undefined
+      ? `corresponding condition of pod readiness gate "${conditionType}" does not exist.`
+      : `the status of pod readiness gate "${conditionType}" is not "True", but ${status}`;
+  });
+  if (messages.length === 0) return { holds: true };
+  return { holds: false, reason: 'ReadinessGatesNotReady', message: messages.join(', ') };
+}
+
+function namesOf(members: Member[]): string {
+  return `[${members.map(({ slot }) => slot.name).join(' ')}]`;
+}

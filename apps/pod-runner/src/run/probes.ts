@@ -1,0 +1,133 @@
+import { containerUnhealthy } from '@caulk/contracts';
+import { isUnreachable } from '@caulk/cri';
+import { type ActionTarget, runProbe } from '@caulk/pod-actions';
+import type { Container, Probe } from '@caulk/pod-spec';
+import { messageOf, type Scope } from '@caulk/scope';
+import { announce, shortened } from './announce.js';
+import { graceSecondsOf, type Instance, stopFrom } from './record.js';
+import type { RunState } from './state.js';
+
+type Check = 'startup' | 'liveness' | 'readiness';
+
+export function actionTargetOf(state: RunState, container: Container, id: string): ActionTarget {
+  return {
+    runtime: state.context.runtime,
+    containerId: id,
+    podIP: podIPOf(state),
+    ports: container.ports ?? [],
+  };
+}
+
+export function podIPOf({ record, context }: RunState): string | undefined {
+  if (record.pod.spec.hostNetwork) return context.host.nodeIPs[0] ?? '127.0.0.1';
+  return record.sandbox?.ips[0];
+}
+
+/** Probes one running container. It starts from the stored results, and keeps them until probed. */
+export class Prober {
+  readonly #state: RunState;
+  readonly #container: Container;
+  readonly #instance: Instance;
+
+  constructor(state: RunState, container: Container, instance: Instance) {
+    this.#state = state;
+    this.#container = container;
+    this.#instance = instance;
+  }
+
+  /** Resolves once the container has started or has failed to. Its probes go on in `scope`. */
+  async start(scope: Scope): Promise<void> {
+    const state = this.#state;
+    const { name, startupProbe, livenessProbe, readinessProbe } = this.#container;
+    if (!state.slot(name)?.started) {
+      if (this.#isDoomed()) return;
+      if (startupProbe && !(await this.#guard(scope, 'startup', startupProbe))) return;
+      state.updateSlot(name, { started: true, ready: !readinessProbe });
+    }
+    if (livenessProbe) {
+      scope.task('probe', 'liveness', (task) => this.#guard(task, 'liveness', livenessProbe));
+    }
+    if (readinessProbe) {
+      let failing = false;
+      scope.task('probe', 'readiness', (task) =>
+        this.#repeat(task, 'readiness', readinessProbe, (ready, message) => {
+          if (!ready && !failing) this.#report('readiness', message);
+          failing = !ready;
+          state.updateSlot(name, { ready });
+          return false;
+        }),
+      );
+    }
+  }
+
+  #isDoomed(): boolean {
+    const state = this.#state;
+    return Boolean(state.record.stop ?? state.slot(this.#container.name)?.kill);
+  }
+
+  /** Has the container stopped if the probe fails. Resolves true when a startup probe passes. */
+  async #guard(scope: Scope, check: 'startup' | 'liveness', probe: Probe): Promise<boolean> {
+    const state = this.#state;
+    let passed = false;
+    await this.#repeat(scope, check, probe, (ok, message) => {
+      passed = ok;
+      if (ok) return check === 'startup';
+      this.#report(check, message);
+      const { pod } = state.record;
+      const graceSeconds = Math.max(1, probe.terminationGracePeriodSeconds ?? graceSecondsOf(pod));
+      const reason = check === 'startup' ? 'FailedStartupProbe' : 'FailedLivenessProbe';
+      const restart = pod.spec.restartPolicy !== 'Never';
+      const kill = { ...stopFrom(Date.now(), reason, graceSeconds), restart };
+      state.updateSlot(this.#container.name, { kill });
+      return true;
+    });
+    return passed;
+  }
+
+  /** `onVerdict` hears of each result at or past its threshold, and returns true to end. */
+  async #repeat(
+    scope: Scope,
+    check: Check,
+    probe: Probe,
+    onVerdict: (ok: boolean, message: string) => boolean,
+  ): Promise<void> {
+    const { initialDelaySeconds = 0, periodSeconds = 10 } = probe;
+    const { successThreshold = 1, failureThreshold = 3 } = probe;
+    const isOver = (): boolean => check !== 'readiness' && this.#isDoomed();
+    const ageMs = Math.max(0, Date.now() - this.#instance.startedAt);
+    let dueAt = performance.now() + initialDelaySeconds * 1000 - ageMs;
+    let streak = { ok: false, length: 0 };
+    let lastError = '';
+    for (;;) {
+      await scope.sleep(dueAt - performance.now());
+      if (isOver()) return;
+      dueAt = performance.now() + periodSeconds * 1000;
+      const target = actionTargetOf(this.#state, this.#container, this.#instance.id);
+      const outcome = await runProbe(scope, probe, target).catch((error: unknown) => {
+        scope.throwIfAborted();
+        // An exec's error names a new ID each time.
+        const kind = messageOf(error).replace(/[0-9a-f]{32,}/g, '');
+        if (kind !== lastError && !isUnreachable(error)) {
+          this.#report(
+            check,
+            `the probe could not be run, and does not count: ${messageOf(error)}`,
+          );
+        }
+        lastError = kind;
+      });
+      scope.throwIfAborted();
+      if (!outcome || isOver()) continue;
+      const { ok, message } = outcome;
+      streak = { ok, length: streak.ok === ok ? streak.length + 1 : 1 };
+      const decided = streak.length >= (ok ? successThreshold : failureThreshold);
+      if (decided && onVerdict(ok, message)) return;
+    }
+  }
+
+  #report(check: Check, message: string): void {
+    const { about, context } = this.#state;
+    const subject = { ...about, container: this.#container.name, containerId: this.#instance.id };
+    const failure = { check, message: shortened(message) };
+    announce(context.service, containerUnhealthy, { ...subject, ...failure }, 'warn');
+  }
+}

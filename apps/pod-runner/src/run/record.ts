@@ -1,0 +1,128 @@
+import { heldDevices, pod, runNumber } from '@caulk/contracts';
+import { allContainers, type Pod } from '@caulk/pod-spec';
+import * as z from 'zod';
+
+/** Kubernetes gives a container this long between the end of its preStop hook and SIGKILL. */
+const AFTER_HOOK_MS = 2_000;
+const DEFAULT_GRACE_SECONDS = 30;
+
+/** One container that the runtime started, or tried to. Times are in milliseconds since 1970. */
+const instance = z.object({
+  id: z.string(),
+  /** Such as `containerd`. */
+  runtime: z.string(),
+  sandboxId: z.string(),
+  attempt: z.int(),
+  state: z.enum(['running', 'exited', 'unknown']),
+  startedAt: z.number(),
+  finishedAt: z.number(),
+  exitCode: z.int(),
+  reason: z.string(),
+  message: z.string(),
+  image: z.string(),
+  imageRef: z.string(),
+});
+
+const stop = z.object({
+  reason: z.string(),
+  deadline: z.number(),
+  graceSeconds: z.number(),
+  afterHookMs: z.number(),
+});
+
+/** What is known of one container of the spec, even when the runtime is away or has forgotten. */
+const slot = z.object({
+  name: z.string(),
+  devices: z.array(heldDevices),
+  current: instance.optional(),
+  previous: instance.optional(),
+  started: z.boolean(),
+  ready: z.boolean(),
+  /** The attempt with which the present series of restarts began. */
+  backoffFrom: z.int(),
+  /** Set once `current` has to go. With `restart`, it is replaced whatever its exit code. */
+  kill: stop.extend({ restart: z.boolean() }).optional(),
+});
+
+export const runRecord = z.object({
+  run: runNumber,
+  pod,
+  /** Which source wants the pod. A run stays as it is while its source is not ready. */
+  source: z.string(),
+  origin: z.string(),
+  /** Tells two versions of one UID apart. */
+  revision: z.string(),
+  startTime: z.number(),
+  /** Sandboxes that belong to the run though they lack its labels. */
+  adoptedSandboxes: z.array(z.string()),
+  /** The newest sandbox. */
+  sandbox: z.object({ id: z.string(), up: z.boolean(), ips: z.array(z.string()) }).optional(),
+  /** In start order. */
+  slots: z.array(slot),
+  conditions: z.array(z.object({ type: z.string(), holds: z.boolean(), since: z.number() })),
+  stop: stop.optional(),
+  /** Set when nothing of the run is running or will run. */
+  outcome: z.enum(['Succeeded', 'Failed']).optional(),
+  /** No source wants it any more: once it has stopped, all that it left is removed. */
+  retired: z.boolean(),
+});
+
+export type Instance = z.infer<typeof instance>;
+export type Stop = z.infer<typeof stop>;
+export type Slot = z.infer<typeof slot>;
+export type RunRecord = z.infer<typeof runRecord>;
+
+/** A pod as its source gives it. */
+export type WantedPod = Pick<RunRecord, 'pod' | 'source' | 'origin' | 'revision'>;
+
+/** Why a whole run stops. These are public: events and `caulk describe` show them. */
+export const STOP_REASON = {
+  removed: 'Removed',
+  replaced: 'Replaced',
+  orphaned: 'Orphaned',
+  takenOver: 'TakenOver',
+  completed: 'Completed',
+  deadlineExceeded: 'DeadlineExceeded',
+  drained: 'NodeShutdown',
+} as const;
+
+export function newRecord(run: number, wanted: WantedPod, now: number): RunRecord {
+  const { pod, source, origin, revision } = wanted;
+  const slots = allContainers(pod).map(({ container: { name } }) => ({
+    name,
+    devices: [],
+    started: false,
+    ready: false,
+    backoffFrom: 0,
+  }));
+  const history = { adoptedSandboxes: [], conditions: [], retired: false };
+  return { run, pod, source, origin, revision, startTime: now, slots, ...history };
+}
+
+export function graceSecondsOf({ metadata, spec }: Pod): number {
+  const seconds = metadata.deletionGracePeriodSeconds ?? spec.terminationGracePeriodSeconds;
+  return Math.max(1, seconds ?? DEFAULT_GRACE_SECONDS);
+}
+
+export function stopFrom(now: number, reason: string, graceSeconds: number): Stop {
+  return { reason, deadline: now + graceSeconds * 1000, graceSeconds, afterHookMs: AFTER_HOOK_MS };
+}
+
+/** A second stop keeps the first one's reason, and can only take time away. */
+export function earlierStop(held: Stop | undefined, next: Stop): Stop {
+  if (!held) return next;
+  const deadline = Math.min(held.deadline, next.deadline);
+  return { ...held, deadline, afterHookMs: Math.min(held.afterHookMs, next.afterHookMs) };
+}
+
+export function identityOf({ metadata: { uid, name, namespace } }: Pod): {
+  uid: string;
+  name: string;
+  namespace: string;
+} {
+  return { uid, name, namespace };
+}
+
+export function labelOf({ metadata }: Pod): string {
+  return `${metadata.namespace}/${metadata.name}`;
+}

@@ -1,0 +1,59 @@
+import type { ContainerKind, Pod } from '@caulk/pod-spec';
+import type { Instance, Slot } from './record.js';
+
+const FIRST_BACKOFF_MS = 10_000;
+const BACKOFF_RESET_MS = 600_000;
+
+/** Whether a container that has exited is to be started again. */
+export function willRestart({ spec }: Pod, kind: ContainerKind, { current, kill }: Slot): boolean {
+  if (current?.state !== 'exited') return false;
+  if (kind === 'sidecar' || kill?.restart) return true;
+  if (spec.restartPolicy === 'Never') return false;
+  return current.exitCode !== 0 || (kind === 'app' && spec.restartPolicy !== 'OnFailure');
+}
+
+/** How long after its exit a container waits: not at all the first time, then 10 s, doubling. */
+export function backoffMs(kind: ContainerKind, slot: Slot, longestMs: number): number {
+  const { current, backoffFrom } = slot;
+  if (!current || endsSeries(kind, current)) return 0;
+  const restarts = current.attempt - backoffFrom;
+  return restarts <= 0 ? 0 : Math.min(FIRST_BACKOFF_MS * 2 ** (restarts - 1), longestMs);
+}
+
+function endsSeries(kind: ContainerKind, { startedAt, finishedAt, exitCode }: Instance): boolean {
+  if (kind === 'init' && exitCode === 0) return true;
+  return startedAt > 0 && finishedAt - startedAt >= BACKOFF_RESET_MS;
+}
+
+/** Brings a slot up to date with the runtime's containers of that name, newest first. */
+export function remember(slot: Slot, kind: ContainerKind, seen: Instance[], now: number): Slot {
+  const { current } = slot;
+  const [newest, older] = seen;
+  const same = current && (seen.find(({ id }) => id === current.id) ?? vanished(current, now));
+  if (newest && newest.id !== same?.id && (!same || newest.attempt >= same.attempt)) {
+    let { backoffFrom } = slot;
+    if (!same || (kind === 'init' && same.exitCode === 0)) backoffFrom = newest.attempt;
+    else if (endsSeries(kind, same)) backoffFrom = same.attempt;
+    const { name, devices } = slot;
+    const fresh = { started: false, ready: false, backoffFrom };
+    return { name, devices, current: newest, previous: older ?? same, ...fresh };
+  }
+  if (!same || same === current) return slot;
+  return {
+    ...slot,
+    current: same,
+    ...(same.state === 'exited' && { started: false, ready: false }),
+  };
+}
+
+function vanished(instance: Instance, now: number): Instance {
+  if (instance.state === 'exited') return instance;
+  return {
+    ...instance,
+    state: 'exited',
+    finishedAt: now,
+    exitCode: 137,
+    reason: 'ContainerStatusUnknown',
+    message: 'The container could not be located when the pod was terminated',
+  };
+}

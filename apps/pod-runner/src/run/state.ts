@@ -1,0 +1,176 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { AboutPod, PodView } from '@caulk/contracts';
+import { messageOf, type Scope, Wakeup } from '@caulk/scope';
+import type { StateFile } from '@caulk/state-file';
+import { announceChanges } from './announce.js';
+import { apiTime } from './container-status.js';
+import type { RunContext } from './context.js';
+import { Holds } from './holds.js';
+import type { RunView } from './next-step.js';
+import { podStatus, timedConditions } from './pod-status.js';
+import { identityOf, labelOf, type RunRecord, type Slot } from './record.js';
+
+/** A start changes the record several times in a row. Those writes are spared, and not awaited. */
+const LAZY_SAVE_MS = 250;
+const SAVE_RETRY_MS = 2_000;
+/** A disk that is slower than this does not hold a stop up. */
+const DISK_TIMEOUT_MS = 1_000;
+
+/** All that is known of one run. Its tasks talk to each other only through this. */
+export class RunState {
+  readonly context: RunContext;
+  readonly holds: Holds;
+  /** Sandboxes that pod-killer has taken down. */
+  readonly stopped = new Set<string>();
+  /** What the runtime had at the last look. */
+  view: RunView = { sandboxes: [], containers: [] };
+  /** The container that is being started, until its postStart hook has ended. */
+  starting: { name: string; id: string; hasHook: boolean } | undefined;
+  readonly #scope: Scope;
+  readonly #file: StateFile<RunRecord>;
+  readonly #changed = new Wakeup();
+  #record: RunRecord;
+  #saved: RunRecord | undefined;
+  #waitingFor: string[] = [];
+  #saveProblem: string | undefined;
+  #cancelSave: (() => void) | undefined;
+  #erased = false;
+
+  constructor(scope: Scope, context: RunContext, record: RunRecord, isStored: boolean) {
+    this.#scope = scope;
+    this.context = context;
+    this.#file = context.store.fileOf(record.run);
+    this.#record = { ...record, conditions: timedConditions(record, Date.now()) };
+    this.#saved = isStored ? this.#record : undefined;
+    this.holds = new Holds(context.service, this.about, () => this.touch());
+    // So that readiness which has only just changed outlives a restart of the agent.
+    scope.defer(() => this.#cancelSave && this.save().catch(() => undefined), 'record');
+  }
+
+  get record(): RunRecord {
+    return this.#record;
+  }
+
+  get about(): AboutPod {
+    return { run: this.#record.run, pod: identityOf(this.#record.pod) };
+  }
+
+  get isStored(): boolean {
+    return this.#saved !== undefined;
+  }
+
+  get saveProblem(): string | undefined {
+    return this.#saveProblem;
+  }
+
+  get podView(): PodView {
+    const { host, service, deviceHealth } = this.context;
+    const { run, pod, origin, sandbox, stop, outcome, retired } = this.#record;
+    const status = podStatus(this.#record, {
+      podHold: this.holds.pod,
+      holds: this.holds.containers,
+      hooking: this.starting?.hasHook ? this.starting.name : undefined,
+      nodeIPs: host.nodeIPs,
+      longestBackoffMs: service.config.maxContainerRestartPeriodMs,
+      deviceHealth,
+    });
+    const deletion = retired &&
+      stop && {
+        deletionTimestamp: apiTime(stop.deadline),
+        deletionGracePeriodSeconds: stop.graceSeconds,
+      };
+    const hold = stop ? undefined : (this.holds.pod ?? [...this.holds.containers.values()][0]);
+    const stopping = stop && (!outcome || retired) ? stop : undefined;
+    return {
+      run,
+      pod: { ...pod, metadata: { ...pod.metadata, ...deletion }, status },
+      sandboxId: sandbox?.id,
+      origin,
+      waiting: hold && { reason: hold.reason, message: hold.message },
+      stopping: stopping && {
+        reason: stopping.reason,
+        deadline: stopping.deadline,
+        waitingFor: this.#waitingFor,
+      },
+    };
+  }
+
+  slot(name: string): Slot | undefined {
+    return this.#record.slots.find((slot) => slot.name === name);
+  }
+
+  update(patch: Partial<RunRecord>): void {
+    const record = { ...this.#record, ...patch };
+    record.conditions = timedConditions(record, Date.now());
+    if (isDeepStrictEqual(record, this.#record)) return this.#changed.notify();
+    const before = this.#record;
+    this.#record = record;
+    this.#saveSoon(LAZY_SAVE_MS);
+    this.touch();
+    announceChanges(this.context.service, before, record);
+  }
+
+  updateSlot(name: string, patch: Partial<Slot>): void {
+    const slots = this.#record.slots.map((slot) =>
+      slot.name === name ? { ...slot, ...patch } : slot,
+    );
+    this.update({ slots });
+  }
+
+  /** Says what a stop or a clean-up waits for. */
+  waitFor(what: string[]): void {
+    if (isDeepStrictEqual(what, this.#waitingFor)) return;
+    this.#waitingFor = what;
+    this.context.onViewChange();
+  }
+
+  /** Call after changing anything here but the record. */
+  touch(): void {
+    this.#changed.notify();
+    this.context.onViewChange();
+  }
+
+  async nextChange(scope: Scope, timeoutMs: number): Promise<void> {
+    await this.#changed.wait(scope, timeoutMs);
+  }
+
+  async until(scope: Scope, holds: () => unknown): Promise<void> {
+    while (!holds()) await this.#changed.wait(scope, Infinity);
+  }
+
+  /** Resolves once the record is on disk. */
+  async save(): Promise<void> {
+    const record = this.#record;
+    this.#cancelSave?.();
+    this.#cancelSave = undefined;
+    if (this.#erased || record === this.#saved) return;
+    try {
+      await this.#file.write(record);
+    } catch (error) {
+      const problem = `the record of pod ${labelOf(record.pod)} could not be stored in ${this.#file.path} (${messageOf(error)}): free some disk space`;
+      if (!this.#saveProblem) this.context.service.log.error(problem);
+      this.#saveProblem = problem;
+      this.#saveSoon(SAVE_RETRY_MS);
+      throw new Error(problem, { cause: error });
+    }
+    const first = !this.#saved;
+    this.#saved = record;
+    this.#saveProblem = undefined;
+    this.context.store.noteStored(record.run);
+    if (first) this.context.onRunChange();
+  }
+
+  /** `save`, for a step that must go on if the disk is full or hangs. */
+  async trySave(scope: Scope): Promise<void> {
+    await scope.wait(this.save(), DISK_TIMEOUT_MS).catch(() => scope.throwIfAborted());
+  }
+
+  async erase(): Promise<void> {
+    this.#erased = true;
+    await this.context.store.remove(this.#record.run, this.#file);
+  }
+
+  #saveSoon(delayMs: number): void {
+    this.#cancelSave ??= this.#scope.after(delayMs, () => this.save().catch(() => undefined));
+  }
+}

@@ -1,0 +1,65 @@
+import { terminate, type TerminateRequest } from '@caulk/contracts';
+import { allContainers } from '@caulk/pod-spec';
+import { messageOf, type Scope, Wakeup } from '@caulk/scope';
+import { podIPOf } from './probes.js';
+import type { Stop } from './record.js';
+import type { RunState } from './state.js';
+
+const REQUEST_TIMEOUT_MS = 4_000;
+const RETRY_MS = 500;
+
+/** Repeats `terminate` until pod-killer says that the target has stopped. */
+export async function terminateTarget(
+  owner: Scope,
+  state: RunState,
+  target: TerminateRequest['target'],
+  stopNow: () => Stop,
+  onWait: (waitingFor: string[]) => void = () => undefined,
+): Promise<void> {
+  await using scope = owner.child('terminate', target.kind);
+  const { bus } = state.context.service;
+  const killerReturned = new Wakeup();
+  bus.onReturn(scope, terminate.owner, killerReturned.notify);
+  const containers = allContainers(state.record.pod).map(({ container, kind }) => ({
+    name: container.name,
+    sidecar: kind === 'sidecar',
+    preStop: container.lifecycle?.preStop,
+    ports: (container.ports ?? []).map(({ name, containerPort }) => ({ name, containerPort })),
+  }));
+  for (;;) {
+    const stop = stopNow();
+    const request = { ...state.about, ...stop, target, containers, podIP: podIPOf(state) };
+    await using call = scope.child('attempt');
+    // A deadline that has moved does not wait for the answer to the old one.
+    call.task('deadline-watch', '', async (task) => {
+      await state.until(task, () => stopNow() !== stop);
+      call.end();
+    });
+    try {
+      const options = { signal: call.signal, timeoutMs: REQUEST_TIMEOUT_MS };
+      const { done, waitingFor } = await bus.request(terminate, request, options);
+      if (done) return;
+      onWait(waitingFor);
+    } catch (error) {
+      scope.throwIfAborted();
+      if (call.aborted) continue;
+      onWait([`pod-killer (${messageOf(error)})`]);
+      await killerReturned.wait(scope, RETRY_MS);
+    }
+  }
+}
+
+export async function stopSandboxes(
+  scope: Scope,
+  state: RunState,
+  ids: readonly string[],
+  stopNow: () => Stop,
+): Promise<void> {
+  const onWait = (waitingFor: string[]): void => state.waitFor(waitingFor);
+  await Promise.all(
+    ids.map(async (id) => {
+      await terminateTarget(scope, state, { kind: 'sandbox', id }, stopNow, onWait);
+      state.stopped.add(id);
+    }),
+  );
+}

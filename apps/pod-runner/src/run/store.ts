@@ -1,0 +1,91 @@
+import { readdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { CorruptStateError, StateFile } from '@caulk/state-file';
+import * as z from 'zod';
+import { type RunRecord, runRecord } from './record.js';
+
+const RECORD_NAME = /^run-(\d+)\.json$/;
+const RECORD_FORMAT = { version: 1, parse: (data: unknown) => runRecord.parse(data) };
+const COUNTER_FORMAT = { version: 1, parse: (data: unknown) => z.int().nonnegative().parse(data) };
+
+export interface StoredRuns {
+  records: RunRecord[];
+  /** Runs whose record was unreadable, and has been set aside. */
+  damaged: Set<number>;
+}
+
+/**
+ * Gives out run numbers and keeps the records. A record proves that its number was given out,
+ * so the counter is written only before a record goes, and a start costs one write.
+ */
+export class RunStore {
+  readonly #directory: string;
+  readonly #counter: StateFile<number>;
+  #counted = 0;
+  #stored = 0;
+  #given = 0;
+
+  constructor(directory: string) {
+    this.#directory = directory;
+    this.#counter = new StateFile(join(directory, 'highest-run.json'), COUNTER_FORMAT);
+  }
+
+  /** The highest number that a crash cannot make this store give out again. */
+  get highest(): number {
+    return this.#stored;
+  }
+
+  async open(onDamage: (error: CorruptStateError) => void): Promise<StoredRuns> {
+    const unlessDamaged = async <T>(file: StateFile<T>): Promise<T | undefined | null> => {
+      try {
+        return await file.read();
+      } catch (error) {
+        if (!(error instanceof CorruptStateError)) throw error;
+        onDamage(error);
+        return null;
+      }
+    };
+    const counted = await unlessDamaged(this.#counter);
+    this.#counted = counted ?? 0;
+    // With the count lost, the clock gives a number above any that can have been used.
+    this.noteStored(counted === null ? Math.floor(Date.now() / 1000) : this.#counted);
+    const stored: StoredRuns = { records: [], damaged: new Set() };
+    for (const name of await readdir(this.#directory)) {
+      const run = Number(RECORD_NAME.exec(name)?.[1]);
+      if (!run) continue;
+      this.noteStored(run);
+      const record = await unlessDamaged(this.fileOf(run));
+      if (record) stored.records.push(record);
+      else stored.damaged.add(run);
+    }
+    stored.records.sort((a, b) => a.run - b.run);
+    // If the disk is full, the next removal of a record tries again.
+    if (counted === null || stored.damaged.size > 0) await this.#count().catch(() => undefined);
+    return stored;
+  }
+
+  nextNumber(): number {
+    return ++this.#given;
+  }
+
+  /** The number is in a record, or in the label of a sandbox. */
+  noteStored(run: number): void {
+    this.#stored = Math.max(this.#stored, run);
+    this.#given = Math.max(this.#given, run);
+  }
+
+  fileOf(run: number): StateFile<RunRecord> {
+    return new StateFile(join(this.#directory, `run-${run}.json`), RECORD_FORMAT);
+  }
+
+  async remove(run: number, file: StateFile<RunRecord>): Promise<void> {
+    if (this.#counted < Math.min(run, this.#stored)) await this.#count();
+    await file.remove();
+  }
+
+  async #count(): Promise<void> {
+    const highest = this.#stored;
+    await this.#counter.write(highest);
+    this.#counted = Math.max(this.#counted, highest);
+  }
+}

@@ -1,0 +1,145 @@
+import type { Runtime } from '@caulk/cri';
+import { hasStatus, status } from '@caulk/grpc';
+import { messageOf, type Scope, Wakeup } from '@caulk/scope';
+import type { Service } from '@caulk/service';
+import { WaitingError } from '../waiting.js';
+import { readExits } from './exits.js';
+import { groupByUid, LIST_TIMEOUT_MS, type Listing } from './listing.js';
+
+const POLL_MS = 1_000;
+/** While the runtime tells of exits, the poll is only the net under that. */
+const SLOW_POLL_MS = 5_000;
+const RETRY_MS = 500;
+const NETWORK_RETRY_MS = 1_000;
+
+export interface WatchListener {
+  /** The listing is not kept, so that idle memory does not grow with it. */
+  onListing: (listing: Listing) => void;
+  onExit: (id: string) => void;
+  /** The runtime has stopped answering, or answers again. */
+  onReachability: (reachable: boolean) => void;
+}
+
+/** The one poll of the runtime, for all pods. */
+export class RuntimeWatch {
+  readonly #service: Service;
+  readonly #runtime: Runtime;
+  readonly #due = new Wakeup();
+  readonly #removed = new Set<string>();
+  #name: string | undefined;
+  #failure: string | undefined;
+  #exits: Scope | undefined;
+  #hasExitStream = true;
+
+  constructor(service: Service, runtime: Runtime) {
+    this.#service = service;
+    this.#runtime = runtime;
+  }
+
+  /** Why the last poll failed, if it did. */
+  get failure(): string | undefined {
+    return this.#failure;
+  }
+
+  start(listener: WatchListener): void {
+    const { scope } = this.#service;
+    this.#service.addProblems(scope, () => (this.#failure === undefined ? [] : [this.#failure]));
+    scope.task('runtime-watch', '', async (task) => {
+      for (;;) {
+        await this.#poll(task, listener);
+        const periodMs = this.#exits?.aborted === false ? SLOW_POLL_MS : POLL_MS;
+        await this.#due.wait(task, this.#failure === undefined ? periodMs : RETRY_MS);
+      }
+    });
+  }
+
+  pollNow(): void {
+    this.#due.notify();
+  }
+
+  /** Keeps sandboxes that have just been removed out of a listing that is already under way. */
+  noteRemoved(sandboxIds: readonly string[]): void {
+    for (const id of sandboxIds) this.#removed.add(id);
+  }
+
+  /** Such as `containerd`. */
+  async runtimeName(): Promise<string> {
+    const options = { timeoutMs: LIST_TIMEOUT_MS };
+    this.#name ??= (await this.#runtime.call('version', { version: 'v1' }, options)).runtimeName;
+    return this.#name;
+  }
+
+  /** Throws a `WaitingError` while the runtime cannot give a pod a network of its own. */
+  async requireNetwork(scope: Scope): Promise<void> {
+    const options = { signal: scope.signal, timeoutMs: LIST_TIMEOUT_MS };
+    const reply = await this.#runtime.call('status', { verbose: false }, options);
+    const network = reply.status?.conditions.find(({ type }) => type === 'NetworkReady');
+    if (!network || network.status) return;
+    throw new WaitingError(
+      'NetworkNotReady',
+      `the runtime's network is not ready (${network.message}): install a CNI configuration, or set hostNetwork: true`,
+      NETWORK_RETRY_MS,
+    );
+  }
+
+  async #poll(scope: Scope, listener: WatchListener): Promise<void> {
+    const { log } = this.#service;
+    const before = this.#failure;
+    let listing: Listing;
+    try {
+      const isContainerd = (await this.runtimeName()) === 'containerd';
+      // Subscribe, then list.
+      if (isContainerd && before === undefined) this.#followExits(scope, listener);
+      listing = await this.#list(scope);
+    } catch (error) {
+      scope.throwIfAborted();
+      this.#failure = this.#explain(error);
+      if (before === undefined) log.error(`${this.#failure}. Still trying`);
+      if (before === undefined) listener.onReachability(false);
+      return;
+    }
+    this.#failure = undefined;
+    try {
+      listener.onListing(listing);
+    } catch (error) {
+      scope.report(error);
+    }
+    if (before === undefined) return;
+    log.info('the container runtime answers');
+    listener.onReachability(true);
+  }
+
+  async #list(scope: Scope): Promise<Listing> {
+    const options = { signal: scope.signal, timeoutMs: LIST_TIMEOUT_MS };
+    this.#removed.clear();
+    const [{ items }, { containers }] = await Promise.all([
+      this.#runtime.call('listPodSandbox', { filter: undefined }, options),
+      this.#runtime.call('listContainers', { filter: undefined }, options),
+    ]);
+    return groupByUid(
+      items.filter(({ id }) => !this.#removed.has(id)),
+      containers.filter(({ podSandboxId }) => !this.#removed.has(podSandboxId)),
+    );
+  }
+
+  #followExits(scope: Scope, { onExit }: WatchListener): void {
+    if (!this.#hasExitStream || this.#exits?.aborted === false) return;
+    const endpoint = this.#service.config.containerRuntimeEndpoint;
+    this.#exits = scope.task('runtime-exits', '', async (task) => {
+      await readExits(task, endpoint, onExit).catch((error: unknown) => {
+        if (hasStatus(error, status.UNIMPLEMENTED)) this.#hasExitStream = false;
+      });
+      // The runtime has probably gone. The pause keeps a stream that always fails from spinning.
+      await task.sleep(RETRY_MS);
+      scope.after(0, () => this.pollNow());
+    });
+  }
+
+  #explain(error: unknown): string {
+    const endpoint = this.#service.config.containerRuntimeEndpoint;
+    if (hasStatus(error, status.UNAVAILABLE, status.UNIMPLEMENTED)) return messageOf(error);
+    return hasStatus(error, status.DEADLINE_EXCEEDED)
+      ? `the container runtime at ${endpoint} hangs: see its log, or restart it`
+      : `the container runtime at ${endpoint} cannot list its pods (${messageOf(error)}): see its log`;
+  }
+}
