@@ -11,5 +11,6 @@ export {
 export { BusError, type BusErrorCode, type BusNotice } from './errors.js';
 export type { EventRecord } from './events.js';
 export type { HistoryLimits } from './history.js';
+export { type BusClient, type BusPermissions, permissionsFor } from './permissions.js';
 export type { RequestOptions } from './requester.js';
 export type { Followed, Shared } from './snapshots.js';

@@ -1,7 +1,7 @@
 import { type Bus, BusError, type BusNotice, connectBus } from '@caulk/bus';
 import { busNamespace } from '@caulk/contracts';
 import { messageOf, retry, type Scope } from '@caulk/scope';
-import { busAddressFile } from './bus-address.js';
+import { findBus } from './bus-address.js';
 import type { Logger } from './log.js';
 import type { Config } from './settings/index.js';
 
@@ -23,7 +23,7 @@ export function joinBus(
     lastMessage = message;
   };
   return retry(scope, { firstDelayMs: 100, maxDelayMs: 1_000, onFailure }, async () => {
-    const url = config.nats ?? (await busAddressFile(config.rootDir).read())?.url;
+    const url = config.nats ?? (await findBus(config.rootDir, name))?.url;
     if (url === undefined) {
       throw new BusError(
         'unavailable',

@@ -1,0 +1,47 @@
+import type { BusClient } from '@caulk/bus';
+import * as cluster from './cluster.js';
+import * as devices from './devices.js';
+import * as plugins from './plugins.js';
+import * as pods from './pods.js';
+import { healthOf, inspectionOf, metricsOf, type ServiceName, SERVICES } from './service.js';
+import * as streams from './streams.js';
+import * as terminations from './terminations.js';
+
+type Uses = BusClient['uses'];
+
+/**
+ * The bus's users where each has its own, as in Compose. Whatever a service asks of another must
+ * be listed here, and a test compares the lists with the services' source.
+ */
+export function busClients(): BusClient[] {
+  const health = SERVICES.map(healthOf);
+  const metrics = SERVICES.map(metricsOf);
+  const uses: Record<ServiceName, Uses> = {
+    'plugin-watcher': [
+      plugins.validateDevicePlugin,
+      plugins.registerDevicePlugin,
+      plugins.deregisterDevicePlugin,
+    ],
+    'device-manager': [plugins.socketsSnapshot, pods.runsSnapshot],
+    'pod-runner': [
+      devices.allocate,
+      devices.preStart,
+      devices.resourcesSnapshot,
+      terminations.terminate,
+    ],
+    'pod-killer': [],
+    'stream-proxy': [pods.podsSnapshot, ...health, ...metrics],
+    'cluster-link': [],
+  };
+  const everything = [cluster, devices, plugins, pods, streams, terminations]
+    .flatMap((contracts): unknown[] => Object.values(contracts))
+    .filter((value): value is Uses[number] => Object.hasOwn(Object(value) as object, 'owner'));
+  return [
+    ...SERVICES.map((name) => ({ name, uses: uses[name], keepsHistory: true })),
+    {
+      name: 'cli',
+      uses: [...everything, ...health, ...metrics, ...SERVICES.map(inspectionOf)],
+      readsAllEvents: true,
+    },
+  ];
+}
