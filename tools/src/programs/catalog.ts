@@ -98,6 +98,18 @@ const CATALOG = {
     // Version 1 calls itself docker-compose.
     suits: prints(/^Docker Compose version/, 'version'),
   },
+  systemd: {
+    source: debian('systemd'),
+    file: 'lib/systemd/systemd',
+    usualPlaces: ['/usr/lib/systemd/systemd', '/lib/systemd/systemd'],
+    // An unpacked copy does not find its private library.
+    env: { LD_LIBRARY_PATH: `$root/usr/lib/${MULTIARCH}/systemd` },
+  },
+  systemctl: {
+    source: debian('systemd'),
+    file: 'bin/systemctl',
+    env: { LD_LIBRARY_PATH: `$root/usr/lib/${MULTIARCH}/systemd` },
+  },
 } satisfies Record<string, Program>;
 
 export type ProgramName = keyof typeof CATALOG;

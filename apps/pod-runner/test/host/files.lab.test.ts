@@ -172,6 +172,22 @@ describeWith(['namespaces'], "a pod's files", () => {
     });
   });
 
+  test('a projected volume gathers its sources, and is mounted read-only', async () => {
+    await using scope = testScope();
+    const { prepare, configure } = hostWith(scope);
+    const sources = ['name', 'namespace'].map((path) => ({
+      downwardAPI: { items: [{ path, fieldRef: { fieldPath: `metadata.${path}` } }] },
+    }));
+    const pod = mounting({ projected: { sources } });
+    await prepare(pod);
+    const { hostPath, readonly } = (await configure(pod)).mounts[0];
+    expect([read(hostPath, 'name'), read(hostPath, 'namespace'), readonly]).toEqual([
+      'web-node',
+      'default',
+      true,
+    ]);
+  });
+
   test('projected files change in one step, and only when they differ', async () => {
     await using scope = testScope();
     const directory = tempDir(scope);

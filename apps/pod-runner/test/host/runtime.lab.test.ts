@@ -1,0 +1,156 @@
+import { execFileSync } from 'node:child_process';
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { testScope } from '@caulk/scope/testing';
+import {
+  describeWith,
+  program,
+  runOk,
+  spawnOwned,
+  startContainerd,
+  tempDir,
+} from '@caulk/tools/lab';
+import { expect, test } from 'vitest';
+import { hostWith, podWith } from './support.js';
+
+const V2 = existsSync('/sys/fs/cgroup/cgroup.controllers');
+const HANDLER = 'plugins."io.containerd.grpc.v1.cri".containerd.runtimes.systemd';
+const SYSTEMD_HANDLER = `[${HANDLER}]
+runtime_type = "io.containerd.runc.v2"
+[${HANDLER}.options]
+SystemdCgroup = true`;
+
+const resources = { requests: { cpu: '250m' }, limits: { cpu: '500m', memory: '64Mi' } };
+const burstable = (uid) => podWith({}, { resources }, { name: uid, uid });
+const cgroupsNamed = (pattern) =>
+  execFileSync('find', ['/sys/fs/cgroup', '-name', pattern], { encoding: 'utf8' });
+
+function limitsOf(path) {
+  const files = V2
+    ? ['cpu.weight', 'cpu.max', 'memory.max', 'pids.max']
+    : ['cpu.shares', 'cpu.cfs_quota_us', 'memory.limit_in_bytes', 'pids.max'];
+  return files.map((file) =>
+    parseInt(
+      readFileSync(join('/sys/fs/cgroup', V2 ? '' : file.split('.')[0], path, file), 'utf8'),
+    ),
+  );
+}
+
+async function checkPodCgroup(scope, cgroupDriver, path, whileRunning = async () => {}) {
+  const containerd = await startContainerd(scope, { criConfig: SYSTEMD_HANDLER });
+  const { host, restart, runtime, prepare, start } = hostWith(scope, {
+    containerRuntimeEndpoint: containerd.endpoint,
+    cgroupsPerQos: true,
+    cgroupDriver,
+    podPidsLimit: 99,
+  });
+  const [pod, other] = [burstable('a-1'), burstable('b-2')];
+  const classWeight = () => limitsOf(join(path, '..'))[0];
+  await Promise.all([prepare(pod), prepare(other)]);
+  const { podSandboxId, containerId } = await start(
+    pod,
+    cgroupDriver === 'systemd' ? 'systemd' : '',
+  );
+  await whileRunning();
+  expect(limitsOf(path)).toEqual([V2 ? 10 : 256, 50_000, 64 * 1024 * 1024, 99]);
+  expect(cgroupsNamed(`*${containerId}*`)).toContain(`${path}/`);
+  expect(classWeight()).toBe(V2 ? 20 : 512);
+
+  await runtime.call('stopPodSandbox', { podSandboxId });
+  await host.releasePod(scope, pod);
+  expect([cgroupsNamed('*poda?1*'), classWeight()]).toEqual(['', V2 ? 10 : 256]);
+  await restart().sweep(scope, () => false);
+  expect(cgroupsNamed('*podb?2*')).toBe('');
+}
+
+/** The real manager, with no units, in charge of the sandbox's cgroups and nothing else. */
+async function startSystemd(scope) {
+  const units = tempDir(scope);
+  writeFileSync(join(units, 'default.target'), '[Unit]\nDefaultDependencies=no\n');
+  mkdirSync('/run/systemd/system', { recursive: true });
+  const env = {
+    XDG_RUNTIME_DIR: '/run',
+    HOME: units,
+    SYSTEMD_UNIT_PATH: `${units}:/run/systemd/transient:/run/systemd/user.control`,
+    SYSTEMD_GENERATOR_PATH: units,
+    SYSTEMD_ENVIRONMENT_GENERATOR_PATH: units,
+  };
+  const manager = spawnOwned(scope, program('systemd'), ['--user'], { env, label: 'systemd' });
+  scope.defer(() => manager.kill());
+  await expect.poll(() => existsSync('/run/systemd/private')).toBe(true);
+  return (...args) => runOk(scope, program('systemctl'), ['--user', ...args], { env });
+}
+
+describeWith(['containerd'], 'with containerd', () => {
+  test('the cgroupfs driver limits a pod, weighs its class and leaves nothing', async () => {
+    await using scope = testScope();
+    await checkPodCgroup(scope, 'cgroupfs', '/kubepods/burstable/poda-1');
+  });
+
+  test('a container does not start without what the runtime cannot give it', async () => {
+    await using scope = testScope();
+    const { endpoint } = await startContainerd(scope);
+    const { prepare, configure, runtime } = hostWith(scope, { containerRuntimeEndpoint: endpoint });
+    const { runtimeVersion } = await runtime.call('version', { version: '' });
+    const outcome = (work) =>
+      work.then(
+        () => 'given',
+        ({ reason, message }) => `${reason}: ${message}`,
+      );
+    const expected = (text) => (/^v?1\./.test(runtimeVersion) ? text : 'given');
+    const pod = podWith(
+      { volumes: [{ name: 'v', emptyDir: {} }] },
+      {
+        volumeMounts: [
+          { name: 'v', mountPath: '/v', readOnly: true, recursiveReadOnly: 'Enabled' },
+        ],
+      },
+    );
+    const plain = podWith();
+    await Promise.all([prepare(pod), prepare(plain)]);
+    const devices = { envs: [], mounts: [], deviceNodes: [], cdiDevices: ['a.test/gpu=0'] };
+    const strict = podWith({ securityContext: { supplementalGroupsPolicy: 'Strict' } });
+    expect(await outcome(configure(plain, { devices }))).toMatch(
+      expected(/ConfigError: .*gpu=0.*CDI/),
+    );
+    expect(await outcome(configure(pod))).toMatch(expected('recursively read-only'));
+    expect(await outcome(prepare(strict))).toMatch(
+      expected('SupplementalGroupsPolicyNotSupported'),
+    );
+  });
+
+  test('the systemd driver without systemd says so', async () => {
+    await using scope = testScope();
+    const { endpoint } = await startContainerd(scope, { criConfig: SYSTEMD_HANDLER });
+    const settings = {
+      containerRuntimeEndpoint: endpoint,
+      cgroupsPerQos: true,
+      cgroupDriver: 'systemd',
+    };
+    const { host, prepare, directory } = hostWith(scope, settings);
+    await expect(prepare(podWith())).rejects.toMatchObject({
+      reason: 'FailedCreatePodContainer',
+      message: expect.stringContaining('needs systemd running'),
+    });
+    await host.removePod(scope, podWith());
+    expect(readdirSync(join(directory, 'pods'))).toEqual([]);
+  });
+});
+
+describeWith(['containerd', 'systemd', 'systemctl'], 'with systemd', () => {
+  test('a pod has a slice whose limits outlast a reload', async () => {
+    await using scope = testScope();
+    const systemctl = await startSystemd(scope);
+    const slice = 'kubepods-burstable-poda_1.slice';
+    await checkPodCgroup(
+      scope,
+      'systemd',
+      `/kubepods.slice/kubepods-burstable.slice/${slice}`,
+      async () => {
+        await systemctl('daemon-reload');
+        expect(await systemctl('show', '--value', '-pTasksMax', slice)).toBe('99\n');
+      },
+    );
+    expect(await systemctl('list-units', '--plain', '--no-legend', '*-pod*')).toBe('');
+  });
+});
