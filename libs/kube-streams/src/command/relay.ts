@@ -10,6 +10,8 @@ import { COMMAND_PROTOCOLS, versionOf } from './transports.js';
 
 export interface CommandRelayOptions extends RelayOptions {
   streams: CommandStreams;
+  /** The streams that `locate` asks the runtime for, if they are not the client's. */
+  runtimeStreams?: CommandStreams;
   /** An attach. Its reader holds up the container's output, so it may stall only briefly. */
   attach?: boolean;
   /** Asks the runtime for its streaming URL. `scope` aborts if the client leaves. */
@@ -97,7 +99,7 @@ async function run(
   try {
     remote = await aroundStart(async () => {
       if (early && !endsInput(early)) throw new Error(early.message);
-      return dialCommand(runtimeSide, url, streams, listener, limits);
+      return dialCommand(runtimeSide, url, options.runtimeStreams ?? streams, listener, limits);
     });
   } catch (error) {
     if (early) return early;

@@ -1,1 +1,131 @@
-export const API_SETTINGS = {};
+import { optionalSetting, setting } from '../config/setting.js';
+import {
+  boolean,
+  duration,
+  integer,
+  listOf,
+  oneOf,
+  path,
+  port,
+  text,
+} from '../config/value-types.js';
+import { ipAddress } from './node.js';
+
+/** The node's HTTPS API. */
+export const API_SETTINGS = {
+  enableServer: setting({
+    about: 'Whether the HTTPS API is served',
+    type: boolean,
+    default: true,
+    flag: 'enable-server',
+    field: 'enableServer',
+  }),
+  enableDebuggingHandlers: setting({
+    about: 'Whether the API serves exec, attach, port-forward and logs',
+    type: boolean,
+    default: true,
+    flag: 'enable-debugging-handlers',
+    field: 'enableDebuggingHandlers',
+  }),
+  address: optionalSetting({
+    about: "The API's address, which is 127.0.0.1 by default, and every address in a cluster",
+    type: ipAddress,
+    flag: 'address',
+    field: 'address',
+  }),
+  port: setting({
+    about: "The API's port",
+    type: port,
+    default: 10250,
+    flag: 'port',
+    field: 'port',
+  }),
+  tlsCertFile: optionalSetting({
+    about: "The API's certificate and its chain, in place of a generated one",
+    type: path,
+    flag: 'tls-cert-file',
+    field: 'tlsCertFile',
+  }),
+  tlsPrivateKeyFile: optionalSetting({
+    about: 'The key of that certificate',
+    type: path,
+    flag: 'tls-private-key-file',
+    field: 'tlsPrivateKeyFile',
+  }),
+  tlsMinVersion: setting({
+    about: 'The oldest TLS version that the API accepts',
+    type: oneOf('VersionTLS12', 'VersionTLS13'),
+    default: 'VersionTLS12',
+    flag: 'tls-min-version',
+    field: 'tlsMinVersion',
+  }),
+  tlsCipherSuites: setting({
+    about: "The TLS 1.2 cipher suites that the API accepts, by Go's names",
+    type: listOf(text),
+    default: [],
+    flag: 'tls-cipher-suites',
+    field: 'tlsCipherSuites',
+  }),
+  certificateLifetimeMs: setting({
+    about: 'How long a generated certificate lasts; it is renewed with a third of that left',
+    type: duration,
+    default: 365 * 24 * 3_600_000,
+    flag: 'certificate-lifetime',
+  }),
+  clientCaFile: optionalSetting({
+    about: "Authorities whose client certificates the API accepts, beside the node's own",
+    type: path,
+    flag: 'client-ca-file',
+    field: 'authentication.x509.clientCAFile',
+  }),
+  anonymousAuth: setting({
+    about: 'Whether a request with no credentials is let in, as system:anonymous',
+    type: boolean,
+    default: false,
+    flag: 'anonymous-auth',
+    field: 'authentication.anonymous.enabled',
+  }),
+  authenticationTokenWebhook: optionalSetting({
+    about: "Whether bearer tokens are checked by the cluster's API server",
+    type: boolean,
+    flag: 'authentication-token-webhook',
+    field: 'authentication.webhook.enabled',
+  }),
+  authorizationMode: optionalSetting({
+    about: "AlwaysAllow lets every known user do anything; Webhook asks the cluster's API server",
+    type: oneOf('AlwaysAllow', 'Webhook'),
+    flag: 'authorization-mode',
+    field: 'authorization.mode',
+  }),
+  // Two settings, because 0 means "the default" in the kubelet's file and "never" in its flag.
+  streamingConnectionIdleTimeoutMs: setting({
+    about: 'How long an exec, attach or port-forward may carry no data',
+    type: duration,
+    default: 4 * 3_600_000,
+    field: 'streamingConnectionIdleTimeout',
+  }),
+  streamIdleTimeoutMs: optionalSetting({
+    about: 'Overrides streamingConnectionIdleTimeout; 0 turns the limit off',
+    type: duration,
+    flag: 'streaming-connection-idle-timeout',
+    zeroIsAValue: true,
+  }),
+  streamStallTimeoutMs: setting({
+    about: "How long a stream's client may read nothing, or answer no ping",
+    type: duration,
+    default: 60_000,
+    flag: 'stream-stall-timeout',
+  }),
+  maxStreams: setting({
+    about: 'How many streams may be open at once, and how many forwarded connections',
+    type: integer(1),
+    default: 2_000,
+    flag: 'max-streams',
+  }),
+  reapAbandonedExecs: setting({
+    about: "Whether an exec's processes are ended when its client has gone",
+    type: boolean,
+    default: false,
+    flag: 'reap-abandoned-execs',
+  }),
+};

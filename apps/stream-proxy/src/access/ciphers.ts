@@ -1,0 +1,27 @@
+import { getCiphers } from 'node:tls';
+
+/** As in Go, these cannot be chosen: they are always on. */
+const TLS_13_SUITE = /^TLS_(AES_\d+_GCM|CHACHA20_POLY1305)_SHA\d+$/;
+
+/** OpenSSL's list for the kubelet's `tlsCipherSuites`. Undefined leaves Node's default. */
+export function cipherList(goNames: readonly string[]): string | undefined {
+  if (goNames.length === 0) return undefined;
+  const known = new Set(getCiphers());
+  const names = goNames
+    .filter((goName) => !TLS_13_SUITE.test(goName))
+    .map((goName) => {
+      const name = goName
+        .replace(/^TLS_(RSA_WITH_)?|WITH_|CBC_/g, '')
+        .replace('AES_', 'AES')
+        .replace('POLY1305_SHA256', 'POLY1305')
+        .replaceAll('_', '-');
+      if (goName.startsWith('TLS_') && known.has(name.toLowerCase())) return name;
+      throw new Error(`there is no cipher suite ${goName} here: take it out of tlsCipherSuites`);
+    });
+  const always = [
+    'TLS_AES_128_GCM_SHA256',
+    'TLS_AES_256_GCM_SHA384',
+    'TLS_CHACHA20_POLY1305_SHA256',
+  ];
+  return [...always, ...names].join(':');
+}

@@ -1,0 +1,119 @@
+import { X509Certificate } from 'node:crypto';
+import { readFile } from 'node:fs/promises';
+import { createSecureContext, type SecureContextOptions } from 'node:tls';
+import { isDeepStrictEqual } from 'node:util';
+import type { ApiAccess } from '@caulk/contracts';
+import { messageOf } from '@caulk/scope';
+import type { Service } from '@caulk/service';
+import { cipherList } from './ciphers.js';
+import { covers, ensureCertificates, FILES, pemOf } from './node-authority.js';
+
+const CHECK_PERIOD_MS = 60_000;
+const MIN_LIFETIME_MS = 5_000;
+const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----\n?/g;
+
+export interface Credentials {
+  tls: SecureContextOptions & { cert: string };
+  /** What a client must trust. */
+  trust: Pick<ApiAccess, 'authority' | 'authorityFile'>;
+}
+
+/** The address by which a client on the node reaches a listener on `address`. */
+export function reachableHost(address: string): string {
+  return address === '0.0.0.0' || address === '::' ? '127.0.0.1' : address;
+}
+
+export async function loadCredentials(service: Service, host: string): Promise<Credentials> {
+  const { config, stateDir, log } = service;
+  const { tlsCertFile, tlsPrivateKeyFile, clientCaFile, certificateLifetimeMs } = config;
+  if ((tlsCertFile === undefined) !== (tlsPrivateKeyFile === undefined)) {
+    throw new Error(
+      '--tls-cert-file and --tls-private-key-file go together: give both, or neither',
+    );
+  }
+  if (certificateLifetimeMs < MIN_LIFETIME_MS) {
+    throw new Error('--certificate-lifetime is too short to renew in time: give at least 5s');
+  }
+  const names = ['localhost', '127.0.0.1', '::1', config.nodeName, host, ...config.nodeIp];
+  const hosts = [...new Set(names)].filter((name) => /^[\w.:-]+$/.test(name));
+  const own = await ensureCertificates({ stateDir, hosts, lifetimeMs: certificateLifetimeMs, log });
+  const authority = own.authority.certificate.toString();
+  const given = tlsCertFile && (await readCertificates(tlsCertFile, '--tls-cert-file'));
+  const tls = {
+    cert: given ?? own.server.certificate.toString(),
+    key: tlsPrivateKeyFile
+      ? await readGiven(tlsPrivateKeyFile, '--tls-private-key-file')
+      : pemOf(own.server.key),
+    ca: authority + (clientCaFile ? await readCertificates(clientCaFile, '--client-ca-file') : ''),
+    // As in Go, an intermediate in the client CA file is trusted by itself.
+    allowPartialTrustChain: true,
+    minVersion: config.tlsMinVersion === 'VersionTLS13' ? 'TLSv1.3' : 'TLSv1.2',
+    ciphers: cipherList(config.tlsCipherSuites),
+  } as const;
+  try {
+    if (given) createSecureContext(tls);
+  } catch (cause) {
+    const mend = 'give --tls-private-key-file the PEM key of --tls-cert-file, with no passphrase';
+    throw new Error(`the API's certificate is unusable (${messageOf(cause)}): ${mend}`, { cause });
+  }
+  const authorityFile = tlsCertFile ?? FILES.authorityCertificate;
+  return { tls, trust: { authority: given ?? authority, authorityFile } };
+}
+
+/** Renews the node's certificates and rereads the user's. After a failure the old ones stay. */
+export function keepCredentialsFresh(
+  service: Service,
+  host: string,
+  first: Credentials,
+  onChange: (credentials: Credentials) => void,
+): void {
+  const { scope, config, log } = service;
+  let current = first;
+  let problem: string | undefined;
+  service.addProblems(scope, () => {
+    const { validTo } = new X509Certificate(current.tls.cert);
+    const expired = `the API's certificate expired on ${validTo}: replace --tls-cert-file`;
+    return [...(problem ? [problem] : []), ...(Date.parse(validTo) < Date.now() ? [expired] : [])];
+  });
+  scope.every(Math.min(CHECK_PERIOD_MS, config.certificateLifetimeMs / 20), async () => {
+    try {
+      const fresh = await loadCredentials(service, host);
+      if (!scope.aborted && !isDeepStrictEqual(fresh, current)) onChange(fresh);
+      current = fresh;
+      problem = undefined;
+    } catch (error) {
+      const message = `the API keeps its old certificates: ${messageOf(error)}`;
+      if (message !== problem) log.warn(message);
+      problem = message;
+    }
+  });
+}
+
+export function accessTo(host: string, port: number, { tls, trust }: Credentials): ApiAccess {
+  const certificate = new X509Certificate(tls.cert);
+  const firstName = /(?:DNS|IP Address):([^,]+)/.exec(certificate.subjectAltName ?? '')?.[1];
+  return {
+    server: `https://${host.includes(':') ? `[${host}]` : host}:${port}`,
+    serverName: covers(certificate, host) ? undefined : firstName?.replace('*', 'node'),
+    ...trust,
+    clientFile: FILES.client,
+  };
+}
+
+async function readGiven(path: string, flag: string): Promise<string> {
+  try {
+    return await readFile(path, 'utf8');
+  } catch (cause) {
+    throw new Error(`cannot read ${path} (${messageOf(cause)}): check ${flag}`, { cause });
+  }
+}
+
+/** The certificates alone: the file may hold a key too, and these go to clients. */
+async function readCertificates(path: string, flag: string): Promise<string> {
+  const blocks = (await readGiven(path, flag)).match(CERTIFICATE) ?? [''];
+  try {
+    return blocks.map((block) => new X509Certificate(block).toString()).join('');
+  } catch (cause) {
+    throw new Error(`${path} does not hold PEM certificates: check ${flag}`, { cause });
+  }
+}

@@ -1,0 +1,119 @@
+import {
+  createPrivateKey,
+  generateKeyPairSync,
+  type KeyObject,
+  X509Certificate,
+} from 'node:crypto';
+import { mkdir, readFile } from 'node:fs/promises';
+import { isIP } from 'node:net';
+import { join } from 'node:path';
+import type { Logger } from '@caulk/service';
+import { setAside, writeFileAtomically } from '@caulk/state-file';
+import { type CertificateRequest, issueCertificate, type Party } from './certificate.js';
+
+/** In the state directory. Each `.pem` is a certificate and its key, so they change together. */
+export const FILES = {
+  authority: 'pki/ca.pem',
+  authorityCertificate: 'pki/ca.crt',
+  server: 'pki/server.pem',
+  client: 'pki/client.pem',
+} as const;
+
+const AUTHORITY_LIFETIMES = 10;
+const CLOCK_SKEW_MS = 3_600_000;
+const AUTHORITY = { commonName: 'caulk-node-ca' };
+const ADMINISTRATOR = { commonName: 'caulk-admin', organizations: ['system:masters'] };
+
+export interface KeyPair {
+  certificate: X509Certificate;
+  key: KeyObject;
+}
+
+export interface AuthorityOptions {
+  stateDir: string;
+  hosts: string[];
+  lifetimeMs: number;
+  log: Pick<Logger, 'info' | 'warn'>;
+}
+
+export function covers(certificate: X509Certificate, host: string): boolean {
+  return (isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host)) !== undefined;
+}
+
+/** Also true after the clock was set back, as on a box that has no battery for it. */
+export function isDue(certificate: X509Certificate, lifetimeMs: number, now: number): boolean {
+  const leftMs = Date.parse(certificate.validTo) - now;
+  return now < Date.parse(certificate.validFrom) || leftMs < lifetimeMs / 3;
+}
+
+/** Makes the node's own certificates, and renews those that are due. */
+export async function ensureCertificates(
+  { stateDir, hosts, lifetimeMs, log }: AuthorityOptions,
+  now = Date.now(),
+): Promise<Record<'authority' | 'server', KeyPair>> {
+  await mkdir(join(stateDir, 'pki'), { recursive: true, mode: 0o700 });
+  const ensure = async (
+    use: CertificateRequest['use'],
+    name: Omit<Party, 'key'>,
+    authority?: KeyPair,
+  ): Promise<KeyPair> => {
+    const path = join(stateDir, FILES[use]);
+    const lastsMs = authority ? lifetimeMs : lifetimeMs * AUTHORITY_LIFETIMES;
+    const names = use === 'server' ? hosts : [];
+    const old = await readPair(path, log);
+    if (
+      old &&
+      !isDue(old.certificate, lastsMs, now) &&
+      old.certificate.verify((authority ?? old).certificate.publicKey) &&
+      names.every((host) => covers(old.certificate, host))
+    ) {
+      return old;
+    }
+    // The authority keeps its key, so what it has signed stays good.
+    const kept = authority ? undefined : old?.key;
+    const key = kept ?? generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey;
+    const pem = issueCertificate({
+      use,
+      subject: { ...name, key },
+      issuer: { ...AUTHORITY, key: authority?.key ?? key },
+      hosts: names,
+      notBefore: new Date(Math.max(0, now - CLOCK_SKEW_MS)),
+      notAfter: new Date(now + lastsMs),
+    });
+    await writeFileAtomically(path, pem + pemOf(key));
+    if (old) log.info(`renewed ${path}`);
+    return { certificate: new X509Certificate(pem), key };
+  };
+  const authority = await ensure('authority', AUTHORITY);
+  const publicPath = join(stateDir, FILES.authorityCertificate);
+  const publicPem = authority.certificate.toString();
+  if ((await readIfThere(publicPath)) !== publicPem)
+    await writeFileAtomically(publicPath, publicPem);
+  await ensure('client', ADMINISTRATOR, authority);
+  return { authority, server: await ensure('server', { commonName: 'caulk' }, authority) };
+}
+
+export function pemOf(key: KeyObject): string {
+  return key.export({ type: 'pkcs8', format: 'pem' }).toString();
+}
+
+async function readIfThere(path: string): Promise<string | undefined> {
+  try {
+    return await readFile(path, 'utf8');
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === 'ENOENT') return undefined;
+    throw error;
+  }
+}
+
+async function readPair(path: string, log: AuthorityOptions['log']): Promise<KeyPair | undefined> {
+  const pem = await readIfThere(path);
+  if (pem === undefined) return undefined;
+  try {
+    return { certificate: new X509Certificate(pem), key: createPrivateKey(pem) };
+  } catch {
+    const keptAs = await setAside(path);
+    log.warn(`${path} is damaged, and was set aside as ${keptAs}: run \`caulk kubeconfig\` again`);
+    return undefined;
+  }
+}

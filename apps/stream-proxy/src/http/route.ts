@@ -1,0 +1,90 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Upgrade } from '@caulk/kube-streams';
+import type { Scope } from '@caulk/scope';
+import type { User } from '../access/gate.js';
+import { HttpError } from './errors.js';
+
+/** The kubelet's routes answer errors in plain text, and the API server's with a Status. */
+export type Style = 'kubelet' | 'api';
+
+export interface Call {
+  /** Lasts until the handler returns. For a plain request it aborts when the client leaves. */
+  scope: Scope;
+  style: Style;
+  request: IncomingMessage;
+  user: User;
+  parameters: Partial<Record<string, string>>;
+  query: URLSearchParams;
+}
+
+export type PlainCall = Call & { response: ServerResponse };
+export type UpgradeCall = Call & { upgrade: Upgrade };
+
+export type Route = {
+  methods: readonly string[];
+  /** `:name` is a parameter. One route may have several paths. */
+  paths: readonly string[];
+  /** The verb that it needs, if not the method's. */
+  verb?: string;
+  /** The subresources of `nodes` that grant it, tried in order. `proxy` if absent. */
+  subresources?: readonly string[];
+  /** Off when `enableDebuggingHandlers` is. */
+  debugging?: boolean;
+} & (
+  | { answer: (call: PlainCall) => Promise<void> | void }
+  | { stream: (call: UpgradeCall) => Promise<void> }
+);
+
+export interface Match {
+  route: Route;
+  parameters: Call['parameters'];
+}
+
+export const POD_PATH = '/api/v1/namespaces/:namespace/pods/:pod';
+
+const VERBS: Partial<Record<string, string>> = {
+  GET: 'get',
+  HEAD: 'get',
+  POST: 'create',
+  PUT: 'update',
+  PATCH: 'patch',
+  DELETE: 'delete',
+};
+
+export function styleOf(path: string): Style {
+  return /^\/(apis?|openapi|version)(\/|$)/.test(path) ? 'api' : 'kubelet';
+}
+
+export function verbOf(method: string, route: Route | undefined): string {
+  return route?.verb ?? VERBS[method] ?? method.toLowerCase();
+}
+
+/** The routes with this path, whatever their method. */
+export function matchPath(routes: readonly Route[], path: string): Match[] {
+  const segments = path.replace(/(?<=.)\/$/, '').split('/');
+  return routes.flatMap((route) =>
+    route.paths.flatMap((pattern) => {
+      const parts = pattern.split('/');
+      const fits = (part: string, index: number): boolean =>
+        part.startsWith(':') ? Boolean(segments[index]) : part === segments[index];
+      if (parts.length !== segments.length || !parts.every(fits)) return [];
+      const named = parts.flatMap((part, index): [string, string][] =>
+        part.startsWith(':') ? [[part.slice(1), decode(segments[index] ?? '')]] : [],
+      );
+      return [{ route, parameters: Object.fromEntries(named) }];
+    }),
+  );
+}
+
+/** As the API server reads a boolean: anything but absent, `0` and `false` is true. */
+export function isOn(query: URLSearchParams, name: string): boolean {
+  return !/^(0|false)$/i.test(query.get(name) ?? '0');
+}
+
+function decode(segment: string): string {
+  try {
+    return decodeURIComponent(segment);
+  } catch {
+    throw new HttpError(400, 'the path has a bad percent escape');
+  }
+}

@@ -1,0 +1,67 @@
+import { createServer } from 'node:https';
+import { getApiAccess } from '@caulk/contracts';
+import { ownServer } from '@caulk/scope';
+import { Counter, listenOn, type Service } from '@caulk/service';
+import {
+  accessTo,
+  keepCredentialsFresh,
+  loadCredentials,
+  reachableHost,
+} from '../access/credentials.js';
+import type { AccessPolicy } from '../access/gate.js';
+import { Dispatcher } from './dispatch.js';
+import type { Route } from './route.js';
+
+/** Beside the streams, so that a node at its limit can still say so. */
+const SPARE_CONNECTIONS = 256;
+const HANDSHAKE_TIMEOUT_MS = 10_000;
+const KEEP_ALIVE_MS = 90_000;
+/** A command travels in the URL. */
+const MAX_HEADER_BYTES = 256 * 1024;
+
+/** Serves `routes` over TLS, and tells `caulk kubeconfig` how to reach them. */
+export async function serveApi(
+  service: Service,
+  routes: readonly Route[],
+  policy: AccessPolicy,
+): Promise<void> {
+  const { scope, config, bus, log } = service;
+  const address = config.address ?? (config.kubeconfig ? '0.0.0.0' : '127.0.0.1');
+  const host = reachableHost(address);
+  let credentials = await loadCredentials(service, host);
+  const server = createServer({
+    ...credentials.tls,
+    requestCert: true,
+    rejectUnauthorized: false,
+    handshakeTimeout: HANDSHAKE_TIMEOUT_MS,
+    headersTimeout: HANDSHAKE_TIMEOUT_MS,
+    requestTimeout: 3 * HANDSHAKE_TIMEOUT_MS,
+    connectionsCheckingInterval: HANDSHAKE_TIMEOUT_MS / 2,
+    keepAliveTimeout: KEEP_ALIVE_MS,
+    maxHeaderSize: MAX_HEADER_BYTES,
+    // The kernel finds a vanished client of a quiet log or watch, which have no pings.
+    keepAlive: true,
+    keepAliveInitialDelay: config.streamStallTimeoutMs,
+    noDelay: true,
+  });
+  server.maxConnections = config.maxStreams + SPARE_CONNECTIONS;
+  const dropped = new Counter({
+    name: 'caulk_api_dropped_connections_total',
+    help: 'Connections that were closed at once, as the API had its most.',
+    registers: [service.metrics],
+  });
+  server.on('drop', () => dropped.inc());
+  ownServer(scope.child('https-server'), server);
+  // Newer than the server's scope, so streams say their last word before its sockets close.
+  const dispatcher = new Dispatcher(service, scope.child('https-calls'), routes, policy);
+  server.on('request', (request, response) => dispatcher.request(request, response));
+  server.on('upgrade', (request, socket, head) => dispatcher.upgrade({ request, socket, head }));
+  const flags = { host: '--address', port: '--port' };
+  const port = await listenOn(scope, server, { host: address, port: config.port }, flags);
+  keepCredentialsFresh(service, host, credentials, (fresh) => {
+    server.setSecureContext(fresh.tls);
+    credentials = fresh;
+  });
+  bus.handle(scope, getApiAccess, () => accessTo(host, port, credentials));
+  log.info({ address, port }, 'serving the API');
+}

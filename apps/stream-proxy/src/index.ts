@@ -1,0 +1,54 @@
+import { getApiAccess } from '@caulk/contracts';
+import { Runtime } from '@caulk/cri';
+import { DEFAULT_LIMITS, type Limits } from '@caulk/kube-streams';
+import type { Scope } from '@caulk/scope';
+import { type Config, type Service, startService } from '@caulk/service';
+import { policyOf } from './access/policy.js';
+import type { Context } from './context.js';
+import { serveApi } from './http/server.js';
+import { logRoutes } from './logs/routes.js';
+import { nodeRoutes } from './node-routes.js';
+import { PodDirectory } from './pods/directory.js';
+import { discoveryRoutes } from './pods/discovery.js';
+import { podRoutes } from './pods/routes.js';
+import { commandRoutes } from './streams/command-routes.js';
+import { portForwardRoutes } from './streams/port-forward-routes.js';
+import { StreamRegistry } from './streams/registry.js';
+
+export function start(scope: Scope, config: Config): Promise<void> {
+  return startService(scope, 'stream-proxy', config, setUp);
+}
+
+async function setUp(service: Service): Promise<void> {
+  const { scope, config, bus } = service;
+  const pods = new PodDirectory(scope, bus);
+  const streams = new StreamRegistry(service, pods);
+  if (!config.enableServer) {
+    bus.handle(scope, getApiAccess, () => {
+      throw new Error("the node's API is turned off: start the agent with --enable-server=true");
+    });
+    return;
+  }
+  const runtime = new Runtime(scope, config);
+  const context: Context = { service, runtime, pods, streams, limits: limitsOf(config) };
+  const routes = [
+    ...commandRoutes(context),
+    ...portForwardRoutes(context),
+    ...logRoutes(context),
+    ...podRoutes(context),
+    ...discoveryRoutes(),
+    ...nodeRoutes(context),
+  ];
+  await serveApi(service, routes, policyOf(service));
+}
+
+function limitsOf(config: Config): Limits {
+  const stallTimeoutMs = config.streamStallTimeoutMs;
+  return {
+    ...DEFAULT_LIMITS,
+    idleTimeoutMs: config.streamIdleTimeoutMs ?? config.streamingConnectionIdleTimeoutMs,
+    stallTimeoutMs,
+    openTimeoutMs: Math.min(DEFAULT_LIMITS.openTimeoutMs, stallTimeoutMs),
+    blockingStallTimeoutMs: Math.min(DEFAULT_LIMITS.blockingStallTimeoutMs, stallTimeoutMs),
+  };
+}
