@@ -19,6 +19,25 @@ const onlyUpAndRunImportApps = SERVICES.map((service) => ({
   message: 'Only `caulk up` and `caulk run` may import an app. Ask it over the bus.',
 }));
 
+/**
+ * For Node 20, esbuild (and so tsx) keeps the error of a `using` block in a variable that it never
+ * clears. In a loop that catches the error, every later pass then throws it again.
+ */
+const noUsingInRetryLoop = {
+  create: (context) => ({
+    'VariableDeclaration[kind=/using$/]'(declaration) {
+      let caught = false;
+      for (let node = declaration; node && !/Function/.test(node.type); node = node.parent) {
+        caught ||= node.type === 'TryStatement';
+        if (caught && /^(For|While|DoWhile)/.test(node.type)) {
+          const message = 'Move this `using` into a function: in a loop, its error would stick.';
+          return context.report({ node: declaration, message });
+        }
+      }
+    },
+  }),
+};
+
 export default defineConfig(
   { ignores: ['**/dist/', '**/fixtures/', 'proto/gen/', '.nx/', '.programs/'] },
   js.configs.recommended,
@@ -29,8 +48,9 @@ export default defineConfig(
     languageOptions: {
       parserOptions: { project: './tsconfig.json', tsconfigRootDir: import.meta.dirname },
     },
-    plugins: { '@nx': nx },
+    plugins: { '@nx': nx, caulk: { rules: { 'no-using-in-retry-loop': noUsingInRetryLoop } } },
     rules: {
+      'caulk/no-using-in-retry-loop': 'error',
       '@nx/enforce-module-boundaries': [
         'error',
         {

@@ -25,8 +25,7 @@ export async function retry<T>(
   for (;;) {
     scope.throwIfAborted();
     try {
-      await using attemptScope = scope.child('attempt');
-      return await attempt(attemptScope);
+      return await inOwnScope(scope, attempt);
     } catch (error) {
       scope.throwIfAborted();
       onFailure?.(error, delayMs);
@@ -34,4 +33,9 @@ export async function retry<T>(
     const woken = await wakeup.wait(scope, delayMs);
     delayMs = woken ? firstDelayMs : Math.min(delayMs * 2, maxDelayMs);
   }
+}
+
+async function inOwnScope<T>(parent: Scope, attempt: (scope: Scope) => Promise<T>): Promise<T> {
+  await using scope = parent.child('attempt');
+  return await attempt(scope);
 }
