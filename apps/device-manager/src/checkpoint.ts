@@ -1,3 +1,5 @@
+import { createHash } from 'node:crypto';
+import { existsSync } from 'node:fs';
 import { readdir, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf, retry, Wakeup } from '@caulk/scope';
@@ -45,13 +47,20 @@ export class CheckpointFile {
     const { scope, log } = service;
     const path = join(directory, FILE_NAME);
     let problem: string | undefined;
+    let written: string | undefined;
     let writing: Promise<unknown> = Promise.resolve();
     this.flush = serialWriter(async () => {
       scope.throwIfAborted();
       if (!this.#dirty) return;
       this.#dirty = false;
       try {
-        await (writing = writeFileAtomically(path, encodeCheckpoint(read())));
+        const text = encodeCheckpoint(read());
+        const digest = createHash('sha256').update(text).digest('hex');
+        // Some plugins send the same list every few seconds, and a node's disk may be flash.
+        if (digest === written && existsSync(path)) return;
+        written = undefined;
+        await (writing = writeFileAtomically(path, text));
+        written = digest;
         problem = undefined;
       } catch (error) {
         this.#dirty = true;

@@ -18,13 +18,13 @@ import { messageOf, type Scope } from '@caulk/scope';
 import { type Config, type Service, startService } from '@caulk/service';
 import { Allocator } from './allocator.js';
 import { CheckpointFile, loadCheckpoint } from './checkpoint.js';
-import { countsOf, healthyIds, Inventory, type Stock } from './inventory.js';
+import { countsOf, Inventory, type Stock } from './inventory.js';
 import { keepKubeletSocket } from './kubelet-socket.js';
 import { Ledger } from './ledger.js';
 import { createMetrics } from './metrics.js';
 import { servePodResources } from './pod-resources.js';
 import { Registry } from './registry.js';
-import { deviceViews, pluginViews, resourceViews } from './views.js';
+import { checkpointOf, deviceViews, pluginViews, resourceViews } from './views.js';
 
 export function start(scope: Scope, config: Config): Promise<void> {
   return startService(scope, 'device-manager', config, setUp);
@@ -45,12 +45,7 @@ async function setUp(service: Service): Promise<void> {
     resources.changed();
     plugins.changed();
   });
-  const checkpoint = new CheckpointFile(service, directory, () => ({
-    entries: ledger.entries(),
-    registered: new Map(
-      inventory.resources().map((name) => [name, healthyIds(inventory.get(name))]),
-    ),
-  }));
+  const checkpoint = new CheckpointFile(service, directory, () => checkpointOf(inventory, ledger));
   for (const resource of stored.registered.keys()) inventory.remember(resource);
   const resources = bus.share(scope, resourcesSnapshot, () => ({
     resources: resourceViews(inventory, ledger),

@@ -12,6 +12,7 @@ import type { Service } from '@caulk/service';
 import { healthyIds, type Inventory } from './inventory.js';
 import type { Ledger } from './ledger.js';
 import type { DeviceMetrics, PodResourcesCall } from './metrics.js';
+import { placedDevices } from './views.js';
 
 const CALLS_PER_SECOND = 100;
 const BURST = 10;
@@ -87,13 +88,11 @@ function podResourcesOf(
   const devicesOf = (name: string): ContainerDevices[] =>
     assignments
       .filter(({ container }) => container === name)
-      .flatMap(({ resource, devices }) => {
-        // The nodes of an assignment that was lost with a checkpoint are still in the list.
-        const listed = inventory.get(resource)?.list?.devices;
-        return [...devices].flatMap(([id, nodes]) => {
-          return entriesOf(resource, id, listed?.get(id)?.numaNodes ?? nodes);
-        });
-      });
+      .flatMap((assignment) =>
+        [...placedDevices(inventory, assignment)].flatMap(([id, nodes]) =>
+          entriesOf(assignment.resource, id, nodes),
+        ),
+      );
   return {
     name: pod.name,
     namespace: pod.namespace,

@@ -1,11 +1,32 @@
 import type { DeviceView, PluginView, Resource, SocketView } from '@caulk/contracts';
-import { countsOf, type Inventory, isHealthy } from './inventory.js';
+import type { Assignment, Checkpoint } from './checkpoint-format.js';
+import { countsOf, healthyIds, type Inventory, isHealthy } from './inventory.js';
 import type { Holding, Ledger } from './ledger.js';
 
 /** A resource that has expired is still named while a pod holds its devices. */
 function resourceNames(inventory: Inventory, ledger: Ledger): string[] {
   const held = ledger.entries().map(({ resource }) => resource);
   return [...new Set([...inventory.resources(), ...held])].sort();
+}
+
+/** An assignment that was lost with a checkpoint has no NUMA nodes, but the plugin's list has. */
+export function placedDevices(
+  inventory: Inventory,
+  { resource, devices }: Assignment,
+): Assignment['devices'] {
+  const listed = inventory.get(resource)?.list?.devices;
+  return new Map([...devices].map(([id, nodes]) => [id, listed?.get(id)?.numaNodes ?? nodes]));
+}
+
+export function checkpointOf(inventory: Inventory, ledger: Ledger): Checkpoint {
+  return {
+    entries: ledger
+      .entries()
+      .map((entry) => ({ ...entry, devices: placedDevices(inventory, entry) })),
+    registered: new Map(
+      inventory.resources().map((name) => [name, healthyIds(inventory.get(name))]),
+    ),
+  };
 }
 
 export function resourceViews(inventory: Inventory, ledger: Ledger): Resource[] {

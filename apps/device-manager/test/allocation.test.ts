@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { checkLeaks, testScope } from '@caulk/scope/testing';
+import { testScope } from '@caulk/scope/testing';
 import { describe, expect, test } from 'vitest';
 import { decodeCheckpoint } from '../src/checkpoint-format.js';
 import { faultyPlugin } from './support/faulty-plugin.js';
@@ -14,7 +14,7 @@ test('a pod gets its devices once, waits for taken ones, and frees them when it 
   const node = await startNode(scope);
   const calls = [];
   await node.plugin({ allocate: (given) => (calls.push(given), { envs: { A: given.join() } }) });
-  await using _leaks = checkLeaks(node.manager);
+  await using _leaks = await node.checkLeaks();
   const first = node.pod([app({ [GPU]: 3, [NIC]: 0 })]);
   const [reply, repeat] = await Promise.all([first.allocate(), first.allocate()]);
   expect(reply.containers[0].envs).toEqual([{ name: 'A', value: 'd0,d1,d2' }]);

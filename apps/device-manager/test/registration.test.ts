@@ -4,7 +4,7 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { status } from '@caulk/grpc';
 import { ownServer } from '@caulk/scope';
-import { checkLeaks, testScope } from '@caulk/scope/testing';
+import { testScope } from '@caulk/scope/testing';
 import { describe, expect, test } from 'vitest';
 import { encoded, faultyPlugin, listOf } from './support/faulty-plugin.js';
 import { app, GPU, hang, ids, idsOf, startNode } from './support/node.js';
@@ -41,7 +41,7 @@ describe('where the kubelet leaks or locks out', () => {
     const node = await startNode(scope);
     const plugin = await node.plugin();
     const events = await node.recordEvents();
-    await using _leaks = checkLeaks(node.manager);
+    await using _leaks = await node.checkLeaks();
     for (let round = 0; round < 10; round++)
       await Promise.all([plugin.register(), plugin.register()]);
     expect(plugin.connections.accepted).toBe(21);

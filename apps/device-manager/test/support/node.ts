@@ -14,6 +14,8 @@ import {
 import { connect } from '@caulk/grpc';
 import { startDevicePlugin } from '@caulk/plugin-kit';
 import { RegistrationClient } from '@caulk/proto/deviceplugin';
+import { walkCensus } from '@caulk/scope';
+import { checkLeaks } from '@caulk/scope/testing';
 import { completeConfig } from '@caulk/service';
 import { startNats, tempDir } from '@caulk/tools/lab';
 import { expect } from 'vitest';
@@ -29,7 +31,7 @@ export const idsOf = (reply, index = 0) => reply.containers[index].devices.flatM
 export async function startNode(scope, settings = {}, { running = true } = {}) {
   const nats = await startNats(scope);
   const rootDir = settings.rootDir ?? tempDir(scope);
-  const url = `nats://${nats.user}:${nats.password}@127.0.0.1:${nats.port}`;
+  const { url } = nats;
   const base = { rootDir, nats: url, nodeName: 'node', logLevel: 'silent' };
   const config = completeConfig({ ...base, ...settings });
   const bus = await connectBus(scope, { url, name: 'pod-runner', namespace: busNamespace('node') });
@@ -59,6 +61,12 @@ export async function startNode(scope, settings = {}, { running = true } = {}) {
       await node.stop();
       await meanwhile();
       await node.start();
+    },
+    /** Takes its baseline while the followers wait, since a read has no timer of theirs. */
+    async checkLeaks() {
+      const isBusy = ([, { kind, holds }]) => kind === 'bus-follower' && !holds.timer;
+      while ([...walkCensus(node.manager.census())].some(isBusy)) await scope.sleep(5);
+      return checkLeaks(node.manager);
     },
     recordEvents() {
       bus.subscribeAll(scope, ({ name, payload }) => events.push({ name, ...payload }));

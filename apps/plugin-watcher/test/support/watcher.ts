@@ -16,7 +16,7 @@ import { start } from '../../src/index.js';
 export async function watcherLab(scope, settings = {}) {
   const nats = await startNats(scope);
   const rootDir = tempDir(scope);
-  const url = `nats://${nats.user}:${nats.password}@127.0.0.1:${nats.port}`;
+  const { url } = nats;
   const config = completeConfig({
     rootDir,
     nats: url,
