@@ -1,0 +1,105 @@
+import { stat } from 'node:fs/promises';
+import type { IncomingMessage } from 'node:http';
+import { Agent, request } from 'node:https';
+import { isIP } from 'node:net';
+import { connect, type ConnectionOptions, createSecureContext, type TLSSocket } from 'node:tls';
+import { messageOf, ownSocket, type Scope } from '@caulk/scope';
+import type { Access } from './kubeconfig.js';
+
+const KEEP_ALIVE_MS = 30_000;
+const MAX_IDLE_SOCKETS = 2;
+
+export interface HttpRequest {
+  method: string;
+  path: string;
+  body?: string | undefined;
+  contentType?: string | undefined;
+}
+
+/** Differs once any of the files has been replaced or rewritten. */
+export async function fingerprintOf(files: readonly string[]): Promise<string> {
+  const marks = files.map((file) =>
+    stat(file, { bigint: true }).then(
+      ({ ino, ctimeNs, size }) => `${ino}:${ctimeNs}:${size}`,
+      () => 'absent',
+    ),
+  );
+  return (await Promise.all(marks)).join();
+}
+
+class OwnedAgent extends Agent {
+  readonly #dial: () => TLSSocket;
+
+  constructor(dial: () => TLSSocket) {
+    super({ keepAlive: true, keepAliveMsecs: KEEP_ALIVE_MS, maxFreeSockets: MAX_IDLE_SOCKETS });
+    this.#dial = dial;
+  }
+
+  override createConnection(): TLSSocket {
+    return this.#dial();
+  }
+}
+
+/** The connections that share one set of credentials. They all end with its scope. */
+export class Pool {
+  readonly access: Access;
+  readonly scope: Scope;
+  readonly #url: URL;
+  readonly #agent: Agent;
+
+  /** Throws if the certificate and key are not a pair. */
+  constructor(parent: Scope, access: Access) {
+    const { ca, cert, key, serverName, insecure } = access;
+    const url = new URL(access.server);
+    const host = url.hostname.replace(/^\[|\]$/g, '');
+    const options: ConnectionOptions = {
+      host,
+      port: Number(url.port || 443),
+      servername: serverName ?? (isIP(host) ? undefined : host),
+      rejectUnauthorized: !insecure,
+      secureContext: createSecureContext({ ca, cert, key }),
+    };
+    this.access = access;
+    this.#url = url;
+    this.scope = parent.child('api-connections', url.host);
+    this.#agent = new OwnedAgent(() =>
+      ownSocket(this.scope, connect(options)).setNoDelay().setKeepAlive(true, KEEP_ALIVE_MS),
+    );
+  }
+
+  /** Resolves at the head of the response. What is unread when `scope` aborts is dropped. */
+  send(scope: Scope, given: HttpRequest): Promise<IncomingMessage> {
+    scope.throwIfAborted();
+    const { method, path, body, contentType = 'application/json' } = given;
+    const { token, server } = this.access;
+    const outgoing = request(this.#url, {
+      agent: this.#agent,
+      method,
+      path: this.#url.pathname.replace(/\/$/, '') + path,
+      headers: {
+        accept: 'application/json',
+        'user-agent': 'caulk',
+        ...(token && { authorization: `Bearer ${token}` }),
+        ...(body && { 'content-type': contentType, 'content-length': Buffer.byteLength(body) }),
+      },
+    });
+    let incoming: IncomingMessage | undefined;
+    const unhook = scope.onAbort(() => {
+      if (!incoming?.readableEnded) outgoing.destroy();
+    });
+    return new Promise((resolve, reject) => {
+      outgoing.on('response', (response) => resolve((incoming = response)));
+      outgoing.on('error', (error: NodeJS.ErrnoException) => {
+        if (incoming) return;
+        unhook();
+        if (scope.aborted) return reject(scope.reason as Error);
+        // The server closed an idle connection just as it was taken up.
+        const stale = outgoing.reusedSocket && error.code === 'ECONNRESET' && !this.scope.aborted;
+        if (stale) return resolve(this.send(scope, given));
+        const message = `cannot reach the API server at ${server} (${messageOf(error)})`;
+        reject(new Error(message, { cause: error }));
+      });
+      outgoing.end(body);
+    });
+  }
+}
