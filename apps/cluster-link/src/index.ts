@@ -1,6 +1,46 @@
 import type { Scope } from '@caulk/scope';
-import { type Config, startService } from '@caulk/service';
+import { type Config, Gauge, startService } from '@caulk/service';
+import type { Context } from './context.js';
+import { EventRecorder } from './events/recorder.js';
+import { reportLifecycle } from './events/reasons.js';
+import { connectToCluster } from './identity/index.js';
+import { keepLease } from './node/lease.js';
+import { NodeKeeper } from './node/keeper.js';
+import { answerAdmission } from './pods/admission.js';
+import { BoundPods } from './pods/bound-pods.js';
+import { PodReporter } from './pods/reporter.js';
+import { answerReviews } from './reviews.js';
+import { supplyObjects } from './supplies/objects.js';
+import { supplyServices } from './supplies/services.js';
+import { supplyTokens } from './supplies/tokens.js';
 
+/** Resolves without waiting for the API server, which may be one of this node's static pods. */
 export function start(scope: Scope, config: Config): Promise<void> {
-  return startService(scope, 'cluster-link', config, () => undefined);
+  return startService(scope, 'cluster-link', config, async (service) => {
+    const context: Context = { ...service, api: await connectToCluster(service) };
+    const pods = new BoundPods(context);
+    const node = new NodeKeeper(context, () => reporter.runnerProblem());
+    const reporter: PodReporter = new PodReporter(context, pods, node);
+    const events = new EventRecorder(context, pods);
+    keepLease(context, node);
+    reportLifecycle(context, pods, events);
+    answerAdmission(context, pods, node);
+    supplyObjects(context, pods);
+    supplyTokens(context, pods);
+    supplyServices(context);
+    answerReviews(context);
+    showReachability(context);
+  });
+}
+
+function showReachability({ api, scope, metrics, addProblems }: Context): void {
+  addProblems(scope, () => (api.failure ? [`${api.failure}; pods go on running`] : []));
+  new Gauge({
+    name: 'caulk_api_server_reachable',
+    help: 'Whether the API server answered the last call.',
+    registers: [metrics],
+    collect() {
+      this.set(api.failure ? 0 : 1);
+    },
+  });
 }

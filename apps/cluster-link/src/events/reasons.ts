@@ -1,0 +1,92 @@
+import type { EventDefinition } from '@caulk/bus';
+import {
+  containerStarted,
+  containerStopping,
+  containerUnhealthy,
+  nodeConditionChanged,
+  podWaiting,
+  preStopFailed,
+} from '@caulk/contracts';
+import type { Context } from '../context.js';
+import { type BoundPod, type BoundPods, isTerminal } from '../pods/bound-pods.js';
+import type { EventRecorder, Occurrence } from './recorder.js';
+
+type Said = Pick<Occurrence, 'type' | 'reason' | 'message'>;
+
+const normal = (reason: string, message: string): Said => ({ type: 'Normal', reason, message });
+const warning = (reason: string, message: string): Said => ({ type: 'Warning', reason, message });
+
+/** The kubelet's Event for a waiting reason, where it has another name. */
+const WAITING_EVENTS = new Map([
+  ['CrashLoopBackOff', 'BackOff'],
+  ['ImagePullBackOff', 'BackOff'],
+  ['ErrImagePull', 'Failed'],
+  ['InvalidImageName', 'InspectFailed'],
+  ['CreateContainerConfigError', 'Failed'],
+  ['CreateContainerError', 'Failed'],
+  ['RunContainerError', 'Failed'],
+]);
+
+const NODE_EVENTS = new Map([
+  ['Ready True', 'NodeReady'],
+  ['Ready False', 'NodeNotReady'],
+  ['MemoryPressure True', 'NodeHasInsufficientMemory'],
+  ['MemoryPressure False', 'NodeHasSufficientMemory'],
+  ['DiskPressure True', 'NodeHasDiskPressure'],
+  ['DiskPressure False', 'NodeHasNoDiskPressure'],
+  ['PIDPressure True', 'NodeHasInsufficientPID'],
+  ['PIDPressure False', 'NodeHasSufficientPID'],
+]);
+
+const PROBES = { startup: 'Startup', liveness: 'Liveness', readiness: 'Readiness' };
+const UNSUPPORTED = 'Unsupported';
+
+/** Turns lifecycle events into the Events that people know from the kubelet. */
+export function reportLifecycle(
+  { bus, scope }: Context,
+  pods: BoundPods,
+  recorder: EventRecorder,
+): void {
+  const report = <Payload extends Pick<Occurrence, 'pod' | 'container'>>(
+    event: EventDefinition<Payload>,
+    say: (payload: Payload) => Said[],
+  ): void => {
+    bus.subscribe(scope, event, (payload) => {
+      const { pod, container } = payload;
+      for (const said of say(payload)) recorder.record({ pod, container, ...said });
+    });
+  };
+
+  report(podWaiting, ({ reason, message }) =>
+    reason === UNSUPPORTED ? [] : [warning(WAITING_EVENTS.get(reason) ?? reason, message)],
+  );
+  report(containerStarted, ({ container }) => [
+    normal('Created', `Created container: ${container}`),
+    normal('Started', `Started container ${container}`),
+  ]);
+  report(containerUnhealthy, ({ check, message }) => [
+    check === 'postStart'
+      ? warning('FailedPostStartHook', `PostStartHook failed: ${message}`)
+      : warning('Unhealthy', `${PROBES[check]} probe failed: ${message}`),
+  ]);
+  report(containerStopping, ({ container, reason }) => [
+    normal('Killing', `Stopping container ${container} (${reason})`),
+  ]);
+  report(preStopFailed, ({ message }) => [
+    warning('FailedPreStopHook', `PreStopHook failed: ${message}`),
+  ]);
+
+  bus.subscribe(scope, nodeConditionChanged, ({ type, status, message }) => {
+    const reason = NODE_EVENTS.get(`${type} ${status}`);
+    if (reason) recorder.record(normal(reason, message));
+  });
+
+  // Said here, as a pod that is already running can gain such a field: an ephemeral container.
+  scope.on(pods, 'scheduled', ({ pod, scheduled }: BoundPod) => {
+    const { uid, name, namespace, deletionTimestamp } = pod.metadata;
+    if (deletionTimestamp || isTerminal(pod)) return;
+    for (const message of scheduled?.unsupported ?? []) {
+      recorder.record({ pod: { uid, name, namespace }, ...warning(UNSUPPORTED, message) });
+    }
+  });
+}

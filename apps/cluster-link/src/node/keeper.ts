@@ -1,0 +1,197 @@
+import { EventEmitter } from 'node:events';
+import type { Followed } from '@caulk/bus';
+import {
+  nodeConditionChanged,
+  nodeRegistered,
+  type Resource,
+  resourcesSnapshot,
+} from '@caulk/contracts';
+import { apiPath, hasCode, listAndWatch } from '@caulk/kube-api';
+import { type Scope, Wakeup } from '@caulk/scope';
+import { nodeAddressReader } from '@caulk/service';
+import { type Context, troubleOf } from '../context.js';
+import { covers } from '../covers.js';
+import { isOlder } from '../versions.js';
+import { ARCHITECTURE, type Identity, readIdentity, readLevels } from './machine.js';
+import { type Breaches, nextBreaches } from './pressure.js';
+import { RuntimeReader } from './runtime-state.js';
+import {
+  conditionOf,
+  deviceAnnotation,
+  isCurrent,
+  nodeStatus,
+  type Observation,
+  statusPatch,
+  withTimes,
+} from './status.js';
+import type { ApiNode } from './types.js';
+
+const NODES = '/api/v1/nodes';
+const NOT_READY_PERIOD_MS = 1_000;
+/** Bounds the rate of patches when devices flap, or another writer undoes each one. */
+const MIN_PERIOD_MS = 200;
+const URGENT = { urgent: true };
+const DELETED = 'the Node has been deleted: restart the agent to register it again';
+
+/** Registers the Node and keeps its status current. Emits `uid` when the Node comes or goes. */
+export class NodeKeeper extends EventEmitter {
+  readonly #context: Context;
+  readonly #path: string;
+  readonly #runnerProblem: () => string | undefined;
+  readonly #runtime: RuntimeReader;
+  readonly #addresses: () => readonly string[];
+  readonly #resources: Followed<{ resources: Resource[] }>;
+  readonly #wakeup = new Wakeup();
+  #node: ApiNode | undefined;
+  #breaches: Breaches = {};
+  #reportedAt = -Infinity;
+
+  constructor(context: Context, runnerProblem: () => string | undefined) {
+    super();
+    const { bus, config, scope } = context;
+    this.#context = context;
+    this.#path = apiPath`/api/v1/nodes/${config.nodeName}`;
+    this.#runnerProblem = runnerProblem;
+    this.#runtime = new RuntimeReader(context);
+    this.#addresses = nodeAddressReader(config.nodeIp, config.nodeName);
+    this.#resources = bus.follow(scope, resourcesSnapshot, this.#wakeup.notify);
+    scope.task('node', config.nodeName, (task) => this.#run(task));
+  }
+
+  /** Undefined before it is registered, and after it is deleted. */
+  get current(): ApiNode | undefined {
+    return this.#node;
+  }
+
+  /** For a decision that must not rest on a watch that lags. */
+  async fetch(scope: Scope): Promise<ApiNode> {
+    return this.#context.api.get<ApiNode>(scope, this.#path);
+  }
+
+  async #run(scope: Scope): Promise<never> {
+    const { api, bus, config, log } = this.#context;
+    const identity = await readIdentity(config);
+    const registering = troubleOf(this.#context, scope, 'register the Node');
+    const warn = (error: unknown): void => {
+      registering(error);
+      if (api.failure) log.warn(api.failure);
+    };
+    const node = await api.retry(scope, warn, (attempt) => this.#register(attempt, identity));
+    registering(undefined);
+    this.#take(node);
+    bus.publish(nodeRegistered, { uid: node.metadata.uid });
+    log.info({ node: config.nodeName }, 'node registered');
+    this.#context.addProblems(scope, () => this.#problems());
+    listAndWatch<ApiNode>(scope, api, {
+      path: NODES,
+      fieldSelector: `metadata.name=${config.nodeName}`,
+      onList: ([listed]) => this.#replace(listed),
+      onChange: (changed, deleted) => (deleted ? this.#replace(undefined) : this.#take(changed)),
+      onHealth: troubleOf(this.#context, scope, 'watch the Node'),
+    });
+    const reporting = troubleOf(this.#context, scope, "update the Node's status");
+    for (;;) {
+      const ready = await api.retry(scope, reporting, (attempt) => this.#report(attempt, identity));
+      reporting(undefined);
+      await scope.sleep(MIN_PERIOD_MS);
+      const periodMs = ready ? config.nodeStatusUpdateFrequencyMs : NOT_READY_PERIOD_MS;
+      await this.#wakeup.wait(scope, periodMs - MIN_PERIOD_MS);
+    }
+  }
+
+  #problems(): string[] {
+    if (!this.#node) return [DELETED];
+    return ['Ready', 'MemoryPressure', 'DiskPressure', 'PIDPressure'].flatMap((type) => {
+      const { status, message = '' } = conditionOf(this.#node, type) ?? {};
+      if (status !== (type === 'Ready' ? 'False' : 'True')) return [];
+      return `the Node ${type === 'Ready' ? 'is not Ready' : `has ${type}`}: ${message}`;
+    });
+  }
+
+  #take(node: ApiNode): void {
+    if (!isOlder(node, this.#node)) this.#replace(node);
+  }
+
+  #replace(node: ApiNode | undefined): void {
+    const before = this.#node;
+    this.#node = node;
+    if (node?.metadata.resourceVersion !== before?.metadata.resourceVersion) this.#wakeup.notify();
+    if (node?.metadata.uid === before?.metadata.uid) return;
+    if (!node) this.#context.log.warn(DELETED);
+    this.emit('uid');
+  }
+
+  async #observe(scope: Scope, identity: Identity): Promise<Observation> {
+    const { config } = this.#context;
+    const runtime = await this.#runtime.read(scope, this.#node?.spec?.podCIDRs ?? []);
+    const levels = await readLevels(config, runtime.imageDir);
+    const timing = { now: performance.now(), holdMs: config.evictionPressureTransitionPeriodMs };
+    this.#breaches = nextBreaches(this.#breaches, levels.signals, config.evictionHard, timing);
+    const addresses = this.#addresses();
+    const own = [
+      this.#runnerProblem(),
+      addresses.length === 0 ? 'the node has no address: set --node-ip' : undefined,
+    ];
+    return {
+      identity,
+      levels,
+      breaches: this.#breaches,
+      addresses,
+      port: config.port,
+      runtimeVersion: runtime.version,
+      obstacles: [...runtime.obstacles, ...own.filter((obstacle) => obstacle !== undefined)],
+      resources: this.#resources.current?.resources,
+    };
+  }
+
+  async #register(scope: Scope, identity: Identity): Promise<ApiNode> {
+    const { api, config } = this.#context;
+    const { nodeName: name, providerId: providerID } = config;
+    const labels = {
+      'kubernetes.io/hostname': name.slice(0, 63).replace(/[-.]+$/, ''),
+      'kubernetes.io/os': 'linux',
+      'kubernetes.io/arch': ARCHITECTURE,
+      ...config.nodeLabels,
+    };
+    const annotations = { 'volumes.kubernetes.io/controller-managed-attach-detach': 'true' };
+    const seen = await this.#observe(scope, identity);
+    try {
+      const metadata = { name, labels, annotations: { ...annotations, ...deviceAnnotation(seen) } };
+      const spec = { taints: config.registerWithTaints, providerID };
+      const status = withTimes(nodeStatus(config, seen), Date.now());
+      return await api.create<ApiNode>(scope, NODES, { metadata, spec, status }, URGENT);
+    } catch (error) {
+      if (!hasCode(error, 409)) throw error;
+    }
+    const node = await api.get<ApiNode>(scope, this.#path, URGENT);
+    const patch = {
+      metadata: { labels, annotations },
+      spec: { providerID: node.spec?.providerID ?? providerID },
+    };
+    return covers(node, patch) ? node : api.patch<ApiNode>(scope, this.#path, patch, URGENT);
+  }
+
+  /** Resolves to whether the node is ready. */
+  async #report(scope: Scope, identity: Identity): Promise<boolean> {
+    const { api, bus, config, log } = this.#context;
+    const seen = await this.#observe(scope, identity);
+    const node = this.#node;
+    if (!node) return true;
+    const status = nodeStatus(config, seen, node);
+    const due = performance.now() - this.#reportedAt >= config.nodeStatusReportFrequencyMs;
+    if (due || !isCurrent(node, status)) {
+      const patch = {
+        metadata: { uid: node.metadata.uid, annotations: deviceAnnotation(seen, node) },
+        status: statusPatch(withTimes(status, Date.now(), node)),
+      };
+      this.#take(await api.patch<ApiNode>(scope, `${this.#path}/status`, patch, URGENT));
+      this.#reportedAt = performance.now();
+      for (const { type, status: holds, message = '' } of status.conditions) {
+        if (conditionOf(node, type)?.status === holds) continue;
+        bus.publish(nodeConditionChanged, { type, status: holds, message });
+        log.info({ type, status: holds, message }, 'node condition changed');
+      }
+    }
+    return seen.obstacles.length === 0;
+  }
+}

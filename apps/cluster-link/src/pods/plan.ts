@@ -1,0 +1,79 @@
+import type { PodView } from '@caulk/contracts';
+import { CONFIG_ANNOTATION, isScheduled, type Pod, podDigest } from '@caulk/pod-spec';
+import { isMirror, isTerminal } from './bound-pods.js';
+import { statusPatch } from './status-patch.js';
+
+/** A manifest that sets its own UID keeps it when edited, so the hash alone may not show an edit. */
+const DIGEST_ANNOTATION = 'caulk.io/pod-digest';
+
+export type Write =
+  | { kind: 'create-mirror'; mirror: Pod }
+  | { kind: 'patch-status'; pod: Pod; status: object }
+  | { kind: 'delete'; pod: Pod };
+
+export interface NodeRef {
+  name: string;
+  uid: string;
+}
+
+/**
+ * The next write for one pod name. `held` is what the API server has under it, and `views` what
+ * pod-runner has, the predecessor first.
+ */
+export function nextWrite(
+  held: Pod | undefined,
+  views: readonly PodView[],
+  node: NodeRef | undefined,
+): Write | undefined {
+  if (held && !isMirror(held)) {
+    const view = views.find(({ pod }) => pod.metadata.uid === held.metadata.uid);
+    // Until pod-runner says that the pod has ended, it may be about to start it.
+    if (!view) return undefined;
+    const ended = held.metadata.deletionTimestamp !== undefined && isTerminal(view.pod);
+    return patchOf(held, view) ?? (ended ? deletionOf(held) : undefined);
+  }
+  const view = views.find(({ pod }) => !isScheduled(pod));
+  if (!held) {
+    if (!view || !node || view.pod.metadata.deletionTimestamp) return undefined;
+    return { kind: 'create-mirror', mirror: mirrorOf(view.pod, node) };
+  }
+  return view && reflects(held, view.pod, node) ? patchOf(held, view) : deletionOf(held);
+}
+
+function patchOf(pod: Pod, view: PodView): Write | undefined {
+  // The status that the server has of a pod that ended before this agent knew it is the better one.
+  if (isTerminal(pod) && view.run === undefined) return undefined;
+  const status = statusPatch(pod, view.pod);
+  return status && { kind: 'patch-status', pod, status };
+}
+
+function deletionOf(pod: Pod): Write | undefined {
+  const { deletionGracePeriodSeconds, finalizers = [] } = pod.metadata;
+  const onlyFinalizersKeepIt = deletionGracePeriodSeconds === 0 && finalizers.length > 0;
+  return onlyFinalizersKeepIt ? undefined : { kind: 'delete', pod };
+}
+
+function reflects(mirror: Pod, pod: Pod, node: NodeRef | undefined): boolean {
+  const { annotations = {}, deletionTimestamp, ownerReferences } = mirror.metadata;
+  const stopping = pod.metadata.deletionTimestamp !== undefined;
+  // The server never lets a pod leave a terminal phase, as a static pod does after a drain.
+  const outdated = deletionTimestamp !== undefined || (isTerminal(mirror) && !isTerminal(pod));
+  return (
+    annotations[CONFIG_ANNOTATION.mirror] === pod.metadata.uid &&
+    annotations[DIGEST_ANNOTATION] === podDigest(pod) &&
+    (stopping || (!outdated && (!node || ownerReferences?.[0]?.uid === node.uid)))
+  );
+}
+
+function mirrorOf(pod: Pod, node: NodeRef): Pod {
+  const { name, namespace, uid, labels } = pod.metadata;
+  const annotations = {
+    ...pod.metadata.annotations,
+    [CONFIG_ANNOTATION.mirror]: uid,
+    [DIGEST_ANNOTATION]: podDigest(pod),
+  };
+  const ownerReferences = [{ apiVersion: 'v1', kind: 'Node', ...node, controller: true }];
+  // The server gives it a UID of its own.
+  const metadata = { name, namespace, uid: '', labels, annotations, ownerReferences };
+  return { apiVersion: 'v1', kind: 'Pod', metadata, spec: pod.spec };
+}

@@ -1,0 +1,135 @@
+import type { Followed } from '@caulk/bus';
+import { podsSnapshot, type PodView } from '@caulk/contracts';
+import { apiPath, hasCode } from '@caulk/kube-api';
+import { fullName, type Pod } from '@caulk/pod-spec';
+import { type Scope, ScopedMap, Wakeup } from '@caulk/scope';
+import { type Context, troubleOf } from '../context.js';
+import type { NodeKeeper } from '../node/keeper.js';
+import type { BoundPods } from './bound-pods.js';
+import { nextWrite, type Write } from './plan.js';
+
+/** A write that changed nothing, or that the watch has not shown, is made again after this. */
+const REPEAT_MS = 10_000;
+const FIRST_BACKOFF_MS = 100;
+const RUNNER_PATIENCE_MS = 30_000;
+
+/**
+ * Writes mirrors, status and final deletes. A name has a task for just as long as a write is due,
+ * and each write is planned from the newest state, so nothing queues up while the server is away.
+ */
+export class PodReporter {
+  readonly #context: Context;
+  readonly #pods: BoundPods;
+  readonly #node: NodeKeeper;
+  readonly #local: Followed<unknown>;
+  readonly #tasks = new ScopedMap<string, Wakeup>();
+  #views = new Map<string, PodView[]>();
+  #runnerAnsweredAt = performance.now();
+
+  constructor(context: Context, pods: BoundPods, node: NodeKeeper) {
+    const { bus, scope } = context;
+    this.#context = context;
+    this.#pods = pods;
+    this.#node = node;
+    this.#local = bus.follow(scope, podsSnapshot, (state) => this.#takeViews(state.pods));
+    const reviewAll = (): void => {
+      for (const name of [...pods.names(), ...this.#views.keys()]) this.#review(name);
+    };
+    scope.on(pods, 'pod', (name: string) => this.#review(name));
+    scope.on(pods, 'listed', reviewAll);
+    scope.on(node, 'uid', reviewAll);
+  }
+
+  /** Why pods cannot be run. A restart of pod-runner is too short to count. */
+  runnerProblem(): string | undefined {
+    const { failure } = this.#local;
+    if (!failure) this.#runnerAnsweredAt = performance.now();
+    const tooLong = performance.now() - this.#runnerAnsweredAt > RUNNER_PATIENCE_MS;
+    return tooLong ? failure?.message : undefined;
+  }
+
+  #takeViews(views: PodView[]): void {
+    const before = this.#views;
+    this.#views = new Map();
+    for (const view of views) {
+      const name = fullName(view.pod);
+      this.#views.set(name, [...(this.#views.get(name) ?? []), view]);
+    }
+    for (const name of new Set([...before.keys(), ...this.#views.keys(), ...this.#pods.names()])) {
+      const views = this.#views.get(name);
+      if (!views || JSON.stringify(views) !== JSON.stringify(before.get(name))) this.#review(name);
+    }
+  }
+
+  #plan(name: string): Write | undefined {
+    // Without both sides, a mirror would look missing or orphaned.
+    if (!this.#pods.listed || this.#local.current === undefined) return undefined;
+    const node = this.#node.current?.metadata;
+    const owner = node && { name: node.name, uid: node.uid };
+    return nextWrite(this.#pods.named(name)?.pod, this.#views.get(name) ?? [], owner);
+  }
+
+  #review(name: string): void {
+    if (this.#tasks.ownerOf(name)?.aborted === false) this.#tasks.get(name)?.notify();
+    else if (this.#plan(name)) {
+      this.#context.scope.task('pod-report', name, (scope) => this.#report(scope, name));
+    }
+  }
+
+  async #report(scope: Scope, name: string): Promise<void> {
+    const changed = new Wakeup();
+    this.#tasks.set(scope, name, changed);
+    this.#context.api.onReturn(scope, changed.notify);
+    const trouble = troubleOf(this.#context, scope, `report the pod ${name}`);
+    let sent = '';
+    let backoffMs = FIRST_BACKOFF_MS;
+    for (let write = this.#plan(name); write; write = this.#plan(name)) {
+      const signature = signatureOf(write);
+      if (signature === sent) {
+        if (!(await changed.wait(scope, REPEAT_MS))) sent = '';
+        continue;
+      }
+      try {
+        await this.#send(scope, write);
+        trouble(undefined);
+        sent = signature;
+        backoffMs = FIRST_BACKOFF_MS;
+      } catch (error) {
+        scope.throwIfAborted();
+        trouble(error);
+        await scope.sleep(FIRST_BACKOFF_MS);
+        await changed.wait(scope, backoffMs);
+        backoffMs = Math.min(backoffMs * 2, REPEAT_MS);
+      }
+    }
+    // At once, so that a change in this same turn starts a new task.
+    scope.end();
+  }
+
+  async #send(scope: Scope, write: Write): Promise<void> {
+    const { api } = this.#context;
+    const { namespace, name, uid } = (write.kind === 'create-mirror' ? write.mirror : write.pod)
+      .metadata;
+    const path = apiPath`/api/v1/namespaces/${namespace}/pods/${name}`;
+    try {
+      if (write.kind === 'create-mirror') {
+        await api.create(scope, apiPath`/api/v1/namespaces/${namespace}/pods`, write.mirror);
+      } else if (write.kind === 'delete') {
+        await api.delete(scope, path, { gracePeriodSeconds: 0, preconditions: { uid } });
+      } else {
+        const patch = { metadata: { uid }, status: write.status };
+        this.#pods.refresh(await api.patch<Pod>(scope, `${path}/status`, patch));
+      }
+    } catch (error) {
+      // The pod has gone, or another has its name: the watch will say which.
+      const overtaken = write.kind === 'create-mirror' ? [409] : [404, 409];
+      if (!hasCode(error, ...overtaken)) throw error;
+    }
+  }
+}
+
+function signatureOf(write: Write): string {
+  if (write.kind === 'create-mirror') return JSON.stringify(write);
+  const { uid, resourceVersion } = write.pod.metadata;
+  return JSON.stringify(write.kind === 'delete' ? [uid] : [uid, resourceVersion, write.status]);
+}

@@ -1,0 +1,43 @@
+import type { Pod, PodStatus } from '@caulk/pod-spec';
+import { covers } from '../covers.js';
+import { isMirror, isTerminal } from './bound-pods.js';
+
+const REPLACE = { $patch: 'replace' };
+
+/** What makes the server's pod say what the local one does, or undefined if it already does. */
+export function statusPatch(held: Pod, local: Pod): object | undefined {
+  const before: PodStatus = held.status ?? {};
+  const own: PodStatus = local.status ?? {};
+  const conditionOf = (type: string): NonNullable<PodStatus['conditions']>[number] | undefined =>
+    before.conditions?.find((condition) => condition.type === type);
+  const conditions = (own.conditions ?? []).map(({ type, status, reason, message, ...rest }) => {
+    const old = conditionOf(type);
+    const { lastTransitionTime } = old?.status === status ? old : rest;
+    return { type, status, lastTransitionTime, reason: reason ?? null, message: message ?? null };
+  });
+  // The server refuses to move a pod out of its terminal phase, whoever put it there.
+  const verdict = isTerminal(held) ? before : own;
+  const { generation } = local.metadata;
+  const wanted = {
+    phase: verdict.phase,
+    reason: verdict.reason ?? null,
+    message: verdict.message ?? null,
+    // Set once. Addresses stay too, as logs and tools look at those of a pod that has ended.
+    startTime: before.startTime ?? own.startTime,
+    ...(own.hostIP && { hostIP: own.hostIP, hostIPs: own.hostIPs }),
+    ...(own.podIP && { podIP: own.podIP, podIPs: own.podIPs }),
+    ...(own.initContainerStatuses && { initContainerStatuses: own.initContainerStatuses }),
+    ...(own.containerStatuses && { containerStatuses: own.containerStatuses }),
+  };
+  // A server without the feature drops the field, so it is compared only where there is one.
+  const seen = isMirror(held) || (before.observedGeneration ?? generation) === generation;
+  const same = conditions.every((condition) => covers(conditionOf(condition.type), condition));
+  if (seen && same && covers(before, wanted)) return undefined;
+  return {
+    ...wanted,
+    observedGeneration: generation,
+    ...(conditions.length > 0 && { conditions }),
+    ...(wanted.hostIPs && { hostIPs: [...wanted.hostIPs, REPLACE] }),
+    ...(wanted.podIPs && { podIPs: [...wanted.podIPs, REPLACE] }),
+  };
+}

@@ -1,0 +1,98 @@
+import {
+  type ObjectContent,
+  type ObjectName,
+  objectVersionsSnapshot,
+  readObject,
+} from '@caulk/contracts';
+import { type ApiObject, apiPath, listAndWatch } from '@caulk/kube-api';
+import { messageOf, type Scope, ScopedMap } from '@caulk/scope';
+import type { Context } from '../context.js';
+import { type BoundPod, type BoundPods, isTerminal } from '../pods/bound-pods.js';
+import { FirstList } from './first-list.js';
+import { referencesOf } from './references.js';
+
+interface DataObject extends ApiObject {
+  type?: string;
+  data?: Record<string, string>;
+  binaryData?: Record<string, string>;
+}
+
+interface Watched {
+  readonly name: ObjectName;
+  readonly scope: Scope;
+  /** By pod UID. The watch ends with the last of them. */
+  readonly users: ScopedMap<string, undefined>;
+  readonly firstList: FirstList;
+  content?: ObjectContent | undefined;
+}
+
+function keyOf({ kind, namespace, name }: ObjectName): string {
+  return `${kind} ${namespace}/${name}`;
+}
+
+function contentOf(kind: ObjectName['kind'], object: DataObject): ObjectContent {
+  const { metadata, type, data = {}, binaryData = {} } = object;
+  const version = metadata.resourceVersion ?? '';
+  return kind === 'Secret'
+    ? { version, type, text: {}, base64: data }
+    : { version, text: data, base64: binaryData };
+}
+
+/** One watch for each object that a live pod names, as the Node authorizer allows no wider one. */
+export function supplyObjects({ api, bus, scope: owner }: Context, pods: BoundPods): void {
+  const watched = new ScopedMap<string, Watched>();
+  const uses = new ScopedMap<string, undefined>();
+  const versions = bus.share(owner, objectVersionsSnapshot, () => ({
+    objects: [...watched.values()].flatMap(({ name, content }) =>
+      content ? { ...name, version: content.version } : [],
+    ),
+  }));
+
+  const watch = (name: ObjectName): Watched => {
+    const scope = owner.child('api-object', keyOf(name));
+    const users = new ScopedMap<string, undefined>(() => users.size === 0 && scope.end());
+    const entry: Watched = { name, scope, users, firstList: new FirstList() };
+    const take = (object: DataObject | undefined): void => {
+      const before = entry.content?.version;
+      entry.content = object && contentOf(name.kind, object);
+      entry.firstList.arrived();
+      if (entry.content?.version !== before) versions.changed();
+    };
+    watched.set(scope, keyOf(name), entry);
+    scope.defer(versions.changed);
+    const collection = name.kind === 'Secret' ? 'secrets' : 'configmaps';
+    listAndWatch<DataObject>(scope, api, {
+      path: apiPath`/api/v1/namespaces/${name.namespace}/${collection}`,
+      fieldSelector: `metadata.name=${name.name.replace(/[\\,=]/g, '\\$&')}`,
+      onList: ([object]) => take(object),
+      onChange: (object, deleted) => take(deleted ? undefined : object),
+      onHealth: entry.firstList.noteHealth,
+    });
+    return entry;
+  };
+
+  owner.on(pods, 'scheduled', ({ pod, scope: podScope }: BoundPod) => {
+    const { uid } = pod.metadata;
+    if (isTerminal(pod)) return uses.ownerOf(uid)?.end();
+    // What a pod names cannot change.
+    if (uses.ownerOf(uid)?.aborted === false) return;
+    const use = podScope.child('api-object-use');
+    uses.set(use, uid, undefined);
+    for (const name of referencesOf(pod)) {
+      const known = watched.get(keyOf(name));
+      (known && !known.scope.aborted ? known : watch(name)).users.set(use, uid, undefined);
+    }
+  });
+
+  bus.handle(owner, readObject, async (name, call) => {
+    const entry = watched.get(keyOf(name));
+    try {
+      if (!pods.listed) throw new Error("the API server has not yet listed the node's pods");
+      if (!entry) throw new Error('no pod on this node uses it');
+      await entry.firstList.wait(call);
+    } catch (error) {
+      throw new Error(`cannot read the ${keyOf(name)}: ${messageOf(error)}`, { cause: error });
+    }
+    return { object: entry.content };
+  });
+}

@@ -1,0 +1,45 @@
+import { decodePod } from './decode.js';
+import { withDefaults } from './defaults.js';
+import { POD } from './fields/pod.js';
+import { walk } from './fields/shape.js';
+import { type Finding, formatPath, isError } from './findings.js';
+import { CONFIG_ANNOTATION } from './static-pod.js';
+import { checkSupport } from './support.js';
+import type { Pod } from './types.js';
+
+/** What a pod may refer to once there is an API server to read it from. */
+const READABLE_KINDS = new Set(['ConfigMap', 'Secret', 'ServiceAccount']);
+const API_SOURCE = 'api';
+
+/** Whether the pod comes from the API server, not from a file. */
+export function isScheduled({ metadata }: Pick<Pod, 'metadata'>): boolean {
+  return metadata.annotations?.[CONFIG_ANNOTATION.source] === API_SOURCE;
+}
+
+/**
+ * Gives a pod from the API server the form of one from a file, without its status. The server has
+ * validated it, so all that can be wrong is what Caulk cannot do: `unsupported` names each such field.
+ */
+export function readScheduledPod(given: Pod): { pod: Pod; unsupported: string[] } {
+  const { managedFields, resourceVersion, finalizers, ownerReferences, ...rest } = given.metadata;
+  const metadata = {
+    ...rest,
+    annotations: { ...rest.annotations, [CONFIG_ANNOTATION.source]: API_SOURCE },
+  };
+  const whole: Pod = { apiVersion: 'v1', kind: 'Pod', metadata, spec: given.spec };
+  const decoded = decodePod(whole);
+  if (!decoded.pod) return { pod: whole, unsupported: decoded.findings.map(describe) };
+  const pod = { ...withDefaults(decoded.pod), metadata };
+  const readable = new Set<string>();
+  walk(POD, pod, ({ field: { refersTo = '' }, path }) => {
+    if (READABLE_KINDS.has(refersTo)) readable.add(formatPath(path));
+  });
+  const refused = checkSupport(pod).filter(
+    (finding) => isError(finding) && !readable.has(formatPath(finding.path)),
+  );
+  return { pod, unsupported: refused.map(describe) };
+}
+
+function describe({ path, message }: Finding): string {
+  return `${formatPath(path)} ${message}`;
+}
