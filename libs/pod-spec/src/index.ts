@@ -23,3 +23,4 @@ export { MAX_MANIFEST_BYTES, TOO_LARGE } from './text/limits.js';
 export { validatePod } from './validation/index.js';
 export { toYaml } from './workloads.js';
 export { fileRole, settleClashes, SKIPPED, type SourcePod } from './directory.js';
+export { isScheduled, readScheduledPod } from './scheduled-pod.js';

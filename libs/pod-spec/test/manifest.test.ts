@@ -139,7 +139,7 @@ describe('bad input', () => {
       /with its aliases expanded/,
     ],
     ['an alias of itself', 'a: &a [*a]', /no anchor "a" is complete/],
-    ['deep nesting', '['.repeat(100_000), /nested more than 100 levels/],
+    ['deep nesting', '['.repeat(50_000), /nested more than 100 levels/],
     [
       'deep nesting by aliases',
       [
@@ -148,8 +148,12 @@ describe('bad input', () => {
       ].join('\n'),
       /100 levels/,
     ],
-    ['millions of values', `[${'a,'.repeat(4e6)}]`, /more than 400000 YAML tokens/],
-    ['megabytes in quotes', `a: "${'x'.repeat(9e6)}"`, /2 MiB of text in double quotes/],
+    ['millions of values', `[${'a,'.repeat(4e6)}]`, /more than 100000 YAML tokens/],
+    ['megabytes in quotes', `a: "${'x'.repeat(9e6)}"`, /2 MiB of text in quotes/],
+    ['millions of lines', 'a\n'.repeat(5e6), /more than 200000 lines/],
+    ['thousands of documents', '---\na\n'.repeat(2000), /more than 1000 documents/],
+    ['a Markdown fence', `\`\`\`yaml\n${web}`, /:1: error: has a Markdown fence/],
+    ['a no-break space', web.replace(' ', '\u00a0'), /:1: error: has a no-break space/],
   ])('%s', (_name, content, message) => {
     expect(said(content)).toEqual([expect.stringMatching(message)]);
   });

@@ -55,12 +55,18 @@ export class ManifestFile {
   async refresh(listed: Listed): Promise<void> {
     this.#missingSince = undefined;
     this.dueAt = Infinity;
-    if ('failure' in listed) return this.#fail(listed.failure);
+    if ('failure' in listed) {
+      this.#fail(listed.failure);
+      return;
+    }
     if (listed.stamp === this.#stamp) return;
     const settled = Math.abs(Date.now() - listed.changedAtMs) > STAMP_RESOLUTION_MS;
     const content = await readWhole(this.path);
     if (!content) return;
-    if ('failure' in content) return this.#fail(content.failure);
+    if ('failure' in content) {
+      this.#fail(content.failure);
+      return;
+    }
     const hash = createHash('sha256').update(content).digest('hex');
     if (hash !== this.#contentHash && !this.#take(content, hash)) return;
     this.#contentHash = hash;

@@ -2,7 +2,7 @@ import { ScopedMap } from '@caulk/scope';
 import { completeConfig, createLog } from '@caulk/service';
 import { tempDir } from '@caulk/tools/lab';
 
-/** A service without a bus, which manifests, images and logs do not use. */
+/** A service that hears no events. agent.lab.test.ts covers what needs a real bus. */
 export function serviceWithoutBus(scope, settings = {}, stateDir = tempDir(scope)) {
   const config = completeConfig({
     nodeName: 'node',
@@ -15,6 +15,7 @@ export function serviceWithoutBus(scope, settings = {}, stateDir = tempDir(scope
     scope,
     config,
     stateDir,
+    bus: { subscribe: () => undefined },
     log: createLog('pod-runner', config),
     addProblems: (owner, list) => sources.set(owner, list, undefined),
     problems: () => [...sources.keys()].flatMap((list) => list()),

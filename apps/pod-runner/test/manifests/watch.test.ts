@@ -12,9 +12,9 @@ import { basename, join } from 'node:path';
 import { countByKind } from '@caulk/scope';
 import { testScope } from '@caulk/scope/testing';
 import { rounds, runOk, tempDir } from '@caulk/tools/lab';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { watchManifests } from '../../src/manifests/index.js';
-import { completeness, removalHoldMs } from '../../src/manifests/unfinished.js';
+import { completeness } from '../../src/manifests/unfinished.js';
 import { serviceWithoutBus } from './service.js';
 
 const LAST_LINE = '  hostPID: true\n';
@@ -135,13 +135,23 @@ describe('no way of saving restarts an unchanged pod', () => {
 
   test('remove, then write', async () => {
     await using scope = testScope();
+    // The hold is short, so the clock stands still.
+    vi.useFakeTimers({ toFake: ['performance'] });
+    scope.defer(() => vi.useRealTimers());
     const { start, write, at } = node(scope);
     const agent = start();
-    await agent.runs(A);
+    const until = async (done) => {
+      while (!done()) await scope.sleep(5);
+    };
+    await until(() => agent.states.length === 1);
     rmSync(at('a.yaml'));
     write('b.yaml', pod('b'));
-    await agent.runs(A, 'b.yaml b-node i:10');
-    expect(removalHoldMs('/m/a.yaml', { exists: true, skipped: [], hidden: [] })).toBe(300);
+    await until(() => agent.states.length === 2);
+    write('a.yaml', text);
+    vi.advanceTimersByTime(10_000);
+    write('c.yaml', pod('c'));
+    await until(() => agent.states.length === 3);
+    expect(agent.states.map((state) => summary(state)[0])).toEqual([A, A, A]);
   });
 
   test('but last lines that stay away are an edit', async () => {

@@ -60,7 +60,7 @@ const toleration = object({
 });
 
 const spec = object({
-  activeDeadlineSeconds: refused('Caulk does not time pods out', nullable(integer(1))),
+  activeDeadlineSeconds: nullable(integer(1)),
   containers: required(list(container)),
   dnsConfig: object({
     nameservers: list(string(ipAddress)),

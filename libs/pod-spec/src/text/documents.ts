@@ -1,8 +1,17 @@
 import { Composer, CST, Lexer, LineCounter, Parser, type YAMLError } from 'yaml';
 import type { FieldPath } from '../findings.js';
 import { decodeText, lineAt } from './encoding.js';
-import { MAX_DEPTH, MAX_QUOTED_CHARACTERS, MAX_TOKENS, TextError } from './limits.js';
+import {
+  MAX_DEPTH,
+  MAX_LINES,
+  MAX_DOCUMENTS,
+  MAX_QUOTED_CHARACTERS,
+  MAX_TOKENS,
+  TextError,
+} from './limits.js';
 import { ValueReader } from './values.js';
+
+const UNCOUNTED_TOKENS = new Set(['scalar', 'space', 'newline', 'comment']);
 
 export interface SourceDocument {
   value: unknown;
@@ -28,13 +37,14 @@ export function readDocuments(content: string | Uint8Array): SourceFile {
   const documents: SourceDocument[] = [];
   for (const { contents, errors } of composer.compose(parse(text, lines), true, text.length)) {
     const [failure] = errors;
-    if (failure)
-      throw new TextError(
-        explain(failure),
-        lineOfOffset(Math.min(failure.pos[0], text.length - 1)),
-      );
+    if (failure) {
+      const line = lineOfOffset(Math.min(failure.pos[0], text.length - 1));
+      const written = text.slice(lines.lineStarts[line - 1], lines.lineStarts[line]);
+      throw new TextError(explain(failure, written), line);
+    }
     const value = reader.read(contents);
     if (value === null) continue;
+    if (documents.length === MAX_DOCUMENTS) throw tooMany(`${MAX_DOCUMENTS} documents`);
     const firstLine = lineOfOffset(contents?.range[0] ?? 0);
     documents.push({ value, lineOf: (path) => reader.lineOf(value, path) ?? firstLine });
   }
@@ -48,19 +58,24 @@ function separateJson(text: string): string {
 
 /** Counting is cheap and keeps nothing, so it comes before any tree is built. */
 function checkSize(text: string): void {
-  if (text.length < MAX_TOKENS / 2) return;
+  if (text.length < MAX_TOKENS) return;
+  if (lineAt(text, text.length - 1) > MAX_LINES) throw tooMany(`${MAX_LINES} lines`);
   let tokens = 0;
   let quoted = 0;
+  let isScalar = false;
   for (const token of new Lexer().lex(text)) {
-    if (token !== CST.SCALAR && ++tokens > MAX_TOKENS) {
-      throw new TextError(`has more than ${MAX_TOKENS} YAML tokens: split it into several files`);
-    }
-    if (token.startsWith('"') && (quoted += token.length) > MAX_QUOTED_CHARACTERS) {
-      throw new TextError(
-        'has more than 2 MiB of text in double quotes: split it into several files',
-      );
-    }
+    // A marker comes before each unquoted scalar, whatever that starts with.
+    const type: CST.TokenType | null = isScalar ? null : CST.tokenType(token);
+    isScalar = type === 'scalar';
+    if (type !== null && UNCOUNTED_TOKENS.has(type)) continue;
+    if (++tokens > MAX_TOKENS) throw tooMany(`${MAX_TOKENS} YAML tokens`);
+    if (type?.endsWith('-quoted-scalar')) quoted += token.length;
+    if (quoted > MAX_QUOTED_CHARACTERS) throw tooMany('2 MiB of text in quotes');
   }
+}
+
+function tooMany(limit: string): TextError {
+  return new TextError(`has more than ${limit}: split it into several files`);
 }
 
 function* parse(text: string, lines: LineCounter): Generator<CST.Token> {
@@ -78,7 +93,10 @@ function* parse(text: string, lines: LineCounter): Generator<CST.Token> {
   yield* parser.end();
 }
 
-function explain({ code, message }: YAMLError): string {
+function explain({ code, message }: YAMLError, line: string): string {
+  if (line.startsWith('```')) return 'has a Markdown fence: remove it';
+  if (line.trimStart().startsWith('//')) return 'has a // comment: start it with # instead';
+  if (line.includes('\u00a0')) return 'has a no-break space: replace it with a plain one';
   if (code === 'TAB_AS_INDENT') return 'YAML is indented with spaces, not tabs';
   const hint =
     code === 'BLOCK_AS_IMPLICIT_KEY'
