@@ -65,7 +65,7 @@ export class Roster {
   get podViews(): PodView[] | undefined {
     const sources = [...this.#sources.values()];
     // With nothing to show, a source that has not been read must not look empty.
-    if (this.#runs.size === 0 && sources.some(({ ready }) => !ready)) return undefined;
+    if (this.#runs.size === 0 && !sources.some(({ ready }) => ready)) return undefined;
     const waiters = [...this.#waiters.values()].map((each) => waiterView(each, this.#context));
     return [...this.runs.map(({ state }) => state.podView), ...waiters];
   }
@@ -136,7 +136,7 @@ export class Roster {
       wanted: entries.flatMap(([, { wanted }]) => wanted),
       ready: new Set(entries.filter(([, { ready }]) => ready).map(([name]) => name)),
     };
-    if (sources.ready.size === entries.length) this.#claimOrphans(sources);
+    this.#claimOrphans(sources);
     for (const { run, reason } of retirements(this.#records, sources, this.#draining)) {
       this.#runs.get(run)?.retire(reason);
     }
@@ -187,7 +187,8 @@ export class Roster {
   #claimOrphans(sources: Sources): void {
     const orphans = this.#strays?.orphans;
     if (!orphans) return;
-    for (const [run, { pod }] of orphans) {
+    for (const [run, { pod, source }] of orphans) {
+      if (this.#sources.get(source)?.ready === false) continue;
       orphans.delete(run);
       if (this.#runs.has(run)) continue;
       const wanted = waitersOf(this.#records, sources).find(

@@ -14,6 +14,8 @@ const hook = z.looseObject({});
 /** A pod in the runtime that has no run. Its spec is as much as its annotations tell. */
 export interface Stray {
   pod: Pod;
+  /** The source that it came from. */
+  source: string;
   sandboxIds: string[];
   /** Whether any of it is up. */
   live: boolean;
@@ -48,10 +50,8 @@ export function findStrays(
         continue;
       }
       if (stray.live) strays.foreignUids.push(uid);
-      const isKubelets = own.every(
-        ({ labels, annotations }) =>
-          !(LABEL.agent in labels) && annotations[CONFIG_ANNOTATION.source] === 'file',
-      );
+      const isKubelets =
+        stray.source === 'file' && !own.some(({ labels }) => LABEL.agent in labels);
       const name = fullName(stray.pod);
       if (isKubelets && !strays.kubeletPods.get(name)?.live) strays.kubeletPods.set(name, stray);
     }
@@ -77,7 +77,8 @@ function strayOf(uid: string, { sandboxes, containers }: ListedPod): Stray {
   const live =
     sandboxes.some(({ state }) => state === PodSandboxState.SANDBOX_READY) ||
     containers.some(({ state }) => state === ContainerState.CONTAINER_RUNNING);
-  return { pod, sandboxIds: sandboxes.map(({ id }) => id), live };
+  const source = sandboxes[0]?.annotations[CONFIG_ANNOTATION.source] ?? '';
+  return { pod, source, sandboxIds: sandboxes.map(({ id }) => id), live };
 }
 
 function containerOf({ metadata, image, annotations }: Listed): Container {

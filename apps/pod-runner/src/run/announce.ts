@@ -61,7 +61,10 @@ export function announceChanges(service: Service, before: RunRecord, after: RunR
 }
 
 function hasStarted(record: RunRecord): boolean {
-  return membersOf(record).every(({ kind, slot }) => kind !== 'app' || slot.current);
+  return membersOf(record).every(
+    ({ kind, slot: { current, previous } }) =>
+      kind !== 'app' || [current, previous].some((each) => each && each.startedAt > 0),
+  );
 }
 
 function isReady({ conditions }: RunRecord): boolean {

@@ -1,0 +1,62 @@
+import { BusError } from '@caulk/bus';
+import { cancelDrain, drain, podsSnapshot, type PodView } from '@caulk/contracts';
+import { type Scope, Wakeup } from '@caulk/scope';
+import { parseDuration } from '@caulk/service';
+import { InvalidArgumentError } from 'commander';
+import { printLines } from '../../output/print.js';
+import type { Agent } from '../command.js';
+import { detailOf, nameOf, timeLeft } from './summary.js';
+
+/** How long past the deadline the command waits before it names the pods that are left. */
+const PATIENCE_MS = 5_000;
+
+export interface DrainOptions {
+  timeout?: number;
+  critical?: number;
+  cancel?: boolean;
+}
+
+export function durationArgument(text: string): number {
+  const durationMs = parseDuration(text);
+  if (durationMs === undefined) throw new InvalidArgumentError('Give a unit, such as 30s or 2m.');
+  return durationMs;
+}
+
+export async function runDrain(scope: Scope, { bus }: Agent, options: DrainOptions): Promise<void> {
+  const { timeout: timeoutMs, critical: criticalMs, cancel } = options;
+  if (cancel) {
+    const { wasDraining } = await bus.request(cancelDrain, null);
+    return printLines(wasDraining ? 'Pods may start again.' : 'The node was not drained.');
+  }
+  if (timeoutMs === 0) throw new Error('--timeout must be more than 0');
+  if (timeoutMs !== undefined && criticalMs !== undefined && criticalMs > timeoutMs) {
+    throw new Error('--critical is a part of --timeout, and so must not be longer');
+  }
+  const { deadline } = await bus.request(drain, { timeoutMs, criticalMs });
+  printLines(`Draining the node: ${timeLeft(deadline, Date.now())}.`);
+
+  const changed = new Wakeup();
+  const pods = bus.follow(scope, podsSnapshot, changed.notify);
+  const giveUpAt = Math.max(deadline, Date.now()) + PATIENCE_MS;
+  let left: PodView[] | undefined;
+  while (left?.length !== 0 && (await changed.wait(scope, giveUpAt - Date.now()))) {
+    const before = left ?? [];
+    left = pods.current?.pods.filter(isUnfinished) ?? [];
+    const stillThere = new Set(left.map(({ run }) => run));
+    printLines(
+      ...before.filter(({ run }) => !stillThere.has(run)).map((view) => `stopped ${nameOf(view)}`),
+    );
+  }
+  if (!left) throw pods.failure ?? new BusError('timeout', 'pod-runner did not list its pods');
+  if (left.length > 0) {
+    const names = left.map((view) => `${nameOf(view)} (${detailOf(view, Date.now())})`);
+    throw new Error(
+      `these pods have not stopped, and the agent goes on trying: ${names.join('; ')}`,
+    );
+  }
+  printLines('All pods have stopped. `caulk drain --cancel` starts them again.');
+}
+
+function isUnfinished({ run, pod: { status } }: PodView): boolean {
+  return run !== undefined && status?.phase !== 'Succeeded' && status?.phase !== 'Failed';
+}
