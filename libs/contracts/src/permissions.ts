@@ -31,7 +31,15 @@ export function busClients(): BusClient[] {
     ],
     'pod-killer': [],
     'stream-proxy': [pods.podsSnapshot, ...health, ...metrics],
-    'cluster-link': [],
+    'cluster-link': [
+      devices.resourcesSnapshot,
+      pods.podsSnapshot,
+      pods.containerStarted,
+      pods.containerUnhealthy,
+      pods.podWaiting,
+      terminations.containerStopping,
+      terminations.preStopFailed,
+    ],
   };
   const everything = [cluster, devices, plugins, pods, streams, terminations]
     .flatMap((contracts): unknown[] => Object.values(contracts))
