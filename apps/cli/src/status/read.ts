@@ -1,6 +1,7 @@
 import type { SnapshotDefinition } from '@caulk/bus';
 import {
   healthOf,
+  type OpenStream,
   pluginsSnapshot,
   type PluginView,
   podsSnapshot,
@@ -8,6 +9,7 @@ import {
   type Resource,
   resourcesSnapshot,
   type ServiceName,
+  streamsSnapshot,
   terminationsSnapshot,
   type TerminationView,
 } from '@caulk/contracts';
@@ -39,18 +41,20 @@ export interface Status {
   devices: Resource[] | null;
   pods: PodSummary[] | null;
   terminations: TerminationView[] | null;
+  streams: OpenStream[] | null;
   problems: { service: ServiceName; message: string }[];
 }
 
 export async function readStatus({ bus, nodeName }: Agent): Promise<Status> {
   const fetch = <State>(snapshot: SnapshotDefinition<State>): Promise<State | undefined> =>
     bus.fetch(snapshot, { timeoutMs: SNAPSHOT_TIMEOUT_MS }).catch(() => undefined);
-  const [health, plugins, devices, pods, terminations] = await Promise.all([
+  const [health, plugins, devices, pods, terminations, streams] = await Promise.all([
     askEachService(bus, healthOf),
     fetch(pluginsSnapshot),
     fetch(resourcesSnapshot),
     fetch(podsSnapshot),
     fetch(terminationsSnapshot),
+    fetch(streamsSnapshot),
   ]);
   return {
     node: nodeName,
@@ -64,6 +68,7 @@ export async function readStatus({ bus, nodeName }: Agent): Promise<Status> {
     devices: devices?.resources ?? null,
     pods: pods?.pods.map(summarize) ?? null,
     terminations: terminations?.terminations ?? null,
+    streams: streams?.streams ?? null,
     problems: health.flatMap(({ service, reply, failure }) =>
       (reply ? reply.problems : [failure]).map((message) => ({ service, message })),
     ),

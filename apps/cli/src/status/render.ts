@@ -98,6 +98,17 @@ function sectionsOf(status: Status, now: number): Section[] {
       more: 'pods',
     },
     {
+      what: 'streams',
+      header: ['STREAM TO', 'KIND', 'USER', 'AGE'],
+      rows: status.streams?.map(({ pod, kind, user, startedAt }) => [
+        `${pod.namespace}/${pod.name}`,
+        kind,
+        user,
+        age(now - startedAt),
+      ]),
+      more: 'streams',
+    },
+    {
       what: 'problems',
       header: ['PROBLEM IN', 'CAUSE'],
       rows: status.problems.map(({ service, message }) => [service, message]),
