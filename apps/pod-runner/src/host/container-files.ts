@@ -14,7 +14,7 @@ const HOSTS_FILE = '/etc/hosts';
 
 /** Empty if the container mounts a hosts file of its own, or the pod has no address. */
 export async function hostsMount(
-  { config }: NodeFacts,
+  { config, machine }: NodeFacts,
   pod: Pod,
   { volumeMounts = [] }: Container,
   podIPs: readonly string[],
@@ -35,7 +35,7 @@ export async function hostsMount(
     await writeFile(hostsFile, content);
     await chmod(hostsFile, 0o644);
   }
-  return [{ containerPath: HOSTS_FILE, hostPath: hostsFile, selinuxRelabel: true }];
+  return [{ containerPath: HOSTS_FILE, hostPath: hostsFile, selinuxRelabel: machine.seLinux }];
 }
 
 /** A fresh file that the container can write as any user. */

@@ -154,7 +154,7 @@ export class LinuxPodHost implements PodHost {
         ...(await volumeMounts(scope, container, {
           pod,
           paths,
-          hostRoot: node.config.hostRoot,
+          node,
           environment,
           hasRecursiveReadOnly: () => hasRecursiveReadOnly(scope, this.#runtime, pod),
         })),

@@ -5,6 +5,7 @@ export interface Amounts {
   milliCpu: bigint;
   memoryBytes: bigint;
   storageBytes: bigint;
+  pids: bigint;
 }
 
 /** What the translation needs to know of the machine. */
@@ -34,13 +35,29 @@ export function unreserved({ config, machine: { capacity } }: Omit<NodeFacts, 'n
     milliCpu: left(capacity.milliCpu, 'cpu', milliValue),
     memoryBytes: left(capacity.memoryBytes, 'memory', wholeValue),
     storageBytes: left(capacity.storageBytes, 'ephemeral-storage', wholeValue),
+    pids: left(capacity.pids, 'pid', wholeValue),
   };
 }
 
+/** A threshold is a quantity, or a percentage of the total. */
+function thresholdOf(total: bigint, threshold = '0'): bigint {
+  if (!threshold.endsWith('%')) return wholeValue(threshold);
+  // 100% is how a threshold is turned off.
+  return threshold === '100%' ? 0n : (total * milliValue(threshold.slice(0, -1))) / 100_000n;
+}
+
+/** What a pod without limits is told that it has. */
 export function allocatable(node: Omit<NodeFacts, 'nodeIPs'>): Amounts {
   const amounts = unreserved(node);
   const hugeBytes = [...node.machine.hugePages.values()].reduce((sum, each) => sum + each, 0n);
-  return { ...amounts, memoryBytes: atLeast(0n, amounts.memoryBytes - hugeBytes) };
+  const { capacity } = node.machine;
+  const { 'memory.available': memory, 'nodefs.available': storage } = node.config.evictionHard;
+  const keptFree = hugeBytes + thresholdOf(capacity.memoryBytes, memory);
+  return {
+    ...amounts,
+    memoryBytes: atLeast(0n, amounts.memoryBytes - keptFree),
+    storageBytes: atLeast(0n, amounts.storageBytes - thresholdOf(capacity.storageBytes, storage)),
+  };
 }
 
 export function atLeast(floor: bigint, value: bigint): bigint {

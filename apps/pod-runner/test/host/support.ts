@@ -25,7 +25,7 @@ export function nodeWith(settings = {}, machine = {}) {
     config: completeConfig({ nodeName: 'node', ...settings }),
     nodeIPs: ['192.0.2.7'],
     machine: {
-      capacity: { milliCpu: 4000n, memoryBytes: 8n * GIB, storageBytes: 100n * GIB },
+      capacity: { milliCpu: 4000n, memoryBytes: 8n * GIB, storageBytes: 100n * GIB, pids: 32768n },
       hugePages: new Map(),
       cgroupVersion: 1,
       controllers: new Set(['cpu', 'memory', 'pids', 'hugetlb']),

@@ -34,6 +34,16 @@ describe('variables', () => {
     );
   });
 
+  test('an absent limit reads as what the node has for pods', () => {
+    const env = ['memory', 'ephemeral-storage'].map((name) => ({
+      name: name.slice(0, 3),
+      valueFrom: { resourceFieldRef: { resource: `limits.${name}`, divisor: '1Mi' } },
+    }));
+    const pod = podWith({}, { env });
+    const node = nodeWith({ kubeReserved: { memory: '1Gi' } });
+    expect([...containerEnvironment(node, pod, main(pod), []).values()]).toEqual(['7068', '92160']);
+  });
+
   test('variables that double each other are refused before they fill memory', () => {
     const doubling = Array.from({ length: 60 }, () => ({ name: 'A', value: '$(A)$(A)' }));
     const pod = podWith({}, { env: [{ name: 'A', value: 'a' }, ...doubling] });

@@ -120,14 +120,14 @@ export const HOST_SETTINGS = {
     field: 'podPidsLimit',
   }),
   kubeReserved: setting({
-    about: 'The cpu, memory and ephemeral-storage kept for the agent and the runtime',
+    about: 'The cpu, memory, pid and ephemeral-storage kept for the agent and the runtime',
     type: mapOf(amount),
     default: {},
     flag: 'kube-reserved',
     field: 'kubeReserved',
   }),
   systemReserved: setting({
-    about: 'The cpu, memory and ephemeral-storage kept for the rest of the system',
+    about: 'The cpu, memory, pid and ephemeral-storage kept for the rest of the system',
     type: mapOf(amount),
     default: {},
     flag: 'system-reserved',

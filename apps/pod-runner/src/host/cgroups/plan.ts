@@ -81,14 +81,14 @@ export function podCgroup({ config, machine }: NodeFacts, pod: Pod): Cgroup {
 /** The cgroups above the pods'. The burstable one weighs as much as the pods in it ask for. */
 export function sharedCgroups(node: NodeFacts, burstableMilliCpu: bigint): Cgroup[] {
   const top = kubepods(node.config);
-  const { milliCpu, memoryBytes } = node.config.enforceNodeAllocatable.includes('pods')
+  const { milliCpu, memoryBytes, pids } = node.config.enforceNodeAllocatable.includes('pods')
     ? unreserved(node)
     : node.machine.capacity;
-  if (memoryBytes === 0n) {
-    throw new Error('kubeReserved and systemReserved leave no memory for pods: lower them');
+  if (memoryBytes === 0n || pids === 0n) {
+    throw new Error('kubeReserved and systemReserved leave no memory or PIDs for pods: lower them');
   }
   return [
-    { name: top, limits: { cpuShares: cpuShares(milliCpu), memoryBytes } },
+    { name: top, limits: { cpuShares: cpuShares(milliCpu), memoryBytes, pids } },
     { name: [...top, 'burstable'], limits: { cpuShares: cpuShares(burstableMilliCpu) } },
     { name: [...top, 'besteffort'], limits: { cpuShares: MIN_SHARES } },
   ];

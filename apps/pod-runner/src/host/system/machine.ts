@@ -3,11 +3,15 @@ import { cpus, totalmem } from 'node:os';
 import { join } from 'node:path';
 import type { Config } from '@caulk/service';
 import type { CgroupLayout } from '../cgroups/layout.js';
-import type { Machine } from '../node-facts.js';
+import { atMost, type Machine } from '../node-facts.js';
 import { ifPresent, namesIn } from './files.js';
 
 async function exists(path: string): Promise<boolean> {
   return (await ifPresent(access(path).then(() => true))) ?? false;
+}
+
+async function kernelLimit(name: string): Promise<bigint> {
+  return BigInt(await readFile(join('/proc/sys/kernel', name), 'utf8'));
 }
 
 /** An operator may change these at any time. */
@@ -53,6 +57,7 @@ export async function readMachine(
       milliCpu: BigInt(cpus().length) * 1000n,
       memoryBytes: BigInt(totalmem()),
       storageBytes: disk.blocks * disk.bsize,
+      pids: atMost(await kernelLimit('pid_max'), await kernelLimit('threads-max')),
     },
     hugePages: await readHugePages(hostRoot),
     cgroupVersion: cgroups.version,

@@ -45,6 +45,7 @@ function namespaceOptions({ spec }: Pod): NamespaceOption {
     network: spec.hostNetwork ? NamespaceMode.NODE : NamespaceMode.POD,
     ipc: spec.hostIPC ? NamespaceMode.NODE : NamespaceMode.POD,
     pid: spec.hostPID ? NamespaceMode.NODE : ownPid,
+    usernsOptions: { mode: NamespaceMode.NODE },
   });
 }
 

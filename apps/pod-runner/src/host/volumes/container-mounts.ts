@@ -2,6 +2,7 @@ import { isAbsolute } from 'node:path';
 import type { Container, Pod } from '@caulk/pod-spec';
 import { type Mount, MountPropagation } from '@caulk/proto/cri';
 import { messageOf, type Scope } from '@caulk/scope';
+import type { NodeFacts } from '../node-facts.js';
 import type { PodPaths } from '../paths.js';
 import { type Environment, expand } from '../translate/environment.js';
 import { bindSubPath } from './sub-path.js';
@@ -17,7 +18,7 @@ const PROPAGATIONS = new Map([
 export interface MountContext {
   pod: Pod;
   paths: PodPaths;
-  hostRoot: string;
+  node: NodeFacts;
   environment: Environment;
   hasRecursiveReadOnly: () => Promise<boolean>;
 }
@@ -47,7 +48,7 @@ export async function volumeMounts(
   container: Container,
   context: MountContext,
 ): Promise<Partial<Mount>[]> {
-  const { pod, paths, hostRoot, environment } = context;
+  const { pod, paths, node, environment } = context;
   const volumes = new Map(pod.spec.volumes?.map((volume) => [volume.name, volume]));
   const mounts: Partial<Mount>[] = [];
   for (const [index, mount] of (container.volumeMounts ?? []).entries()) {
@@ -58,7 +59,7 @@ export async function volumeMounts(
     const subPath = subPathOf(mount, environment);
     const target = subPath && paths.subPath(name, container.name, index);
     try {
-      const root = managed ? '/' : hostRoot;
+      const root = managed ? '/' : node.config.hostRoot;
       if (target) await bindSubPath(scope, { root, volumePath: path, subPath, target });
     } catch (error) {
       throw new Error(
@@ -71,7 +72,7 @@ export async function volumeMounts(
       hostPath: target || path,
       readonly: readOnly || mount.readOnly,
       recursiveReadOnly: await isRecursive(mount, context),
-      selinuxRelabel: managed,
+      selinuxRelabel: managed && node.machine.seLinux,
       propagation: PROPAGATIONS.get(mount.mountPropagation ?? ''),
     });
   }

@@ -40,7 +40,8 @@ async function mountMedium(
     return mountAs('hugetlbfs', `pagesize=${hugePageSize(pod, medium)},mode=777`);
   }
   if (medium !== 'Memory') throw new Error(`there is no emptyDir medium ${medium}`);
-  const size = `size=${tmpfsBytes(node, pod, source)}`;
+  // A size of 0 would mean no limit.
+  const size = `size=${tmpfsBytes(node, pod, source) || 1n}`;
   // Linux before 6.4 does not know noswap.
   return mountAs('tmpfs', `${size},noswap`).catch(() => mountAs('tmpfs', size));
 }
