@@ -21,6 +21,8 @@ export interface AgentOptions {
   kubeletConfig?: object | string;
   rootDir?: string;
   manifestDir?: string;
+  /** The path of a network namespace to run in. */
+  network?: string | undefined;
 }
 
 export interface LabAgent extends Daemon, Manifests {
@@ -62,6 +64,7 @@ export async function startAgent(scope: Scope, options: AgentOptions = {}): Prom
     command,
     args: [...args, ...(options.args ?? [])],
     env: { ...logsDir, ...options.env },
+    network: options.network,
     ready: (started) => started.waitForOutput('agent is ready'),
   });
   await agent.start();

@@ -18,6 +18,10 @@ export interface ContainerdOptions {
   socket?: string;
   /** More TOML lines for the CRI plugin's table, such as `stream_idle_timeout = "2s"`. */
   criConfig?: string;
+  /** The path of a network namespace to run in. */
+  network?: string | undefined;
+  /** Leaves `cniDir` empty, so that the runtime's network is not ready. */
+  withoutCni?: boolean | undefined;
 }
 
 export function requireSandbox(what: string): SandboxNetwork {
@@ -29,6 +33,7 @@ export function requireSandbox(what: string): SandboxNetwork {
 export class LabContainerd extends Daemon {
   readonly socket: string;
   readonly endpoint: string;
+  readonly cniDir: string;
   readonly #scope: Scope;
   readonly #directory: string;
 
@@ -40,18 +45,22 @@ export class LabContainerd extends Daemon {
     const configFile = join(directory, 'config.toml');
     writeFileSync(configFile, containerdToml(directory, socket, criConfig));
     mkdirSync(join(directory, 'cni'));
-    writeFileSync(join(directory, 'cni/10-lab.conflist'), JSON.stringify(cniConfig(network)));
+    if (!options.withoutCni) {
+      writeFileSync(join(directory, 'cni/10-lab.conflist'), JSON.stringify(cniConfig(network)));
+    }
     scope.defer(() => killShims(socket), 'shims');
     super(scope, {
       label: 'containerd',
       command: program('containerd'),
       args: ['--config', configFile],
+      network: options.network,
       ready: async (started) => {
         await started.waitForOutput('containerd successfully booted');
         await started.waitForOutput('Start streaming server');
       },
     });
     this.socket = socket;
+    this.cniDir = join(directory, 'cni');
     this.endpoint = `unix://${socket}`;
     this.#scope = scope;
     this.#directory = directory;

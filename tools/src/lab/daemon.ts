@@ -6,6 +6,8 @@ export interface DaemonSpec extends SpawnOptions {
   label: string;
   command: string;
   args: readonly string[];
+  /** The path of a network namespace to run in. */
+  network?: string | undefined;
   ready: (started: OwnedProcess) => Promise<void>;
 }
 
@@ -43,7 +45,10 @@ export class Daemon {
 
   /** Resolves once it is ready. */
   async start(): Promise<void> {
-    const { command, args, ready, ...options } = this.#spec;
+    const { command: own, args: ownArgs, network, ready, ...options } = this.#spec;
+    const [command, ...args] = network
+      ? ['nsenter', `--net=${network}`, own, ...ownArgs]
+      : [own, ...ownArgs];
     if (this.running) throw new Error(`${options.label} is already running`);
     this.#earlierOutput = this.output();
     // So that it does not outlive a test worker that is killed.

@@ -1,0 +1,4 @@
+export { CONTROL_PLANE_PROGRAMS, ControlPlane, startControlPlane } from './control-plane.js';
+export { addNetwork, type LabNetwork } from './network.js';
+export { type ClusterNode, clusterKubeletConfig, joinNode, type JoinOptions } from './node.js';
+export { ApiProxy, startApiProxy } from './proxy.js';
