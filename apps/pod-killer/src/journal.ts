@@ -1,12 +1,9 @@
-import type { TerminateRequest } from '@caulk/contracts';
-import { messageOf, type Scope, Wakeup } from '@caulk/scope';
+import { diskPatienceMs, type TerminateRequest } from '@caulk/contracts';
+import { messageOf, type Scope, TimeoutError, Wakeup } from '@caulk/scope';
 import type { Logger } from '@caulk/service';
 import type { StateFile } from '@caulk/state-file';
 import { clamped, type HookProgress, tightened } from './plan.js';
 import type { TerminationRecord } from './record.js';
-
-/** A disk that is slower than this does not hold a stop up. */
-const DISK_TIMEOUT_MS = 1_000;
 
 /** One termination's deadline and hooks: in memory, and on disk where the disk allows. */
 export class Journal {
@@ -69,12 +66,14 @@ export class Journal {
   async save(): Promise<void> {
     if (this.#discarded) return;
     try {
-      await this.#scope.wait(this.#file.write(this.#record), DISK_TIMEOUT_MS, 'the disk');
+      await this.#onDisk(this.#file.write(this.#record));
       this.#problem = undefined;
     } catch (error) {
       this.#scope.throwIfAborted();
       const { namespace, name } = this.request.pod;
-      const problem = `the deadline of pod ${namespace}/${name} could not be stored in ${this.#file.path} (${messageOf(error)}): free some disk space. The stop goes on`;
+      const mend =
+        error instanceof TimeoutError ? 'see what slows the disk' : 'free some disk space';
+      const problem = `the deadline of pod ${namespace}/${name} could not be stored in ${this.#file.path} (${messageOf(error)}): ${mend}. The stop goes on`;
       if (!this.#problem) this.#log.error(problem);
       this.#problem = problem;
     }
@@ -85,10 +84,14 @@ export class Journal {
   async discard(): Promise<void> {
     this.#discarded = true;
     try {
-      await this.#scope.wait(this.#file.remove(), DISK_TIMEOUT_MS, 'the disk');
+      await this.#onDisk(this.#file.remove());
     } catch (error) {
       this.#scope.throwIfAborted();
       this.#log.warn(`could not remove ${this.#file.path}: ${messageOf(error)}`);
     }
+  }
+
+  #onDisk(change: Promise<void>): Promise<void> {
+    return this.#scope.wait(change, diskPatienceMs(this.request.graceSeconds), 'the disk');
   }
 }

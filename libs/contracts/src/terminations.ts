@@ -43,6 +43,11 @@ export const terminateRequest = z.object({
 
 export type TerminateRequest = z.infer<typeof terminateRequest>;
 
+/** How long a stop waits for one write: a slow disk must not use up a short grace period. */
+export function diskPatienceMs(graceSeconds: number): number {
+  return Math.min(1_000, graceSeconds * 125);
+}
+
 /** Answers as soon as the target has stopped, or after a second with what it still waits for. */
 export const terminate = defineRequest({
   owner,

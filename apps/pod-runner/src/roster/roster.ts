@@ -34,7 +34,8 @@ export class Roster {
   readonly #scope: Scope;
   readonly #context: RunContext;
   readonly #runs: ScopedMap<number, Run>;
-  readonly #isLost: (run: number) => boolean;
+  /** Runs that the runtime had at the start, and whose records were lost or damaged. */
+  readonly #lost: Set<number>;
   readonly #sources = new Map<string, { ready: boolean; wanted: WantedPod[] }>();
   #waiters = new Map<string, Waiter>();
   /** Undefined until the runtime has been listed. */
@@ -48,9 +49,7 @@ export class Roster {
     this.#context = context;
     this.#runs = new ScopedMap(() => context.onRunChange());
     for (const source of sources) this.#sources.set(source, { ready: false, wanted: [] });
-    const { highest } = context.store;
-    const { damaged } = stored;
-    this.#isLost = (run) => run > highest || damaged.has(run);
+    this.#lost = stored.damaged;
     for (const record of stored.records) this.#begin(record, 'stored');
   }
 
@@ -104,7 +103,11 @@ export class Roster {
       observer.compare(fingerprintOf(sandboxes, containers));
     }
     const strays = findStrays(listing, service.config.agentId, (run) => this.#runs.has(run));
-    for (const run of strays.orphans.keys()) store.noteStored(run);
+    const { highest } = store;
+    for (const run of strays.orphans.keys()) {
+      if (!this.#strays && run > highest) this.#lost.add(run);
+      store.noteStored(run);
+    }
     const changed = !isDeepStrictEqual(strays, this.#strays);
     this.#strays = strays;
     this.#uidsInRuntime = new Set(listing.keys());
@@ -194,7 +197,7 @@ export class Roster {
       const wanted = waitersOf(this.#records, sources).find(
         (each) => each.pod.metadata.uid === pod.metadata.uid,
       );
-      if (wanted && this.#isLost(run)) {
+      if (this.#lost.delete(run) && wanted) {
         this.#begin(newRecord(run, wanted, Date.now()), 'found');
       } else {
         const found = { pod, source: 'runtime', origin: 'found in the runtime', revision: '' };

@@ -49,12 +49,15 @@ async function take(
       if (!scope.aborted) hold(error);
     });
   } else {
-    const hold = state.holds.beginTry(step.member.slot.name, 'CreateContainerError');
+    const { name, current } = step.member.slot;
+    const hold = state.holds.beginTry(name, 'CreateContainerError');
     try {
       // It ends with a look of its own.
       return await starter.startContainer(scope, step.member, step.sandbox);
     } catch (error) {
       if (!scope.aborted) hold(error);
+      // A start that failed inside the container is an exit, and has that backoff instead.
+      if (state.slot(name)?.current?.id !== current?.id) state.holds.clearContainer(name);
     }
   }
   // Even a call that failed may have changed something.

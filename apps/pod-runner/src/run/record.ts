@@ -5,6 +5,8 @@ import * as z from 'zod';
 /** Kubernetes gives a container this long between the end of its preStop hook and SIGKILL. */
 const AFTER_HOOK_MS = 2_000;
 const DEFAULT_GRACE_SECONDS = 30;
+/** 68 years. The API allows periods that end past the last date that there is. */
+const LONGEST_GRACE_SECONDS = 2 ** 31 - 1;
 
 /** One container that the runtime started, or tried to. Times are in milliseconds since 1970. */
 const instance = z.object({
@@ -104,7 +106,8 @@ export function graceSecondsOf({ metadata, spec }: Pod): number {
   return Math.max(1, seconds ?? DEFAULT_GRACE_SECONDS);
 }
 
-export function stopFrom(now: number, reason: string, graceSeconds: number): Stop {
+export function stopFrom(now: number, reason: string, seconds: number): Stop {
+  const graceSeconds = Math.min(seconds, LONGEST_GRACE_SECONDS);
   return { reason, deadline: now + graceSeconds * 1000, graceSeconds, afterHookMs: AFTER_HOOK_MS };
 }
 

@@ -60,7 +60,12 @@ export class Starter {
     try {
       await this.#settle(scope, 'StartContainer', (signal) =>
         runtime.call('startContainer', { containerId: id }, { signal }),
-      ).catch(waitingAs('RunContainerError'));
+      ).catch(async (error: unknown) => {
+        // Only the answer may have been lost, and then the hook is still due.
+        await this.#observer.insist(scope);
+        if (!this.#isRunning(name, id))
+          throw new WaitingError('RunContainerError', messageOf(error));
+      });
       // The container runs, so a link that cannot be made is no failure of its start.
       await host
         .containerStarted(state.record.pod, { id, name, restartCount })
@@ -107,14 +112,10 @@ export class Starter {
   async #runPostStart(owner: Scope, container: Container, id: string): Promise<void> {
     const state = this.#state;
     const { name, lifecycle } = container;
-    const isRunning = (): boolean => {
-      const current = state.slot(name)?.current;
-      return current?.id === id && current.state === 'running';
-    };
-    if (!lifecycle?.postStart || !isRunning()) return;
+    if (!lifecycle?.postStart || !this.#isRunning(name, id)) return;
     await using scope = owner.child('post-start', name);
     scope.task('exit-watch', '', async (task) => {
-      await state.until(task, () => !isRunning());
+      await state.until(task, () => !this.#isRunning(name, id));
       scope.end();
     });
     try {
@@ -127,6 +128,11 @@ export class Starter {
       const stop = stopFrom(Date.now(), 'FailedPostStartHook', graceSecondsOf(state.record.pod));
       state.updateSlot(name, { kill: { ...stop, restart: false } });
     }
+  }
+
+  #isRunning(name: string, id: string): boolean {
+    const current = this.#state.slot(name)?.current;
+    return current?.id === id && current.state === 'running';
   }
 
   async #settle<T>(
@@ -142,10 +148,4 @@ export class Starter {
       this.unsettled = undefined;
     }
   }
-}
-
-function waitingAs(reason: string): (error: unknown) => never {
-  return (error) => {
-    throw new WaitingError(reason, messageOf(error));
-  };
 }

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { AboutPod, PodView } from '@caulk/contracts';
+import { type AboutPod, diskPatienceMs, type PodView } from '@caulk/contracts';
 import { messageOf, type Scope, Wakeup } from '@caulk/scope';
 import type { StateFile } from '@caulk/state-file';
 import { announceChanges } from './announce.js';
@@ -8,13 +8,11 @@ import type { RunContext } from './context.js';
 import { Holds } from './holds.js';
 import type { RunView } from './next-step.js';
 import { podStatus, timedConditions } from './pod-status.js';
-import { identityOf, labelOf, type RunRecord, type Slot } from './record.js';
+import { graceSecondsOf, identityOf, labelOf, type RunRecord, type Slot } from './record.js';
 
 /** A start changes the record several times in a row. Those writes are spared, and not awaited. */
 const LAZY_SAVE_MS = 250;
 const SAVE_RETRY_MS = 2_000;
-/** A disk that is slower than this does not hold a stop up. */
-const DISK_TIMEOUT_MS = 1_000;
 
 /** All that is known of one run. Its tasks talk to each other only through this. */
 export class RunState {
@@ -161,8 +159,8 @@ export class RunState {
   }
 
   /** `save`, for a step that must go on if the disk is full or hangs. */
-  async trySave(scope: Scope): Promise<void> {
-    await scope.wait(this.save(), DISK_TIMEOUT_MS).catch(() => scope.throwIfAborted());
+  async trySave(scope: Scope, graceSeconds = graceSecondsOf(this.#record.pod)): Promise<void> {
+    await scope.wait(this.save(), diskPatienceMs(graceSeconds)).catch(() => scope.throwIfAborted());
   }
 
   async erase(): Promise<void> {

@@ -53,7 +53,7 @@ async function tend(
   await state.until(scope, () => state.slot(name)?.kill);
   const kill = state.slot(name)?.kill;
   if (!kill) return;
-  await state.trySave(scope);
+  await state.trySave(scope, kill.graceSeconds);
   await terminateTarget(scope, state, { kind: 'container', id }, () => kill);
   await observer.insist(scope);
 }

@@ -1,0 +1,51 @@
+import { cpSync, existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { testScope } from '@caulk/scope/testing';
+import { tempDir } from '@caulk/tools/lab';
+import { expect, test } from 'vitest';
+import { drainFile, interruptedDrain } from '../../src/roster/drain.js';
+import { RunStore } from '../../src/run/store.js';
+
+function stateDir(scope) {
+  const directory = tempDir(scope);
+  cpSync(join(import.meta.dirname, '../fixtures/runs-v1'), directory, { recursive: true });
+  return directory;
+}
+
+async function open(directory) {
+  const store = new RunStore(directory);
+  const damage = [];
+  return { store, damage, ...(await store.open((error) => damage.push(error))) };
+}
+
+test('version 1 opens, and a number is never given out again once its record is gone', async () => {
+  await using scope = testScope();
+  const directory = stateDir(scope);
+  const { store, records } = await open(directory);
+  expect(records).toMatchObject([
+    { run: 7, stop: { reason: 'Removed' }, slots: [{ ready: true }] },
+  ]);
+  await store.remove(7, store.fileOf(7));
+  const again = await open(directory);
+  expect([again.records, again.store.nextNumber()]).toEqual([[], 8]);
+  expect(again.store.highest).toBe(7);
+});
+
+test.each(['run-7.json', 'highest-run.json'])(
+  'with %s damaged, numbers still rise',
+  async (name) => {
+    await using scope = testScope();
+    const directory = stateDir(scope);
+    writeFileSync(join(directory, name), '');
+    expect((await open(directory)).damage).toHaveLength(1);
+    expect((await open(directory)).store.nextNumber()).toBeGreaterThan(7);
+  },
+);
+
+test('a drain from an earlier boot is over', async () => {
+  await using scope = testScope();
+  const directory = stateDir(scope);
+  expect(await drainFile(directory).read()).toMatchObject({ criticalMs: 10_000 });
+  expect(await interruptedDrain({ stateDir: directory })).toBeUndefined();
+  expect(existsSync(join(directory, 'drain.json'))).toBe(false);
+});
