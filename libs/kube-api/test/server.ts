@@ -1,0 +1,52 @@
+import { once } from 'node:events';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:https';
+import { join } from 'node:path';
+import { ownServer } from '@caulk/scope';
+import { runOk, tempDir } from '@caulk/tools/lab';
+import { KubeClient, readKubeconfig } from '../src/index.js';
+
+/** Writes NAME.crt and NAME.key. */
+export function selfSigned(scope, directory, name) {
+  const args = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=${name}
+    -addext subjectAltName=IP:127.0.0.1 -keyout ${name}.key -out ${name}.crt`;
+  return runOk(scope, 'openssl', args.split(/\s+/), { cwd: directory });
+}
+
+export function writeKubeconfig(path, cluster, user) {
+  const config = {
+    clusters: [{ name: 'c', cluster }],
+    users: [{ name: 'u', user }],
+    contexts: [{ name: 'x', context: { cluster: 'c', user: 'u' } }],
+    'current-context': 'x',
+  };
+  writeFileSync(path, JSON.stringify(config));
+  return path;
+}
+
+/** An HTTPS server that misbehaves as told. The real API server is in e2e/cluster. */
+export async function faultyServer(scope, handle, user: object = { token: 'secret' }) {
+  const directory = tempDir(scope);
+  await selfSigned(scope, directory, 'server');
+  const [cert, key] = ['crt', 'key'].map((type) => readFileSync(join(directory, `server.${type}`)));
+  const seen = { requests: [], open: 0, accepted: 0 };
+  const options = { cert, key, requestCert: true, rejectUnauthorized: false };
+  const server = createServer(options, (request, response) => {
+    const query = new URL(request.url, 'https://server').searchParams;
+    seen.requests.push({ at: performance.now(), query });
+    handle({ request, response, query, count: seen.requests.length });
+  });
+  server.on('secureConnection', (socket) => {
+    seen.open++;
+    seen.accepted++;
+    socket.on('close', () => seen.open--);
+  });
+  await once(ownServer(scope, server).listen(0, '127.0.0.1'), 'listening');
+  const cluster = {
+    server: `https://127.0.0.1:${server.address().port}`,
+    'certificate-authority': 'server.crt',
+  };
+  const path = writeKubeconfig(join(directory, 'kubeconfig'), cluster, user);
+  const owner = scope.child('client');
+  return { seen, directory, owner, client: new KubeClient(owner, () => readKubeconfig(path)) };
+}
