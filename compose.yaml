@@ -1,0 +1,195 @@
+# Caulk on this node's containerd, with a container for each service:
+#
+#   docker compose up --build --detach
+#
+# Settings go in `.env`, beside this file. docs/deployment.md lists them.
+name: caulk
+
+x-locked-down: &locked-down
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ['no-new-privileges:true']
+  logging:
+    driver: json-file
+    options: { max-size: 10m, max-file: '3' }
+
+x-build: &build
+  context: .
+  # A node's Docker often has no bridge.
+  network: host
+  args:
+    NODE_IMAGE: ${NODE_IMAGE:-node:22-bookworm-slim}
+
+x-settings: &settings
+  - path: ${CAULK_ENV_FILE:-.env}
+    required: false
+
+# These beat the config file, since the mounts below depend on them.
+x-paths: &paths
+  CAULK_ROOT_DIR: &root ${CAULK_ROOT_DIR:-/var/lib/kubelet}
+  CAULK_STATIC_POD_PATH: &manifests ${CAULK_STATIC_POD_PATH:-/etc/kubernetes/manifests}
+  CAULK_POD_LOGS_DIR: &pod-logs ${CAULK_POD_LOGS_DIR:-/var/log/pods}
+  CAULK_CONTAINER_LOGS_DIR: &container-logs ${CAULK_CONTAINER_LOGS_DIR:-/var/log/containers}
+  CAULK_HEALTHZ_BIND_ADDRESS: ${CAULK_HEALTHZ_BIND_ADDRESS:-127.0.0.1}
+
+x-service: &service
+  <<: *locked-down
+  pull_policy: never
+  restart: unless-stopped
+  init: true
+  stop_grace_period: 20s
+  network_mode: host
+  uts: host
+  env_file: *settings
+  environment: *paths
+  depends_on: [nats]
+
+x-mounts:
+  - &config
+    type: bind
+    source: &config-dir ${CONFIG_MOUNT:-/etc/caulk}
+    target: *config-dir
+    read_only: true
+    bind: { create_host_path: true }
+  # The socket's directory, since the runtime makes a new socket at each start.
+  - &runtime
+    type: bind
+    source: &runtime-dir ${RUNTIME_MOUNT:-/run/containerd}
+    target: *runtime-dir
+    read_only: true
+    bind: { propagation: rslave, create_host_path: true }
+  - &plugins-registry ${CAULK_ROOT_DIR:-/var/lib/kubelet}/plugins_registry:${CAULK_ROOT_DIR:-/var/lib/kubelet}/plugins_registry:ro
+  - &plugins ${CAULK_ROOT_DIR:-/var/lib/kubelet}/plugins:${CAULK_ROOT_DIR:-/var/lib/kubelet}/plugins:ro
+
+services:
+  # Runs to its end before the others start. It makes the passwords once, and keeps them.
+  credentials:
+    <<: *locked-down
+    image: caulk/credentials
+    pull_policy: never
+    build: { <<: *build, dockerfile: apps/credentials/Dockerfile }
+    network_mode: none
+    uts: host
+    env_file: *settings
+    environment:
+      <<: *paths
+      CAULK_NATS: nats://127.0.0.1:${NATS_PORT:-10270}
+    volumes:
+      - *config
+      - { type: bind, source: *root, target: *root, bind: { create_host_path: true } }
+
+  nats:
+    <<: *locked-down
+    image: ${NATS_IMAGE:-nats:2.11-alpine}
+    entrypoint: [nats-server]
+    command: -c /state/nats.conf -js -sd /state -a 127.0.0.1 -p ${NATS_PORT:-10270}
+    restart: unless-stopped
+    # At SIGTERM, some releases exit with code 1.
+    stop_signal: SIGINT
+    network_mode: host
+    depends_on:
+      credentials: { condition: service_completed_successfully, restart: true }
+    healthcheck:
+      test: nc -w 1 127.0.0.1 ${NATS_PORT:-10270} </dev/null | grep -q ^INFO
+      start_period: 30s
+    volumes:
+      - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/caulk/nats:/state
+
+  plugin-watcher:
+    <<: *service
+    image: caulk/plugin-watcher
+    build: { <<: *build, dockerfile: apps/plugin-watcher/Dockerfile }
+    # To dial a socket that another user owns.
+    cap_add: [DAC_OVERRIDE]
+    volumes:
+      - *config
+      - *plugins-registry
+      - *plugins
+      - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/caulk/plugin-watcher:${CAULK_ROOT_DIR:-/var/lib/kubelet}/caulk/plugin-watcher
+
+  device-manager:
+    <<: *service
+    image: caulk/device-manager
+    build: { <<: *build, dockerfile: apps/device-manager/Dockerfile }
+    cap_add: [DAC_OVERRIDE]
+    volumes:
+      - *config
+      - *plugins-registry
+      - *plugins
+      - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/device-plugins:${CAULK_ROOT_DIR:-/var/lib/kubelet}/device-plugins
+      - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/pod-resources:${CAULK_ROOT_DIR:-/var/lib/kubelet}/pod-resources
+      - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/caulk/device-manager:${CAULK_ROOT_DIR:-/var/lib/kubelet}/caulk/device-manager
+
+  pod-runner:
+    <<: *service
+    image: caulk/pod-runner
+    build: { <<: *build, dockerfile: apps/pod-runner/Dockerfile }
+    # To mount pods' volumes, and to own, open and delete the files in them.
+    cap_add: [SYS_ADMIN, CHOWN, DAC_OVERRIDE, FOWNER, FSETID]
+    # Docker's AppArmor profile forbids mounts.
+    security_opt: ['no-new-privileges:true', 'apparmor:unconfined']
+    cgroup: host
+    environment:
+      <<: *paths
+      CAULK_HOST_ROOT: /host
+    volumes:
+      - *config
+      - *runtime
+      - /:/host:rslave
+      - type: bind
+        source: *root
+        target: *root
+        # So that the volumes that it mounts reach the node, and outlive this container.
+        bind: { propagation: rshared, create_host_path: true }
+      - type: bind
+        source: *manifests
+        target: *manifests
+        read_only: true
+        bind: { create_host_path: true }
+      - { type: bind, source: *pod-logs, target: *pod-logs, bind: { create_host_path: true } }
+      - type: bind
+        source: *container-logs
+        target: *container-logs
+        bind: { create_host_path: true }
+
+  pod-killer:
+    <<: *service
+    image: caulk/pod-killer
+    build: { <<: *build, dockerfile: apps/pod-killer/Dockerfile }
+    volumes:
+      - *config
+      - *runtime
+      - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/caulk/pod-killer:${CAULK_ROOT_DIR:-/var/lib/kubelet}/caulk/pod-killer
+
+  stream-proxy:
+    <<: *service
+    image: caulk/stream-proxy
+    build: { <<: *build, dockerfile: apps/stream-proxy/Dockerfile }
+    volumes:
+      - *config
+      - *runtime
+      - type: bind
+        source: *pod-logs
+        target: *pod-logs
+        read_only: true
+        bind: { create_host_path: true }
+      - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/caulk/stream-proxy:${CAULK_ROOT_DIR:-/var/lib/kubelet}/caulk/stream-proxy
+
+  cluster-link:
+    <<: *service
+    profiles: [cluster]
+    image: caulk/cluster-link
+    build: { <<: *build, dockerfile: apps/cluster-link/Dockerfile }
+    environment:
+      <<: *paths
+      CAULK_HOST_ROOT: /host
+    volumes:
+      - *config
+      - *runtime
+      # For the machine's identity, and for how full its disks are.
+      - /:/host:ro,rslave
+      - type: bind
+        source: *root
+        target: *root
+        bind: { propagation: rslave, create_host_path: true }
+      - ${KUBECONFIG_MOUNT:-/etc/kubernetes}:${KUBECONFIG_MOUNT:-/etc/kubernetes}
