@@ -1,10 +1,14 @@
 import { mkdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { type Runtime, RuntimeError } from '@caulk/cri';
-import { fullName, type Pod } from '@caulk/pod-spec';
+import { fullName, isScheduled, type Pod } from '@caulk/pod-spec';
 import type { ContainerConfig, DNSConfig, PodSandboxConfig } from '@caulk/proto/cri';
 import { messageOf, type Scope } from '@caulk/scope';
 import { nodeAddressReader, type Service } from '@caulk/service';
+import { Reader } from '../supplies/reader.js';
+import { Refresher, type RefreshService } from '../supplies/refresh.js';
+import { supplyVariables } from '../supplies/variables.js';
+import { warnAbout } from '../supplies/warnings.js';
 import { WaitingError } from '../waiting.js';
 import { readCgroupLayout } from './cgroups/layout.js';
 import { type CgroupDriver, cgroupPath, podCgroupName } from './cgroups/plan.js';
@@ -33,16 +37,22 @@ import { removeTree } from './system/mounts.js';
 import { readTerminationMessage } from './termination-message.js';
 import { checkMachineCanHonour } from './translate/admission.js';
 import { toContainerConfig } from './translate/container.js';
-import { parseResolvConf, podDns } from './translate/dns.js';
+import { parseResolvConf, podDns, wantsClusterDns } from './translate/dns.js';
 import { containerEnvironment } from './translate/environment.js';
 import { podHugePages } from './translate/resources.js';
 import { toSandboxConfig } from './translate/sandbox.js';
 import { volumeMounts } from './volumes/container-mounts.js';
-import { prepareVolumes, removeVolumes } from './volumes/volumes.js';
+import { Turns } from './volumes/turns.js';
+import {
+  prepareVolumes,
+  refreshVolumes,
+  removeVolumes,
+  type VolumeContext,
+} from './volumes/volumes.js';
 
 const SWEEP_WAIT_MS = 600_000;
 
-export type HostService = Pick<Service, 'scope' | 'config' | 'log' | 'stateDir'>;
+export type HostService = RefreshService & Pick<Service, 'stateDir'>;
 
 interface Opened {
   node: NodeFacts;
@@ -76,6 +86,8 @@ export class LinuxPodHost implements PodHost {
   readonly #service: HostService;
   readonly #runtime: Runtime;
   readonly #nodeIPs: () => string[];
+  readonly #refresher: Refresher;
+  readonly #writes = new Turns();
   readonly #opened = remembered(() => this.#open());
   readonly #driver = remembered(
     async (): Promise<CgroupDriver> =>
@@ -87,6 +99,7 @@ export class LinuxPodHost implements PodHost {
   constructor(service: HostService, runtime: Runtime) {
     this.#service = service;
     this.#runtime = runtime;
+    this.#refresher = new Refresher(service);
     this.#nodeIPs = nodeAddressReader(service.config.nodeIp, service.config.nodeName);
   }
 
@@ -115,7 +128,22 @@ export class LinuxPodHost implements PodHost {
     if (driver) {
       await waitingAs('FailedCreatePodContainer', scope, () => cgroups.create(scope, driver, pod));
     }
-    await waitingAs('FailedMount', scope, () => prepareVolumes(scope, node, pod, paths));
+    const volumes = this.#volumeContext(node, pod, new Reader(this.#service, scope, pod));
+    await waitingAs('FailedMount', scope, () => prepareVolumes(scope, volumes));
+    this.#refresher.notePrepared(uid);
+    if (isScheduled(pod) && wantsClusterDns(pod) && config.clusterDns.length === 0) {
+      const message = "the pod gets the node's resolver, not the cluster's: set clusterDNS";
+      warnAbout(this.#service, pod, 'MissingClusterDNS', message);
+    }
+  }
+
+  keepVolumesCurrent(scope: Scope, pod: Pod): Promise<void> {
+    return this.#refresher.keepCurrent(scope, pod, (reader) =>
+      this.#opened().then(
+        ({ node }) => refreshVolumes(scope, this.#volumeContext(node, pod, reader)),
+        (cause: unknown) => [new Error(messageOf(cause), { cause })],
+      ),
+    );
   }
 
   sandboxConfig(podRun: PodRun, attempt: number): Promise<PodSandboxConfig> {
@@ -149,7 +177,8 @@ export class LinuxPodHost implements PodHost {
         if (why) throw new Error(`cannot add ${devices.cdiDevices.join(', ')}: ${why}`);
       }
       const podIPs = pod.spec.hostNetwork ? node.nodeIPs : request.podIPs;
-      const environment = containerEnvironment(node, pod, container, podIPs);
+      const supplied = await supplyVariables(new Reader(this.#service, scope, pod), container);
+      const environment = containerEnvironment(node, pod, container, podIPs, supplied);
       const mounts = [
         ...(await volumeMounts(scope, container, {
           pod,
@@ -264,6 +293,10 @@ export class LinuxPodHost implements PodHost {
     await removeLogs(paths);
     await removeTree(paths.directory);
     await records.remove(identity.uid);
+  }
+
+  #volumeContext(node: NodeFacts, pod: Pod, reader: Reader): VolumeContext {
+    return { node, pod, reader, paths: this.#paths(pod.metadata), writes: this.#writes };
   }
 
   #paths(identity: PodIdentity): PodPaths {

@@ -50,6 +50,12 @@ export interface PodHost {
    */
   preparePod(scope: Scope, podRun: PodRun): Promise<void>;
 
+  /**
+   * Rewrites a scheduled pod's ConfigMap, Secret, token and downward API files whenever they are
+   * out of date, until `scope` aborts. It may overlap `preparePod`, but must end before `releasePod`.
+   */
+  keepVolumesCurrent(scope: Scope, pod: Pod): Promise<void>;
+
   /** For `RunPodSandbox`, and again for `PullImage` and `CreateContainer`. It changes nothing. */
   sandboxConfig(podRun: PodRun, attempt: number): Promise<PodSandboxConfig>;
 

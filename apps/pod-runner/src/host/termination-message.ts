@@ -2,6 +2,7 @@ import { open } from 'node:fs/promises';
 import { allContainers, type Pod } from '@caulk/pod-spec';
 import type { ContainerStatus } from '@caulk/proto/cri';
 import { messageOf } from '@caulk/scope';
+import { startFailure } from '../supplies/discretion.js';
 import { ifPresent } from './system/files.js';
 import { ANNOTATION } from './translate/labels.js';
 
@@ -49,12 +50,19 @@ async function ownMessage(status: ContainerStatus): Promise<Buffer> {
   return printedTail(await readTail(logPath, LOG_WINDOW_BYTES));
 }
 
+function runtimeMessage(pod: Pod, { message, reason, metadata }: ContainerStatus): string {
+  const { container } =
+    allContainers(pod).find((each) => each.container.name === metadata?.name) ?? {};
+  const neverRan = reason === 'StartError' || reason === 'ContainerCannotRun';
+  return container && neverRan ? startFailure(container, message) : message;
+}
+
 export async function readTerminationMessage(pod: Pod, status: ContainerStatus): Promise<string> {
   const own = await ownMessage(status).then(
     (bytes) => bytes.toString(),
     (error: unknown) => `the termination message cannot be read: ${messageOf(error)}`,
   );
-  const message = [status.message, own].filter(Boolean).join(': ');
+  const message = [runtimeMessage(pod, status), own].filter(Boolean).join(': ');
   const share = Math.floor(MAX_POD_BYTES / allContainers(pod).length);
   return Buffer.from(message).toString('utf8', 0, share);
 }

@@ -4,8 +4,10 @@ import { type Container, parseImageReference, type Pod } from '@caulk/pod-spec';
 import { type Image, ImageSpec, type PodSandboxConfig } from '@caulk/proto/cri';
 import { messageOf, type Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
+import { readPullSecrets } from '../supplies/pull-secrets.js';
+import { Reader } from '../supplies/reader.js';
 import { WaitingError } from '../waiting.js';
-import { type Credential, credentialsFor } from './keyring.js';
+import { credentialsFor } from './keyring.js';
 import { credentialPaths, readNodeCredentials } from './node-credentials.js';
 import { PullQueue } from './pull-queue.js';
 import type { ImageUsage, RunImages } from './usage.js';
@@ -20,8 +22,6 @@ export interface ImageRequest {
   pod: Pod;
   container: Container;
   sandboxConfig: PodSandboxConfig;
-  /** The pod's own, from its pull secrets. They are tried before the node's. */
-  credentials?: readonly Credential[];
 }
 
 /** A present image, and the user that it names. */
@@ -120,16 +120,17 @@ export class Puller {
     }
   }
 
-  /** Tries each credential that matches, and resolves with the runtime's name for the image. */
+  /** Tries each credential that matches, the pod's first. Resolves to the image's new name. */
   async #pull(scope: Scope, wanted: Wanted): Promise<string> {
-    const { spec, repository, sandboxConfig, credentials = [] } = wanted;
+    const { spec, repository, sandboxConfig, pod } = wanted;
     const { log, config } = this.#service;
     // Read for each pull, so that new credentials need no restart.
-    const { keyring, notes } = await readNodeCredentials(this.#credentialPaths);
-    const auths = [
-      ...credentialsFor(repository, credentials),
-      ...credentialsFor(repository, keyring),
-    ];
+    const sources = await Promise.all([
+      readPullSecrets(new Reader(this.#service, scope, pod), pod),
+      readNodeCredentials(this.#credentialPaths),
+    ]);
+    const notes = sources.flatMap((source) => source.notes);
+    const auths = sources.flatMap(({ keyring }) => credentialsFor(repository, keyring));
     const options = { signal: scope.signal, timeoutMs: config.imagePullTimeoutMs };
     const failures = new Set<string>();
     log.info({ image: spec.image }, 'pulling image');

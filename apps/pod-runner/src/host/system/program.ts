@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import type { Socket } from 'node:net';
+import { Socket } from 'node:net';
 import { ownSocket, type Scope } from '@caulk/scope';
 import { hasCode } from './files.js';
 
@@ -25,8 +25,8 @@ export async function runProgram(
     stdio: ['ignore', 'ignore', 'pipe', descriptor ?? 'ignore'],
   });
   let complaint = '';
-  if (child.stderr) {
-    ownSocket(scope, child.stderr as Socket).on('data', (chunk: Buffer) => {
+  if (child.stderr instanceof Socket) {
+    ownSocket(scope, child.stderr).on('data', (chunk: Buffer) => {
       complaint = (complaint + chunk.toString()).slice(0, MAX_ERROR_LENGTH);
     });
   }

@@ -26,12 +26,14 @@ export function parseResolvConf(text: string): DNSConfig {
   return dns;
 }
 
+export function wantsClusterDns({ spec }: Pod): boolean {
+  const { dnsPolicy = 'ClusterFirst', hostNetwork } = spec;
+  return dnsPolicy === 'ClusterFirstWithHostNet' || (dnsPolicy === 'ClusterFirst' && !hostNetwork);
+}
+
 function byPolicy({ config, nodeIPs }: NodeFacts, pod: Pod, host: DNSConfig): DNSConfig {
-  const { dnsPolicy = 'ClusterFirst', hostNetwork } = pod.spec;
-  if (dnsPolicy === 'None') return { servers: [], searches: [], options: [] };
-  const clusterFirst =
-    dnsPolicy === 'ClusterFirstWithHostNet' || (dnsPolicy === 'ClusterFirst' && !hostNetwork);
-  if (clusterFirst && config.clusterDns.length > 0) {
+  if (pod.spec.dnsPolicy === 'None') return { servers: [], searches: [], options: [] };
+  if (wantsClusterDns(pod) && config.clusterDns.length > 0) {
     const domain = config.clusterDomain;
     const own = domain ? [`${pod.metadata.namespace}.svc.${domain}`, `svc.${domain}`, domain] : [];
     return {

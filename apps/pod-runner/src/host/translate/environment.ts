@@ -1,4 +1,5 @@
 import type { Container, Pod } from '@caulk/pod-spec';
+import { NOTHING_SUPPLIED, type SuppliedVariables } from '../../supplies/variables.js';
 import type { NodeFacts } from '../node-facts.js';
 import { fieldValue, resourceValue } from './downward.js';
 
@@ -48,28 +49,37 @@ export function expandAll(texts: readonly string[] = [], environment: Environmen
   });
 }
 
+/** `env` overrides `envFrom`, which overrides the Services' variables. */
 export function containerEnvironment(
   node: NodeFacts,
   pod: Pod,
   container: Container,
   podIPs: readonly string[],
+  { imported, selected, services }: SuppliedVariables = NOTHING_SUPPLIED,
 ): Environment {
-  if (container.envFrom?.length) throw new Error('envFrom is not supported: use env');
   const environment = new Map<string, string>();
   let total = 0;
-  for (const { name, value: literal, valueFrom } of container.env ?? []) {
-    let value: string;
+  const set = (name: string, value: string): void => {
+    checkTotal((total += value.length));
+    environment.set(name, value);
+  };
+  for (const [name, value] of imported) set(name, value);
+  for (const variable of container.env ?? []) {
+    const { name, value: literal, valueFrom } = variable;
+    let value: string | undefined;
     if (literal || !valueFrom) {
-      value = expand(literal ?? '', (earlier) => environment.get(earlier));
+      value = expand(literal ?? '', (earlier) => environment.get(earlier) ?? services.get(earlier));
     } else if (valueFrom.fieldRef) {
       value = fieldValue(node, pod, podIPs, valueFrom.fieldRef.fieldPath);
     } else if (valueFrom.resourceFieldRef) {
       value = resourceValue(node, pod, valueFrom.resourceFieldRef, container);
+    } else if (selected.has(variable)) {
+      value = selected.get(variable);
     } else {
       throw new Error(`variable ${name}: ${Object.keys(valueFrom).join()} is not supported`);
     }
-    checkTotal((total += value.length));
-    environment.set(name, value);
+    if (value !== undefined) set(name, value);
   }
+  for (const [name, value] of services) if (!environment.has(name)) set(name, value);
   return environment;
 }

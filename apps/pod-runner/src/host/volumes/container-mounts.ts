@@ -2,6 +2,7 @@ import { isAbsolute } from 'node:path';
 import type { Container, Pod } from '@caulk/pod-spec';
 import { type Mount, MountPropagation } from '@caulk/proto/cri';
 import { messageOf, type Scope } from '@caulk/scope';
+import { subPathFailure } from '../../supplies/discretion.js';
 import type { NodeFacts } from '../node-facts.js';
 import type { PodPaths } from '../paths.js';
 import { type Environment, expand } from '../translate/environment.js';
@@ -62,8 +63,9 @@ export async function volumeMounts(
       const root = managed ? '/' : node.config.hostRoot;
       if (target) await bindSubPath(scope, { root, volumePath: path, subPath, target });
     } catch (error) {
+      const why = subPathFailure(container, mount.subPathExpr ?? '', messageOf(error));
       throw new Error(
-        `failed to prepare subPath for volumeMount "${name}" of container "${container.name}": ${messageOf(error)}`,
+        `failed to prepare subPath for volumeMount "${name}" of container "${container.name}": ${why}`,
         { cause: error },
       );
     }

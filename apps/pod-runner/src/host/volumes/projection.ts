@@ -21,6 +21,8 @@ export interface ProjectedFile {
   path: string;
   content: string | Uint8Array;
   mode: number;
+  /** Root if absent. */
+  owner?: number | undefined;
 }
 
 function checked(path: string): string {
@@ -55,13 +57,18 @@ async function writeVersion(
   };
   const directories = new Set(['.']);
   await mkdir(version);
-  for (const [path, { content, mode }] of files) {
+  for (const [path, { content, mode, owner }] of files) {
     await mkdir(join(version, dirname(path)), { recursive: true });
     for (let above = dirname(path); above !== '.'; above = dirname(above)) directories.add(above);
     await writeFile(join(version, path), content, { flag: 'wx', mode: 0o600 });
+    if (owner !== undefined) await chown(join(version, path), owner, -1);
     await setOwnership(join(version, path), mode, 0o440);
   }
   for (const path of directories) await setOwnership(join(version, path), 0o755, 0o2000);
+}
+
+export async function isFilled(directory: string): Promise<boolean> {
+  return (await ifPresent(readlink(join(directory, DATA_LINK)))) !== undefined;
 }
 
 /**
@@ -78,7 +85,12 @@ export async function projectFiles(
   if (version === undefined || !(await holds(join(directory, version), files))) {
     const now = new Date().toISOString().slice(0, 19).replace(/\D/g, '_');
     version = `..${now}.${randomInt(2 ** 32)}`;
-    await writeVersion(join(directory, version), files, fsGroup);
+    const fresh = join(directory, version);
+    await writeVersion(fresh, files, fsGroup).catch(async (error: unknown) => {
+      // Or each retry would leave another half of a version.
+      await rm(fresh, { recursive: true, force: true });
+      throw error;
+    });
     await rm(join(directory, NEXT_DATA_LINK), { force: true });
     await symlink(version, join(directory, NEXT_DATA_LINK));
     await rename(join(directory, NEXT_DATA_LINK), join(directory, DATA_LINK));
