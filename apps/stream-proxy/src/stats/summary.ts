@@ -1,0 +1,108 @@
+import { join } from 'node:path';
+import {
+  type FilesystemUsage,
+  type LinuxPodSandboxStats,
+  type NetworkInterfaceUsage,
+  PodSandboxStatsFilter,
+} from '@caulk/proto/cri';
+import type { Scope } from '@caulk/scope';
+import type { Context } from '../context.js';
+import { type Disk, readDisk } from './machine.js';
+import { millisecondsOf, numberOf, type PodUsage, type Sample, type Usage } from './sample.js';
+import { STATS_TIMEOUT_MS } from './sampler.js';
+
+/** What a summary has beside CPU and memory. */
+export interface Details {
+  nodeDisk: Disk | undefined;
+  imageDisk: Disk | undefined;
+  images: FilesystemUsage | undefined;
+  sandboxes: ReadonlyMap<string | undefined, LinuxPodSandboxStats | undefined>;
+}
+
+export async function readDetails({ signal }: Scope, context: Context): Promise<Details> {
+  const { runtime, service } = context;
+  const { rootDir, hostRoot } = service.config;
+  const options = { signal, timeoutMs: STATS_TIMEOUT_MS };
+  const filter = PodSandboxStatsFilter.fromPartial({});
+  const [nodeDisk, { imageFilesystems }, sandboxes] = await Promise.all([
+    readDisk(rootDir),
+    runtime.image('imageFsInfo', {}, options),
+    // containerd fails the whole list for one sandbox that is going, or that has no pod cgroup.
+    runtime.call('listPodSandboxStats', { filter }, options).catch(() => undefined),
+  ]);
+  const [images] = imageFilesystems;
+  return {
+    nodeDisk,
+    imageDisk: images?.fsId && (await readDisk(join(hostRoot, images.fsId.mountpoint))),
+    images,
+    sandboxes: new Map(sandboxes?.stats.map(({ attributes, linux }) => [attributes?.id, linux])),
+  };
+}
+
+function apiTime(milliseconds: number): string {
+  return new Date(milliseconds).toISOString().replace(/\.\d+/, '');
+}
+
+function usageOf({ startTime, cpu, memory }: Usage): object {
+  return {
+    startTime: apiTime(startTime),
+    cpu: { ...cpu, time: apiTime(cpu.time) },
+    memory: { ...memory, time: apiTime(memory.time) },
+  };
+}
+
+/** The runtime measures disk use now and then. Until its first time there is no figure. */
+function shareOf(disk: Disk | undefined, used: FilesystemUsage | undefined): object | undefined {
+  if (!used?.timestamp) return undefined;
+  return {
+    time: apiTime(millisecondsOf(used.timestamp)),
+    ...disk,
+    usedBytes: numberOf(used.usedBytes),
+    inodesUsed: numberOf(used.inodesUsed),
+  };
+}
+
+function trafficOf({ name, rxBytes, rxErrors, txBytes, txErrors }: NetworkInterfaceUsage): object {
+  return {
+    name,
+    rxBytes: numberOf(rxBytes),
+    rxErrors: numberOf(rxErrors),
+    txBytes: numberOf(txBytes),
+    txErrors: numberOf(txErrors),
+  };
+}
+
+function podOf(pod: PodUsage, details: Details | undefined): object {
+  const { network, process } = details?.sandboxes.get(pod.sandboxId) ?? {};
+  return {
+    podRef: pod.podRef,
+    ...usageOf(pod),
+    containers: pod.containers.map((container) => ({
+      name: container.name,
+      ...usageOf(container),
+      rootfs: details && shareOf(details.imageDisk, container.writableLayer),
+    })),
+    network: network?.defaultInterface && {
+      time: apiTime(network.timestamp ? millisecondsOf(network.timestamp) : pod.cpu.time),
+      ...trafficOf(network.defaultInterface),
+      interfaces: (network.interfaces.length > 0
+        ? network.interfaces
+        : [network.defaultInterface]
+      ).map(trafficOf),
+    },
+    process_stats: process?.processCount && { process_count: numberOf(process.processCount) },
+  };
+}
+
+/** The kubelet's `stats/v1alpha1` Summary. A figure that is not known is left out, never 0. */
+export function summaryOf(nodeName: string, { node, pods }: Sample, details?: Details): object {
+  return {
+    node: {
+      nodeName,
+      ...usageOf(node),
+      fs: details?.nodeDisk && { time: apiTime(node.cpu.time), ...details.nodeDisk },
+      runtime: details && { imageFs: shareOf(details.imageDisk, details.images) },
+    },
+    pods: pods.map((pod) => podOf(pod, details)),
+  };
+}
