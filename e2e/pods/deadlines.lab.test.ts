@@ -5,7 +5,7 @@ import { describeWith, runOk, startNats, tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
 import { container, exec, note, startNode, stubborn, uptime } from './node.js';
 
-const LONG = { timeout: 60_000 };
+const LONG = { timeout: 60_000, interval: 100 };
 
 describeWith(['containerd', 'nats-server'], 'one deadline', () => {
   test('with 15 s of grace and the agent down from 6 s to 8 s, a container dies at 15 s', async () => {

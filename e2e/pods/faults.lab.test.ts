@@ -7,7 +7,7 @@ import { describeWith, rounds } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
 import { container, exec, note, podCgroups, POLITE, startNode, stubborn } from './node.js';
 
-const LONG = { timeout: 90_000, interval: 50 };
+const LONG = { timeout: 90_000, interval: 100 };
 
 /** A pod with a mount and a cgroup to leave behind, and a hook to run. */
 function busyPod(node, mark, ...others) {

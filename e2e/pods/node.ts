@@ -153,12 +153,16 @@ export async function startNode(scope, { machine, proxy, ...options } = {}) {
     ready: (...names) =>
       Promise.all(
         names.map((name) =>
-          expect.poll(() => isReady(name), { timeout: 40_000, message: name }).toBe(true),
+          expect
+            .poll(() => isReady(name), { timeout: 40_000, interval: 100, message: name })
+            .toBe(true),
         ),
       ),
     gone: (...names) =>
       Promise.all(
-        names.map((name) => expect.poll(() => views(name), { timeout: 40_000 }).toEqual([])),
+        names.map((name) =>
+          expect.poll(() => views(name), { timeout: 40_000, interval: 100 }).toEqual([]),
+        ),
       ),
     containerId: async (name, containerName = 'main') => {
       const { containerStatuses, initContainerStatuses = [] } = await status(name);
@@ -186,7 +190,7 @@ export async function startNode(scope, { machine, proxy, ...options } = {}) {
       ...machineWide().filter((path) => !ofEarlierTests.has(path)),
     ],
     expectClean: async () => {
-      const patience = { timeout: 60_000, interval: 100 };
+      const patience = { timeout: 60_000, interval: 250 };
       await vi.waitFor(async () => expect(await node.leftovers()).toEqual([]), patience);
       await vi.waitFor(
         async () => expect(await agent.caulk('leaks')).toMatchObject({ code: 0 }),

@@ -7,7 +7,7 @@ import { describeWith, labKubeletConfig, run, shimProcesses, startKubelet } from
 import { expect, test } from 'vitest';
 import { container, exec, note, POLITE, startMachine, startNode, stubborn } from './node.js';
 
-const LONG = { timeout: 60_000 };
+const LONG = { timeout: 60_000, interval: 100 };
 const RESOURCE = 'example.com/widget';
 const WIDGET = { resources: { limits: { [RESOURCE]: 1 } } };
 const plugin = (scope, rootDir) =>

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
-import { terminate, terminationsSnapshot } from '@caulk/contracts';
+import { drain, terminate, terminationsSnapshot } from '@caulk/contracts';
 import { ownServer } from '@caulk/scope';
 import { testScope } from '@caulk/scope/testing';
 import { describeWith } from '@caulk/tools/lab';
@@ -223,5 +223,22 @@ describeWith(['containerd', 'nats-server'], 'stopping pods', () => {
 
     await node.agent.caulk('drain', '--cancel');
     await node.ready('late', 'node', 'cluster');
+  });
+
+  test('a drain goes on after a crash of the agent', async () => {
+    node.write('first', {
+      terminationGracePeriodSeconds: 3,
+      containers: [container('main', stubborn('first'))],
+    });
+    node.write('last', { priorityClassName: 'system-node-critical' });
+    await node.ready('first', 'last');
+    await (await node.bus()).request(drain, { timeoutMs: 60_000 });
+    await expect.poll(() => node.times('first-term')).toHaveLength(1);
+    await node.agent.kill();
+    await node.agent.start();
+    await expect
+      .poll(() => node.status('last'), { timeout: 40_000 })
+      .toMatchObject({ reason: 'Terminated' });
+    expect(node.times('first-up')).toHaveLength(1);
   });
 });

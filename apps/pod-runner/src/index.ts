@@ -100,7 +100,10 @@ function startFeeds({ service, watch, host }: RunContext, roster: Roster): void 
 function throttled(scope: Scope, shared: Shared, podCount: () => number): () => void {
   let due = false;
   return () => {
-    if (podCount() <= UNTHROTTLED_PODS) return shared.changed();
+    if (podCount() <= UNTHROTTLED_PODS) {
+      shared.changed();
+      return;
+    }
     if (due) return;
     due = true;
     scope.after(podCount() * HINT_GAP_MS_PER_POD, () => {

@@ -53,7 +53,8 @@ async function take(
     const hold = state.holds.beginTry(name, 'CreateContainerError');
     try {
       // It ends with a look of its own.
-      return await starter.startContainer(scope, step.member, step.sandbox);
+      await starter.startContainer(scope, step.member, step.sandbox);
+      return;
     } catch (error) {
       if (!scope.aborted) hold(error);
       // A start that failed inside the container is an exit, and has that backoff instead.
@@ -73,7 +74,10 @@ async function idle(
   const { record, view } = state;
   let waitMs = until - Date.now();
   try {
-    if (await collectGarbage(scope, state)) return await observer.insist(scope);
+    if (await collectGarbage(scope, state)) {
+      await observer.insist(scope);
+      return;
+    }
   } catch (error) {
     scope.throwIfAborted();
     state.context.service.log.debug(state.about, `a dead container stays: ${messageOf(error)}`);

@@ -100,7 +100,10 @@ export class RunState {
   update(patch: Partial<RunRecord>): void {
     const record = { ...this.#record, ...patch };
     record.conditions = timedConditions(record, Date.now());
-    if (isDeepStrictEqual(record, this.#record)) return this.#changed.notify();
+    if (isDeepStrictEqual(record, this.#record)) {
+      this.#changed.notify();
+      return;
+    }
     const before = this.#record;
     this.#record = record;
     this.#saveSoon(LAZY_SAVE_MS);

@@ -26,7 +26,8 @@ export async function runDrain(scope: Scope, { bus }: Agent, options: DrainOptio
   const { timeout: timeoutMs, critical: criticalMs, cancel } = options;
   if (cancel) {
     const { wasDraining } = await bus.request(cancelDrain, null);
-    return printLines(wasDraining ? 'Pods may start again.' : 'The node was not drained.');
+    printLines(wasDraining ? 'Pods may start again.' : 'The node was not drained.');
+    return;
   }
   if (timeoutMs === 0) throw new Error('--timeout must be more than 0');
   if (timeoutMs !== undefined && criticalMs !== undefined && criticalMs > timeoutMs) {

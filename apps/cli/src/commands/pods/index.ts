@@ -46,7 +46,10 @@ export function addPodCommands(program: Command, scope: Scope): void {
       const pods = findPod(await readPods(agent), name, agent.nodeName);
       // A broker with no history must not hide the pod.
       const events = eventsOf(await agent.bus.history().catch(() => []), pods);
-      if (options.output === 'json') return printJson({ pods, events });
+      if (options.output === 'json') {
+        printJson({ pods, events });
+        return;
+      }
       const now = Date.now();
       const runs = pods.flatMap((view, index) => [
         ...(index > 0 ? [''] : []),
