@@ -1,6 +1,6 @@
 import { defineEvent, defineRequest, defineSnapshot } from '@caulk/bus';
 import * as z from 'zod';
-import { pod } from './pods.js';
+import { pod, podIdentity, runNumber } from './pods.js';
 
 // Requests and snapshots never reach the broker's disk, so they may carry secrets. Events do.
 // A request here fails while the API server has not yet given the answer: ask again with a backoff.
@@ -32,6 +32,8 @@ const podFit = z.object({
   pluginlessResources: z.record(z.string(), z.number()),
   /** From the pod's status, where an earlier agent has started it. */
   startTime: z.string().optional(),
+  /** The containers that have passed their startup probe, by the runtime's ID. */
+  startedContainers: z.array(z.object({ id: z.string(), ready: z.boolean() })),
 });
 
 export type PodFit = z.infer<typeof podFit>;
@@ -58,14 +60,23 @@ const objectName = z.object({
   name: z.string(),
 });
 
+/** Not a record, which would drop the key `__proto__`. */
+const entries = z.custom<Record<string, string>>(
+  (value) =>
+    typeof value === 'object' &&
+    value !== null &&
+    Object.values(value).every((each) => typeof each === 'string'),
+  'not a map of text',
+);
+
 const objectContent = z.object({
   version: z.string(),
   /** A Secret's type, such as `kubernetes.io/dockerconfigjson`. */
   type: z.string().optional(),
   /** A ConfigMap's `data`. Only these become variables. Empty for a Secret. */
-  text: z.record(z.string(), z.string()),
+  text: entries,
   /** A ConfigMap's `binaryData`, or a Secret's `data`. */
-  base64: z.record(z.string(), z.string()),
+  base64: entries,
 });
 
 export type ObjectName = z.infer<typeof objectName>;
@@ -135,6 +146,34 @@ export const reviewAccess = defineRequest({
   name: 'review-access',
   request: z.object({ user: clusterUser, verb: z.string(), subresource: z.string() }),
   reply: z.object({ allowed: z.boolean(), reason: z.string() }),
+});
+
+// pod-runner's own, for what `kubectl describe` shows and no change of state says.
+
+/** Something is amiss with a pod that goes on running. */
+export const podWarning = defineEvent({
+  owner: 'pod-runner',
+  name: 'pod-warning',
+  payload: z.object({
+    run: runNumber.optional(),
+    pod: podIdentity,
+    reason: z.string(),
+    message: z.string(),
+  }),
+});
+
+const aboutImage = z.object({ pod: podIdentity, container: z.string(), image: z.string() });
+
+export const imagePulling = defineEvent({
+  owner: 'pod-runner',
+  name: 'image-pulling',
+  payload: aboutImage,
+});
+
+export const imagePulled = defineEvent({
+  owner: 'pod-runner',
+  name: 'image-pulled',
+  payload: aboutImage.extend({ durationMs: z.number() }),
 });
 
 /** The Node has been created, or found at start. */

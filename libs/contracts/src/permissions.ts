@@ -42,6 +42,9 @@ export function busClients(): BusClient[] {
       ...metrics,
     ],
     'cluster-link': [
+      cluster.imagePulled,
+      cluster.imagePulling,
+      cluster.podWarning,
       devices.resourcesSnapshot,
       pods.podsSnapshot,
       pods.containerStarted,

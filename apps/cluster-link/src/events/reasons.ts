@@ -3,8 +3,11 @@ import {
   containerStarted,
   containerStopping,
   containerUnhealthy,
+  imagePulled,
+  imagePulling,
   nodeConditionChanged,
   podWaiting,
+  podWarning,
   preStopFailed,
 } from '@caulk/contracts';
 import type { Context } from '../context.js';
@@ -60,6 +63,11 @@ export function reportLifecycle(
   report(podWaiting, ({ reason, message }) =>
     reason === UNSUPPORTED ? [] : [warning(WAITING_EVENTS.get(reason) ?? reason, message)],
   );
+  report(podWarning, ({ reason, message }) => [warning(reason, message)]);
+  report(imagePulling, ({ image }) => [normal('Pulling', `Pulling image "${image}"`)]);
+  report(imagePulled, ({ image, durationMs }) => [
+    normal('Pulled', `Successfully pulled image "${image}" in ${durationMs / 1000}s`),
+  ]);
   report(containerStarted, ({ container }) => [
     normal('Created', `Created container: ${container}`),
     normal('Started', `Started container ${container}`),

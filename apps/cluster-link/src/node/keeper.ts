@@ -68,6 +68,11 @@ export class NodeKeeper extends EventEmitter {
     return this.#context.api.get<ApiNode>(scope, this.#path);
   }
 
+  /** Those that device-manager knows now, which the Node may not show yet. */
+  async deviceResources(): Promise<string[]> {
+    return (await this.#resources.refresh()).resources.map(({ name }) => name);
+  }
+
   async #run(scope: Scope): Promise<never> {
     const { api, bus, config, log } = this.#context;
     const identity = await readIdentity(config);

@@ -4,7 +4,7 @@ import { allContainers, deviceLimits, isExtendedResource, wholeValue } from '@ca
 import type { Context } from '../context.js';
 import type { NodeKeeper } from '../node/keeper.js';
 import { deviceResourcesOf } from '../node/status.js';
-import type { BoundPods } from './bound-pods.js';
+import { type BoundPods, containerStatusesOf } from './bound-pods.js';
 import { refusalOf } from './fit.js';
 
 /** Answers what pod-runner must know of the cluster before it starts a pod. */
@@ -19,7 +19,10 @@ export function answerAdmission(context: Context, pods: BoundPods, keeper: NodeK
     let node = keeper.current;
     // The scheduler may have seen a label or a resource before this node's watch did.
     if (!node || asksForMore || refusalOf(pod, node)) node = await keeper.fetch(call);
-    const served = new Set(deviceResourcesOf(node));
+    const served = new Set([
+      ...deviceResourcesOf(node),
+      ...(asksForMore ? await keeper.deviceResources() : []),
+    ]);
     const pluginless = Object.entries(node.status?.capacity ?? {})
       .filter(([name]) => isExtendedResource(name) && !served.has(name))
       .map(([name, amount]) => [name, Number(wholeValue(amount))] as const);
@@ -27,6 +30,9 @@ export function answerAdmission(context: Context, pods: BoundPods, keeper: NodeK
       refusal: refusalOf(pod, node),
       pluginlessResources: Object.fromEntries(pluginless),
       startTime: pod.status?.startTime,
+      startedContainers: containerStatusesOf(pod).flatMap(({ containerID = '', started, ready }) =>
+        started ? { id: containerID.replace(/^.*:\/\//, ''), ready } : [],
+      ),
     };
   });
 

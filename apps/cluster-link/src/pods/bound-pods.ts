@@ -2,7 +2,13 @@ import { EventEmitter } from 'node:events';
 import type { Shared } from '@caulk/bus';
 import { type ScheduledPod, scheduledPodsSnapshot } from '@caulk/contracts';
 import { listAndWatch } from '@caulk/kube-api';
-import { CONFIG_ANNOTATION, fullName, type Pod, readScheduledPod } from '@caulk/pod-spec';
+import {
+  CONFIG_ANNOTATION,
+  type ContainerStatus,
+  fullName,
+  type Pod,
+  readScheduledPod,
+} from '@caulk/pod-spec';
 import { type Scope, ScopedMap } from '@caulk/scope';
 import { type Context, troubleOf } from '../context.js';
 import { isOlder } from '../versions.js';
@@ -21,6 +27,10 @@ export function isMirror({ metadata }: Pod): boolean {
 
 export function isTerminal({ status }: Pod): boolean {
   return status?.phase === 'Succeeded' || status?.phase === 'Failed';
+}
+
+export function containerStatusesOf({ status }: Pod): ContainerStatus[] {
+  return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
 }
 
 function scheduledFrom(given: Pod): ScheduledPod {

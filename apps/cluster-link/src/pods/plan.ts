@@ -1,6 +1,6 @@
 import type { PodView } from '@caulk/contracts';
 import { CONFIG_ANNOTATION, isScheduled, type Pod, podDigest } from '@caulk/pod-spec';
-import { isMirror, isTerminal } from './bound-pods.js';
+import { containerStatusesOf, isMirror, isTerminal } from './bound-pods.js';
 import { statusPatch } from './status-patch.js';
 
 /** A manifest that sets its own UID keeps it when edited, so the hash alone may not show an edit. */
@@ -29,7 +29,7 @@ export function nextWrite(
     const view = views.find(({ pod }) => pod.metadata.uid === held.metadata.uid);
     // Until pod-runner says that the pod has ended, it may be about to start it.
     if (!view) return undefined;
-    const ended = held.metadata.deletionTimestamp !== undefined && isTerminal(view.pod);
+    const ended = held.metadata.deletionTimestamp && isTerminal(view.pod) && !view.stopping;
     return patchOf(held, view) ?? (ended ? deletionOf(held) : undefined);
   }
   const view = views.find(({ pod }) => !isScheduled(pod));
@@ -41,10 +41,21 @@ export function nextWrite(
 }
 
 function patchOf(pod: Pod, view: PodView): Write | undefined {
-  // The status that the server has of a pod that ended before this agent knew it is the better one.
-  if (isTerminal(pod) && view.run === undefined) return undefined;
+  if (knowsBetter(pod, view)) return undefined;
   const status = statusPatch(pod, view.pod);
   return status && { kind: 'patch-status', pod, status };
+}
+
+/** Whether the server's status, written by this agent or an earlier one, should stand. */
+function knowsBetter(held: Pod, { pod, run, waiting }: PodView): boolean {
+  const hasContainers = (each: Pod): boolean =>
+    containerStatusesOf(each).some(({ containerID }) => containerID);
+  if (isTerminal(held)) {
+    return !hasContainers(pod) || !containerStatusesOf(held).some(({ state }) => state?.running);
+  }
+  // A pod that is being adopted looks new until pod-runner has found its containers.
+  const mayBeAdopted = run === undefined || (!waiting && !isTerminal(pod));
+  return !isMirror(held) && mayBeAdopted && hasContainers(held) && !hasContainers(pod);
 }
 
 function deletionOf(pod: Pod): Write | undefined {

@@ -1,8 +1,17 @@
-import type { Pod, PodStatus } from '@caulk/pod-spec';
+import type { ContainerStatus, Pod, PodStatus } from '@caulk/pod-spec';
 import { covers } from '../covers.js';
-import { isMirror, isTerminal } from './bound-pods.js';
+import { containerStatusesOf, isMirror, isTerminal } from './bound-pods.js';
 
 const REPLACE = { $patch: 'replace' };
+
+/**
+ * Without `resources` the server knows that this node cannot resize a pod, and refuses the user's
+ * request. Device health is behind a feature gate, and a server without it drops the field.
+ */
+function forApi(status: ContainerStatus): ContainerStatus {
+  const { resources, allocatedResources, allocatedResourcesStatus, ...rest } = status;
+  return rest;
+}
 
 /** What makes the server's pod say what the local one does, or undefined if it already does. */
 export function statusPatch(held: Pod, local: Pod): object | undefined {
@@ -26,13 +35,16 @@ export function statusPatch(held: Pod, local: Pod): object | undefined {
     startTime: before.startTime ?? own.startTime,
     ...(own.hostIP && { hostIP: own.hostIP, hostIPs: own.hostIPs }),
     ...(own.podIP && { podIP: own.podIP, podIPs: own.podIPs }),
-    ...(own.initContainerStatuses && { initContainerStatuses: own.initContainerStatuses }),
-    ...(own.containerStatuses && { containerStatuses: own.containerStatuses }),
+    ...(own.initContainerStatuses && {
+      initContainerStatuses: own.initContainerStatuses.map(forApi),
+    }),
+    ...(own.containerStatuses && { containerStatuses: own.containerStatuses.map(forApi) }),
   };
   // A server without the feature drops the field, so it is compared only where there is one.
   const seen = isMirror(held) || (before.observedGeneration ?? generation) === generation;
   const same = conditions.every((condition) => covers(conditionOf(condition.type), condition));
-  if (seen && same && covers(before, wanted)) return undefined;
+  const offersResize = containerStatusesOf(held).some(({ resources }) => resources);
+  if (seen && same && !offersResize && covers(before, wanted)) return undefined;
   return {
     ...wanted,
     observedGeneration: generation,
