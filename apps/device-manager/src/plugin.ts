@@ -207,7 +207,10 @@ export class Plugin {
       this.#hasClaim('watcher') || incarnation === this.#kubeletClaim.get('incarnation');
     try {
       if (!isOurs({ incarnation: socketIncarnation(this.endpoint) })) return;
-      if (await socketAnswers(scope, this.endpoint)) return await this.#connect(scope, isOurs);
+      if (await socketAnswers(scope, this.endpoint)) {
+        await this.#connect(scope, isOurs);
+        return;
+      }
       this.#lastError = `nothing listens on ${this.endpoint}: start the plugin, or remove its socket`;
       // A plugin that picks a new socket name at each start leaves a dead one behind each time.
       if (this.#host.inventory.get(this.name)?.serving)

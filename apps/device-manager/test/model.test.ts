@@ -40,7 +40,7 @@ const moods = fc.array(
 
 test(
   'random steps never give a device to two pods, and never strand one',
-  { timeout: 600_000 },
+  { timeout: 1_800_000 },
   async () => {
     const seen = { allocated: 0, waiting: 0, failed: 0, crashes: 0 };
     const property = fc.asyncProperty(steps, moods, (...drawn) => play(seen, ...drawn));

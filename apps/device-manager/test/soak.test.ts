@@ -1,3 +1,4 @@
+import { getHeapCodeStatistics } from 'node:v8';
 import { startDevicePlugin } from '@caulk/plugin-kit';
 import { openDescriptors } from '@caulk/scope';
 import { testScope } from '@caulk/scope/testing';
@@ -5,12 +6,17 @@ import { heapAfterGc, rounds } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
 import { GPU, ids, startNode } from './support/node.js';
 
-const WARM_UP = 200;
+const FULL = process.env.CAULK_TEST_FULL === '1';
+
+/** V8 compiles over 1 MB of code in the first 1,000 rounds. A short run must leave that out. */
+async function heapInUse() {
+  return (await heapAfterGc()) - (FULL ? 0 : getHeapCodeStatistics().code_and_metadata_size);
+}
 
 // The plugin is in this process too, so its side counts towards the descriptors and the heap.
 test.for(['alive throughout', 'restarting each round'])(
   'double registration: a plugin with 512 devices, %s, costs nothing',
-  { timeout: 600_000 },
+  { timeout: 1_800_000 },
   async (mode) => {
     await using scope = testScope();
     const node = await startNode(scope);
@@ -31,14 +37,14 @@ test.for(['alive throughout', 'restarting each round'])(
         .toMatchObject([{ state: 'serving', routes: ['kubelet'] }]);
       await node.pod([]).allocate();
     };
-    await repeat(WARM_UP);
+    await repeat(rounds(1_000));
     const leaks = await node.checkLeaks();
-    const before = { descriptors: openDescriptors().size, heap: await heapAfterGc() };
+    const before = { descriptors: openDescriptors().size, heap: await heapInUse() };
     await repeat(rounds(2_000));
     await leaks.verify();
     await expect.poll(() => openDescriptors().size).toBe(before.descriptors);
-    const growth = (await heapAfterGc()) - before.heap;
-    if (process.env.CAULK_TEST_FULL) console.log(`${mode}: the heap grew by ${growth} bytes`);
+    const growth = (await heapInUse()) - before.heap;
+    if (FULL) console.log(`${mode}: the heap grew by ${growth} bytes`);
     expect(growth).toBeLessThan(1e6);
   },
 );

@@ -123,11 +123,8 @@ async function tryAllocation(
   const healthy = [...list.devices].filter(([, state]) => state.healthy).map(([id]) => id);
   let ids = healthy.slice(0, 1);
   if (ids.length === 0) {
-    return report.add(
-      'allocate',
-      'fail',
-      'no device is healthy: list one with the health "Healthy"',
-    );
+    report.add('allocate', 'fail', 'no device is healthy: list one with the health "Healthy"');
+    return;
   }
   if (plugin.options.getPreferredAllocationAvailable) {
     const prefer = async (): Promise<string[]> => {
