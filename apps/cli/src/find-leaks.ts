@@ -3,8 +3,8 @@ import { walkCensus } from '@caulk/scope';
 
 export interface Leak {
   kind: 'stuck' | 'outlived-pod' | 'outlived-plugin' | 'unowned-socket' | 'no-answer';
-  /** Absent for a socket, which belongs to a process that several services may share. */
-  service?: ServiceName;
+  /** Services that share a process each report its unowned sockets. */
+  service: ServiceName;
   message: string;
 }
 
@@ -31,8 +31,8 @@ export function findLeaks(
     }
   }
   for (const socket of unownedSockets) {
-    const message = `process ${pid} has a socket that no scope owns: ${socket}`;
-    leaks.push({ kind: 'unowned-socket', message });
+    const message = `${service} (process ${pid}) has a socket that no scope owns: ${socket}`;
+    leaks.push({ kind: 'unowned-socket', service, message });
   }
   return leaks;
 }

@@ -43,7 +43,7 @@ test('each kind of leak is named by its path, and what is rightly held is not', 
     'service x > stream late is held for run 2, whose pod is gone',
     'service x > plugin late is held for the plugin at /b.sock, which is gone',
     'service x > call is still closing past its deadline, and waits for: socket',
-    'process 7 has a socket that no scope owns: Unix',
+    'pod-killer (process 7) has a socket that no scope owns: Unix',
   ]);
   expect(findLeaks('pod-killer', inspection, undefined).map(({ kind }) => kind)).not.toContain(
     'outlived-pod',

@@ -1,13 +1,9 @@
-import { once } from 'node:events';
-import { createServer, get, type IncomingMessage } from 'node:http';
-import { text } from 'node:stream/consumers';
+import { createServer } from 'node:http';
 import { messageOf, ownServer, type Scope } from '@caulk/scope';
 import { listenOn } from './listen.js';
 import { METRICS_CONTENT_TYPE } from './metrics.js';
-import type { Config } from './settings/index.js';
 
 const MAX_CONNECTIONS = 64;
-const CHECK_TIMEOUT_MS = 5_000;
 
 /** Each check gives the reason why it fails, or undefined. */
 export interface HealthPages {
@@ -45,17 +41,4 @@ export async function serveHealth(
   server.maxConnections = MAX_CONNECTIONS;
   const flags = { host: '--healthz-bind-address', port: at.portFlag };
   await listenOn(scope, ownServer(scope, server), at, flags);
-}
-
-/** Throws unless the service at `servicePort` is ready. */
-export async function checkHealth(scope: Scope, config: Config): Promise<void> {
-  const { healthzBindAddress: host, servicePort: port } = config;
-  if (port === undefined) throw new Error('there is no port to check: set CAULK_SERVICE_PORT');
-  const check = async (): Promise<void> => {
-    const request = get({ host, port, path: '/readyz', agent: false, signal: scope.signal });
-    const [response] = (await once(request, 'response')) as [IncomingMessage];
-    const body = await text(response);
-    if (response.statusCode !== 200) throw new Error(body);
-  };
-  await scope.wait(check(), CHECK_TIMEOUT_MS, `port ${port}`);
 }
