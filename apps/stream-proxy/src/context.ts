@@ -2,6 +2,7 @@ import type { Runtime } from '@caulk/cri';
 import type { Limits } from '@caulk/kube-streams';
 import type { Service } from '@caulk/service';
 import type { PodDirectory } from './pods/directory.js';
+import type { Reaper } from './reaping/reaper.js';
 import type { StreamRegistry } from './streams/registry.js';
 
 /** What the routes work with. */
@@ -11,4 +12,6 @@ export interface Context {
   pods: PodDirectory;
   streams: StreamRegistry;
   limits: Limits;
+  /** Absent unless abandoned execs are to be reaped. */
+  reaper: Reaper | undefined;
 }

@@ -30,7 +30,10 @@ async function setUp(service: Service): Promise<void> {
     return;
   }
   const runtime = new Runtime(scope, config);
-  const context: Context = { service, runtime, pods, streams, limits: limitsOf(config) };
+  const reaper = config.reapAbandonedExecs
+    ? new (await import('./reaping/reaper.js')).Reaper(service)
+    : undefined;
+  const context: Context = { service, runtime, pods, streams, reaper, limits: limitsOf(config) };
   const routes = [
     ...commandRoutes(context),
     ...portForwardRoutes(context),

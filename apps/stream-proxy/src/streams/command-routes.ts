@@ -1,4 +1,9 @@
-import { type CommandStreams, relayCommand } from '@caulk/kube-streams';
+import {
+  type CommandOutcome,
+  type CommandRelayOptions,
+  type CommandStreams,
+  relayCommand,
+} from '@caulk/kube-streams';
 import type { Context } from '../context.js';
 import { HttpError } from '../http/errors.js';
 import { send, TEXT } from '../http/respond.js';
@@ -12,6 +17,8 @@ import {
 } from '../http/route.js';
 import { hasExited, type RunningContainer, runningContainer } from '../pods/containers.js';
 import type { StreamRequest } from './registry.js';
+
+const MAX_FORM_BYTES = 64 * 1024;
 
 export function commandRoutes(context: Context): Route[] {
   // A GET that runs a command needs the same right as a POST.
@@ -35,7 +42,7 @@ export function commandRoutes(context: Context): Route[] {
   ];
 }
 
-export function streamsOf({ style, query }: Pick<Call, 'style' | 'query'>): CommandStreams {
+function streamsOf({ style, query }: Pick<Call, 'style' | 'query'>): CommandStreams {
   const asks = (apiName: string, kubeletName: string): boolean =>
     style === 'api' ? isOn(query, apiName) : query.get(kubeletName) === '1';
   const tty = asks('tty', 'tty');
@@ -61,15 +68,18 @@ async function exec(context: Context, call: UpgradeCall): Promise<void> {
   if (cmd.length === 0) throw new HttpError(400, 'you must specify a command');
   const target = await pods.find(call, (view) => runningContainer(view, call));
   const request = { containerId: target.containerId, cmd, ...streams };
-  await context.streams.run(call, requestFor('exec', target), ({ scope, started, ...stream }) =>
-    relayCommand(scope, call.upgrade, {
-      ...stream,
-      streams,
-      limits,
-      onAccept: started,
-      locate: async ({ signal }) => (await runtime.call('exec', request, { signal })).url,
-    }),
-  );
+  await context.streams.run(call, requestFor('exec', target), ({ scope, started, ...stream }) => {
+    const relay = (aroundStart?: CommandRelayOptions['aroundStart']): Promise<CommandOutcome> =>
+      relayCommand(scope, call.upgrade, {
+        ...stream,
+        streams,
+        limits,
+        aroundStart,
+        onAccept: started,
+        locate: async ({ signal }) => (await runtime.call('exec', request, { signal })).url,
+      });
+    return context.reaper?.watch(scope, target, { command: cmd, ...streams }, relay) ?? relay();
+  });
 }
 
 async function attach(context: Context, call: UpgradeCall): Promise<void> {
@@ -124,8 +134,6 @@ async function run(context: Context, call: PlainCall): Promise<void> {
     return { reason: 'completed', exitCode };
   });
 }
-
-const MAX_FORM_BYTES = 64 * 1024;
 
 /** `curl -d cmd=…` is how this route is mostly used. */
 async function formOf({ request }: PlainCall): Promise<URLSearchParams> {

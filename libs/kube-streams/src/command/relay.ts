@@ -16,8 +16,11 @@ export interface CommandRelayOptions extends RelayOptions {
   attach?: boolean;
   /** Asks the runtime for its streaming URL. `scope` aborts if the client leaves. */
   locate: (scope: Scope) => Promise<string>;
-  /** Wraps the step that starts the command, for a caller that must watch it start. */
-  aroundStart?: (start: () => Promise<RemoteCommand>) => Promise<RemoteCommand>;
+  /**
+   * Wraps the step that starts the command, for a caller that must watch it start.
+   * `scope` aborts if the client leaves before `start` is called.
+   */
+  aroundStart?: (scope: Scope, start: () => Promise<RemoteCommand>) => Promise<RemoteCommand>;
 }
 
 export interface CommandOutcome extends Ending {
@@ -72,7 +75,7 @@ async function run(
   options: CommandRelayOptions & { limits: Limits; agreement: Agreement },
 ): Promise<CommandOutcome> {
   const { streams, limits, traffic = { bytesIn: 0, bytesOut: 0 } } = options;
-  const { aroundStart = (start) => start() } = options;
+  const { aroundStart = (_scope, start) => start() } = options;
   const idle = idleWatchdog(scope, limits, (ending) => client.cut(ending));
   let early: Ending | undefined;
   const listener: CommandOutput = {
@@ -86,23 +89,24 @@ async function run(
   };
   await using runtimeSide = scope.child('runtime-connection');
   let stopDialTimer = (): void => undefined;
-  const dial = { settled: false };
+  const dial = { begun: false, settled: false };
   const endsInput = (ending: Ending): boolean =>
     ending.reason === 'client-closed' && closeIsEndOfInput(options.agreement, streams);
   void client.ended.then((ending) => {
     early = ending;
     if (dial.settled || endsInput(ending)) return;
     // A dial that is under way may have started the command, so it gets a moment to tell.
-    stopDialTimer = runtimeSide.after(limits.lingerMs, () => runtimeSide.end());
+    if (dial.begun) stopDialTimer = runtimeSide.after(limits.lingerMs, () => runtimeSide.end());
+    else runtimeSide.end();
   });
   let remote: RemoteCommand;
   try {
-    remote = await aroundStart(async () => {
-      if (early && !endsInput(early)) throw new Error(early.message);
+    remote = await aroundStart(runtimeSide, () => {
+      dial.begun = true;
       return dialCommand(runtimeSide, url, options.runtimeStreams ?? streams, listener, limits);
     });
   } catch (error) {
-    if (early) return early;
+    if (early) return dial.begun ? { ...early, abandoned: 'left' } : early;
     void client.finish({ failure: messageOf(error) });
     return { reason: 'runtime-gone', message: messageOf(error) };
   } finally {

@@ -57,8 +57,8 @@ export abstract class Wire {
   #ended = false;
   #deaf = false;
 
-  constructor(scope: Scope, socket: Duplex, { peer, stallTimeoutMs, lingerMs }: WireOptions) {
-    this.#scope = scope;
+  constructor(owner: Scope, socket: Duplex, { peer, stallTimeoutMs, lingerMs }: WireOptions) {
+    const scope = (this.#scope = owner.child('connection', peer));
     this.socket = ownSocket(scope, socket);
     this.closed = new Promise((resolve) => {
       if (socket.destroyed) resolve();
@@ -86,7 +86,11 @@ export abstract class Wire {
     });
     this.#quiet.touch();
     scope.defer(() => this.closed, 'orderly close');
-    scope.onAbort(() => this.#shutDown(lingerMs));
+    const keepOwnEnding = scope.onAbort(() => this.#shutDown(lingerMs));
+    void this.closed.then(() => {
+      keepOwnEnding();
+      scope.end();
+    });
   }
 
   /** Whether the source should pause until `onDrain`. */
