@@ -1,9 +1,11 @@
 import { homedir } from 'node:os';
+import { imagePulled, imagePulling } from '@caulk/contracts';
 import { isUnreachable, type Runtime } from '@caulk/cri';
 import { type Container, parseImageReference, type Pod } from '@caulk/pod-spec';
 import { type Image, ImageSpec, type PodSandboxConfig } from '@caulk/proto/cri';
 import { messageOf, type Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
+import { announce } from '../run/announce.js';
 import { readPullSecrets } from '../supplies/pull-secrets.js';
 import { Reader } from '../supplies/reader.js';
 import { WaitingError } from '../waiting.js';
@@ -122,8 +124,8 @@ export class Puller {
 
   /** Tries each credential that matches, the pod's first. Resolves to the image's new name. */
   async #pull(scope: Scope, wanted: Wanted): Promise<string> {
-    const { spec, repository, sandboxConfig, pod } = wanted;
-    const { log, config } = this.#service;
+    const { spec, repository, sandboxConfig, pod, container } = wanted;
+    const { config } = this.#service;
     // Read for each pull, so that new credentials need no restart.
     const sources = await Promise.all([
       readPullSecrets(new Reader(this.#service, scope, pod), pod),
@@ -133,11 +135,17 @@ export class Puller {
     const auths = sources.flatMap(({ keyring }) => credentialsFor(repository, keyring));
     const options = { signal: scope.signal, timeoutMs: config.imagePullTimeoutMs };
     const failures = new Set<string>();
-    log.info({ image: spec.image }, 'pulling image');
+    const { uid, name, namespace } = pod.metadata;
+    const about = { pod: { uid, name, namespace }, container: container.name, image: spec.image };
+    const startedAt = performance.now();
+    announce(this.#service, imagePulling, about);
     for (const auth of auths.length > 0 ? auths : [undefined]) {
       try {
         const request = { image: spec, auth, sandboxConfig };
-        return (await this.#runtime.image('pullImage', request, options)).imageRef;
+        const { imageRef } = await this.#runtime.image('pullImage', request, options);
+        const durationMs = Math.round(performance.now() - startedAt);
+        announce(this.#service, imagePulled, { ...about, durationMs });
+        return imageRef;
       } catch (error) {
         scope.throwIfAborted();
         // Not the registry's doing, so no reason to spare it.

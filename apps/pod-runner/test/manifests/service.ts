@@ -15,7 +15,7 @@ export function serviceWithoutBus(scope, settings = {}, stateDir = tempDir(scope
     scope,
     config,
     stateDir,
-    bus: { subscribe: () => undefined },
+    bus: { subscribe: () => undefined, publish: () => undefined },
     log: createLog('pod-runner', config),
     addProblems: (owner, list) => sources.set(owner, list, undefined),
     problems: () => [...sources.keys()].flatMap((list) => list()),
