@@ -11,6 +11,7 @@ import { nodeRoutes } from './node-routes.js';
 import { PodDirectory } from './pods/directory.js';
 import { discoveryRoutes } from './pods/discovery.js';
 import { podRoutes } from './pods/routes.js';
+import { statsRoutes } from './stats/routes.js';
 import { commandRoutes } from './streams/command-routes.js';
 import { portForwardRoutes } from './streams/port-forward-routes.js';
 import { StreamRegistry } from './streams/registry.js';
@@ -41,6 +42,7 @@ async function setUp(service: Service): Promise<void> {
     ...podRoutes(context),
     ...discoveryRoutes(),
     ...nodeRoutes(context),
+    ...statsRoutes(context),
   ];
   await serveApi(service, routes, policyOf(service));
 }

@@ -21,11 +21,11 @@ export interface Details {
 
 export async function readDetails({ signal }: Scope, context: Context): Promise<Details> {
   const { runtime, service } = context;
-  const { rootDir, hostRoot } = service.config;
+  const { hostRoot } = service.config;
   const options = { signal, timeoutMs: STATS_TIMEOUT_MS };
   const filter = PodSandboxStatsFilter.fromPartial({});
   const [nodeDisk, { imageFilesystems }, sandboxes] = await Promise.all([
-    readDisk(rootDir),
+    readDisk(service.stateDir),
     runtime.image('imageFsInfo', {}, options),
     // containerd fails the whole list for one sandbox that is going, or that has no pod cgroup.
     runtime.call('listPodSandboxStats', { filter }, options).catch(() => undefined),

@@ -97,6 +97,27 @@ export const API_SETTINGS = {
     flag: 'authorization-mode',
     field: 'authorization.mode',
   }),
+  tokenCacheTtlMs: setting({
+    about: "How long the API server's answer about a bearer token is remembered",
+    type: duration,
+    default: 120_000,
+    flag: 'authentication-token-webhook-cache-ttl',
+    field: 'authentication.webhook.cacheTTL',
+  }),
+  authorizedCacheTtlMs: setting({
+    about: "How long the API server's yes to a request is remembered",
+    type: duration,
+    default: 300_000,
+    flag: 'authorization-webhook-cache-authorized-ttl',
+    field: 'authorization.webhook.cacheAuthorizedTTL',
+  }),
+  unauthorizedCacheTtlMs: setting({
+    about: "How long the API server's no to a request is remembered",
+    type: duration,
+    default: 30_000,
+    flag: 'authorization-webhook-cache-unauthorized-ttl',
+    field: 'authorization.webhook.cacheUnauthorizedTTL',
+  }),
   // Two settings, because 0 means "the default" in the kubelet's file and "never" in its flag.
   streamingConnectionIdleTimeoutMs: setting({
     about: 'How long an exec, attach or port-forward may carry no data',
