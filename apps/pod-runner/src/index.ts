@@ -12,10 +12,11 @@ import { addPodMetrics } from './metrics.js';
 import { Drain, interruptedDrain } from './roster/drain.js';
 import { Roster } from './roster/roster.js';
 import type { RunContext } from './run/context.js';
+import { SOURCE } from './run/record.js';
 import { RunStore } from './run/store.js';
 import { RuntimeWatch } from './runtime/watch.js';
+import { followScheduledPods } from './scheduled/source.js';
 
-const MANIFESTS = 'file';
 const SWEEP_PERIOD_MS = 60_000;
 /** Each hint makes followers read all pods, so on a full node hints are spaced out. */
 const UNTHROTTLED_PODS = 20;
@@ -38,7 +39,7 @@ async function setUp(service: Service): Promise<void> {
   const runs = bus.share(scope, runsSnapshot, () => roster?.snapshot);
   const pods = bus.share(scope, podsSnapshot, () => {
     const views = roster?.podViews;
-    return views && { pods: views };
+    return views && { pods: views, ...(roster?.draining && { draining: true }) };
   });
   const onViewChange = throttled(scope, pods, () => roster?.size ?? 0);
   const context: RunContext = {
@@ -60,7 +61,7 @@ async function setUp(service: Service): Promise<void> {
       drain?.onRunChange();
     },
   };
-  roster = new Roster(scope.child('runs'), context, [MANIFESTS], stored);
+  roster = new Roster(scope.child('runs'), context, Object.values(SOURCE), stored);
   drain = new Drain(service, roster, interrupted);
   startFeeds(context, roster);
   startLogRotation(service, runtime);
@@ -71,7 +72,9 @@ async function setUp(service: Service): Promise<void> {
 function startFeeds({ service, watch, host }: RunContext, roster: Roster): void {
   const { scope, log } = service;
   service.addProblems(scope, () => roster.runs.flatMap(({ problems }) => problems));
-  watchManifests(service, ({ ready, pods }) => roster.setSource(MANIFESTS, ready, pods));
+  watchManifests(service, ({ ready, pods }) => roster.setSource(SOURCE.manifests, ready, pods));
+  if (service.config.kubeconfig === undefined) roster.setSource(SOURCE.api, true, []);
+  else followScheduledPods(service, (pods) => roster.setSource(SOURCE.api, true, pods));
   let sweeper: Scope | undefined;
   watch.start({
     onListing: (listing) => {

@@ -24,6 +24,9 @@ export function busClients(): BusClient[] {
     ],
     'device-manager': [plugins.socketsSnapshot, pods.runsSnapshot],
     'pod-runner': [
+      cluster.checkPodFit,
+      cluster.runtimeHandlerOf,
+      cluster.scheduledPodsSnapshot,
       cluster.objectVersionsSnapshot,
       cluster.readObject,
       cluster.serviceAccountToken,

@@ -67,7 +67,7 @@ export type PodView = z.infer<typeof podView>;
 export const podsSnapshot = defineSnapshot({
   owner,
   name: 'pods',
-  state: z.object({ pods: z.array(podView) }),
+  state: z.object({ pods: z.array(podView), draining: z.boolean().optional() }),
 });
 
 /** Stops all pods in priority order and starts no more. A repeat can only shorten the time. */

@@ -63,6 +63,10 @@ export class NodeKeeper extends EventEmitter {
     return this.#node;
   }
 
+  reportSoon(): void {
+    this.#wakeup.notify();
+  }
+
   /** For a decision that must not rest on a watch that lags. */
   async fetch(scope: Scope): Promise<ApiNode> {
     return this.#context.api.get<ApiNode>(scope, this.#path);

@@ -21,9 +21,10 @@ export class PodReporter {
   readonly #context: Context;
   readonly #pods: BoundPods;
   readonly #node: NodeKeeper;
-  readonly #local: Followed<unknown>;
+  readonly #local: Followed<{ draining?: boolean | undefined }>;
   readonly #tasks = new ScopedMap<string, Wakeup>();
   #views = new Map<string, PodView[]>();
+  #draining: boolean | undefined;
   #runnerAnsweredAt = performance.now();
 
   constructor(context: Context, pods: BoundPods, node: NodeKeeper) {
@@ -31,7 +32,11 @@ export class PodReporter {
     this.#context = context;
     this.#pods = pods;
     this.#node = node;
-    this.#local = bus.follow(scope, podsSnapshot, (state) => this.#takeViews(state.pods));
+    this.#local = bus.follow(scope, podsSnapshot, (state) => {
+      this.#takeViews(state.pods);
+      if (state.draining !== this.#draining) node.reportSoon();
+      this.#draining = state.draining;
+    });
     const reviewAll = (): void => {
       for (const name of [...pods.names(), ...this.#views.keys()]) this.#review(name);
     };
@@ -42,7 +47,8 @@ export class PodReporter {
 
   /** Why pods cannot be run. A restart of pod-runner is too short to count. */
   runnerProblem(): string | undefined {
-    const { failure } = this.#local;
+    const { current, failure } = this.#local;
+    if (current?.draining) return 'node is shutting down: it has been drained with `caulk drain`';
     if (!failure) this.#runnerAnsweredAt = performance.now();
     const tooLong = performance.now() - this.#runnerAnsweredAt > RUNNER_PATIENCE_MS;
     return tooLong ? failure?.message : undefined;

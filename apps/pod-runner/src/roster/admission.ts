@@ -12,6 +12,8 @@ export interface NodeRoom {
 export interface Refusal {
   reason: string;
   message: string;
+  /** The pod fails, where another would wait. */
+  final?: true;
 }
 
 interface HostPort {
@@ -21,7 +23,7 @@ interface HostPort {
 
 const ANY_ADDRESS = '0.0.0.0';
 
-/** What the admitted pods hold. Devices are not counted here: device-manager gives them out. */
+/** What the admitted pods hold. Devices are not checked here: device-manager gives them out. */
 export class Admission {
   readonly #room: NodeRoom;
   readonly #requested = new Map<string, bigint>();
@@ -41,15 +43,21 @@ export class Admission {
     }
   }
 
-  /** Why the pod does not fit, under the kubelet's reasons. */
-  refusalOf(pod: Pod): Refusal | undefined {
+  /**
+   * Why the pod does not fit, under the kubelet's reasons. `pluginless` has the amounts of the
+   * extended resources that are only counted.
+   */
+  refusalOf(pod: Pod, pluginless: Record<string, number> = {}): Refusal | undefined {
     const { maxPods, allocatable } = this.#room;
     if (this.#pods >= maxPods) {
       const message = `the node runs its limit of ${maxPods} pods: remove one, or raise --max-pods`;
       return { reason: 'OutOfpods', message };
     }
     for (const [resource, amount] of requestsOf(pod)) {
-      const total = allocatable.get(resource) ?? 0n;
+      const counted = pluginless[resource];
+      if (counted === undefined && isExtendedResource(resource)) continue;
+      const total =
+        counted === undefined ? (allocatable.get(resource) ?? 0n) : BigInt(counted) * 1000n;
       const free = total - (this.#requested.get(resource) ?? 0n);
       if (amount === 0n || amount <= free) continue;
       const show = (value: bigint): string => shown(resource, value > 0n ? value : 0n);
@@ -85,8 +93,9 @@ export function requestsOf(pod: Pod): Amounts {
 }
 
 function amountsOf(quantities: Record<string, string> = {}): Amounts {
-  const native = Object.entries(quantities).filter(([name]) => !isExtendedResource(name));
-  return new Map(native.map(([name, quantity]) => [name, milliValue(quantity)]));
+  return new Map(
+    Object.entries(quantities).map(([name, quantity]) => [name, milliValue(quantity)]),
+  );
 }
 
 function add(sum: Map<string, bigint>, amounts: Amounts): void {

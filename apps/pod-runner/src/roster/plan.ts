@@ -1,5 +1,5 @@
 import { fullName, priorityOf } from '@caulk/pod-spec';
-import { labelOf, type RunRecord, STOP_REASON, type WantedPod } from '../run/record.js';
+import { labelOf, type RunRecord, SOURCE, STOP_REASON, type WantedPod } from '../run/record.js';
 import { Admission, type NodeRoom, type Refusal } from './admission.js';
 
 export interface Sources {
@@ -24,8 +24,9 @@ export function retirements(
   return records.flatMap((record): { run: number; reason: string }[] => {
     const { run, retired, stop, source, pod } = record;
     if (retired) return [];
-    // Once the drain is over, its pods make way for new runs.
-    if (stop?.reason === STOP_REASON.drained && !draining) return [{ run, reason: stop.reason }];
+    // Once the drain is over, its static pods make way for new runs. A scheduled one has failed.
+    const wasDrained = stop?.reason === STOP_REASON.drained && source !== SOURCE.api;
+    if (wasDrained && !draining) return [{ run, reason: stop.reason }];
     if (!ready.has(source) || keys.has(keyOf(record))) return [];
     return [{ run, reason: names.has(fullName(pod)) ? STOP_REASON.replaced : STOP_REASON.removed }];
   });
@@ -48,6 +49,10 @@ export function admissions(
 ): Map<WantedPod, Refusal | undefined> {
   const unfinished = records.filter(({ outcome }) => !outcome).map(({ pod }) => pod);
   const admission = new Admission(room, unfinished);
+  const lasting = new Admission(
+    room,
+    records.filter(({ stop }) => !stop).map(({ pod }) => pod),
+  );
   const names = new Set(unfinished.map(fullName));
   // Two runs of one UID would share their directories.
   const uids = new Set(records.map(({ pod }) => pod.metadata.uid));
@@ -66,13 +71,31 @@ export function admissions(
       message: `an earlier run of ${labelOf(pod)} has to end first`,
     };
     const refusal =
-      obstacleOf(waiter) ?? (isTaken(waiter) ? predecessor : admission.refusalOf(pod));
+      obstacleOf(waiter) ??
+      rejectionOf(waiter, lasting) ??
+      (isTaken(waiter) ? predecessor : admission.refusalOf(pod, waiter.fit?.pluginlessResources));
     decisions.set(waiter, refusal);
     // Its place is kept while what its predecessor left is being removed.
     if (refusal && (refusal !== predecessor || names.has(fullName(pod)))) continue;
     admission.admit(pod);
+    lasting.admit(pod);
     names.add(fullName(pod));
     uids.add(pod.metadata.uid);
   }
   return decisions;
+}
+
+/**
+ * A scheduled pod that does not fit fails, so that its controller tries elsewhere. One that only
+ * lacks what a stopping pod holds waits for that.
+ */
+function rejectionOf({ pod, fit }: WantedPod, lasting: Admission): Refusal | undefined {
+  const refusal = fit && (fit.refusal ?? lasting.refusalOf(pod, fit.pluginlessResources));
+  return (
+    refusal && {
+      reason: refusal.reason,
+      message: `Pod was rejected: ${refusal.message}`,
+      final: true,
+    }
+  );
 }

@@ -1,7 +1,5 @@
-import { existsSync } from 'node:fs';
-import { basename, join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { type PodView, podWaiting, type Runs } from '@caulk/contracts';
+import { type PodView, podWaiting, podWarning, type Runs } from '@caulk/contracts';
 import { fullName } from '@caulk/pod-spec';
 import { retry, type Scope, ScopedMap } from '@caulk/scope';
 import { announce } from '../run/announce.js';
@@ -12,16 +10,26 @@ import {
   labelOf,
   newRecord,
   type RunRecord,
+  SOURCE,
   STOP_REASON,
+  stopFrom,
   type WantedPod,
 } from '../run/record.js';
 import { type Provenance, Run } from '../run/run.js';
 import type { StoredRuns } from '../run/store.js';
 import { fingerprintOf, type Listing } from '../runtime/listing.js';
+import {
+  forcedStop,
+  hasEnded,
+  scheduledRecord,
+  stopOf,
+  terminalPhaseOf,
+} from '../scheduled/decisions.js';
+import { followPod } from '../scheduled/follow.js';
 import type { Refusal } from './admission.js';
 import { nodeRoom } from './node-room.js';
 import { admissions, keyOf, retirements, type Sources, waitersOf } from './plan.js';
-import { findStrays, type Stray, type Strays, withLayoutOf } from './strays.js';
+import { findStrays, isLeftIn, type Stray, type Strays, withLayoutOf } from './strays.js';
 import { unfinishedRuns, type Waiter, waiterView } from './views.js';
 
 const DRAINING: Refusal = {
@@ -57,14 +65,17 @@ export class Roster {
     return this.#runs.size + this.#waiters.size;
   }
 
+  get draining(): boolean {
+    return this.#draining;
+  }
+
   get runs(): Run[] {
     return [...this.#runs.values()].sort((a, b) => a.record.run - b.record.run);
   }
 
   get podViews(): PodView[] | undefined {
-    const sources = [...this.#sources.values()];
-    // With nothing to show, a source that has not been read must not look empty.
-    if (this.#runs.size === 0 && !sources.some(({ ready }) => ready)) return undefined;
+    // With nothing to show, manifests that have not been read must not look like none.
+    if (this.#runs.size === 0 && !this.#sources.get(SOURCE.manifests)?.ready) return undefined;
     const waiters = [...this.#waiters.values()].map((each) => waiterView(each, this.#context));
     return [...this.runs.map(({ state }) => state.podView), ...waiters];
   }
@@ -87,12 +98,20 @@ export class Roster {
 
   setSource(source: string, ready: boolean, pods: Omit<WantedPod, 'source'>[]): void {
     this.#sources.set(source, { ready, wanted: pods.map((pod) => ({ ...pod, source })) });
+    if (source === SOURCE.api) {
+      const byUid = new Map(pods.map(({ pod }) => [pod.metadata.uid, pod]));
+      for (const run of this.#runs.values()) {
+        const pod = byUid.get(run.record.pod.metadata.uid);
+        if (pod && run.record.source === source && !run.record.retired) followPod(run, pod);
+      }
+    }
     this.#context.onViewChange();
     this.reconcileSoon();
   }
 
   setDraining(draining: boolean): void {
     this.#draining = draining;
+    this.#context.onViewChange();
     this.reconcileSoon();
   }
 
@@ -139,11 +158,18 @@ export class Roster {
       wanted: entries.flatMap(([, { wanted }]) => wanted),
       ready: new Set(entries.filter(([, { ready }]) => ready).map(([name]) => name)),
     };
+    const inCluster = this.#context.service.config.kubeconfig !== undefined;
     this.#claimOrphans(sources);
     for (const { run, reason } of retirements(this.#records, sources, this.#draining)) {
-      this.#runs.get(run)?.retire(reason);
+      const retiring = this.#runs.get(run);
+      const wasDeleted = inCluster && retiring?.record.source === SOURCE.api;
+      if (wasDeleted) retiring.stop(forcedStop(retiring.record.pod, Date.now()));
+      retiring?.retire(reason);
     }
-    const waiters = waitersOf(this.#records, sources);
+    if (inCluster && sources.ready.has(SOURCE.api)) this.#stopDeletedKubeletPods(sources);
+    const waiters = waitersOf(this.#records, sources).filter(
+      (waiter) => waiter.source !== SOURCE.api || this.#needsAdmission(waiter),
+    );
     if (waiters.length + this.#waiters.size === 0) return;
     if (!this.#draining) for (const waiter of waiters) this.#takeOver(waiter);
     this.#admit(waiters);
@@ -160,7 +186,11 @@ export class Roster {
     this.#waiters = new Map();
     for (const [wanted, refusal] of decisions) {
       if (!refusal) {
-        this.#begin(newRecord(store.nextNumber(), wanted, Date.now()), 'new');
+        this.#beginWanted(store.nextNumber(), wanted, 'new');
+        continue;
+      }
+      if (refusal.final) {
+        this.#reject(wanted, refusal);
         continue;
       }
       const earlier = before.get(keyOf(wanted));
@@ -172,13 +202,61 @@ export class Roster {
     if (!isDeepStrictEqual(before, this.#waiters)) this.#context.onViewChange();
   }
 
-  #obstacleOf({ pod }: WantedPod): Refusal | undefined {
+  #reject(wanted: WantedPod, { reason, message }: Refusal): void {
+    const { service, store } = this.#context;
+    const now = Date.now();
+    const run = this.#begin(scheduledRecord(store.nextNumber(), wanted, now), 'new');
+    run?.forgo(stopFrom(now, reason, 0), { outcome: 'Failed', rejection: { reason, message } });
+    announce(service, podWarning, { pod: identityOf(wanted.pod), reason, message }, 'warn');
+  }
+
+  /** A scheduled pod that a kubelet left is adopted, and one that has ended gets a finished run. */
+  #needsAdmission(wanted: WantedPod): boolean {
+    const { service, store } = this.#context;
+    const { pod, fit, fitFailure } = wanted;
+    const { uid } = pod.metadata;
+    if (!fit && !hasEnded(pod)) return fitFailure !== undefined;
+    if (!this.#strays || this.#records.some((each) => each.pod.metadata.uid === uid)) return true;
+    const twin = this.#strays.kubeletScheduled.get(uid);
+    if (twin && isLeftIn(service.config.rootDir, twin)) {
+      this.#beginWanted(store.nextNumber(), wanted, 'found', twin.sandboxIds);
+      return false;
+    }
+    const stop = stopOf(pod, Date.now());
+    if (!stop || twin?.live) return true;
+    const run = this.#begin(scheduledRecord(store.nextNumber(), wanted, Date.now()), 'new');
+    run?.forgo(stop, { outcome: terminalPhaseOf(pod) ?? 'Failed' });
+    return false;
+  }
+
+  #stopDeletedKubeletPods({ wanted }: Sources): void {
+    const { service, store } = this.#context;
+    const left = this.#strays?.kubeletScheduled;
+    if (!left?.size) return;
+    const known = new Set([...wanted, ...this.#records].map(({ pod }) => pod.metadata.uid));
+    for (const [uid, stray] of left) {
+      if (known.has(uid) || !isLeftIn(service.config.rootDir, stray)) continue;
+      const found = {
+        pod: stray.pod,
+        source: 'runtime',
+        origin: 'left by a kubelet',
+        revision: '',
+      };
+      const record = newRecord(store.nextNumber(), found, Date.now());
+      const run = this.#begin({ ...record, adoptedSandboxes: stray.sandboxIds }, 'found');
+      run?.retire(STOP_REASON.orphaned);
+    }
+  }
+
+  #obstacleOf({ pod, fitFailure }: WantedPod): Refusal | undefined {
     if (this.#draining) return DRAINING;
     if (!this.#strays) {
       const message = this.#context.watch.failure ?? 'the container runtime has not answered yet';
       return { reason: RUNTIME_NOT_READY, message };
     }
-    const twin = this.#strays.kubeletPods.get(fullName(pod));
+    if (fitFailure !== undefined) return { reason: 'NodeNotKnown', message: fitFailure };
+    const { kubeletPods, kubeletScheduled } = this.#strays;
+    const twin = kubeletPods.get(fullName(pod)) ?? kubeletScheduled.get(pod.metadata.uid);
     if (!twin?.live || this.#isBeingTakenOver(twin)) return undefined;
     return {
       reason: 'NameInUse',
@@ -192,13 +270,14 @@ export class Roster {
     if (!orphans) return;
     for (const [run, { pod, source }] of orphans) {
       if (this.#sources.get(source)?.ready === false) continue;
-      orphans.delete(run);
-      if (this.#runs.has(run)) continue;
       const wanted = waitersOf(this.#records, sources).find(
         (each) => each.pod.metadata.uid === pod.metadata.uid,
       );
+      if (wanted?.source === SOURCE.api && !wanted.fit && !hasEnded(wanted.pod)) continue;
+      orphans.delete(run);
+      if (this.#runs.has(run)) continue;
       if (this.#lost.delete(run) && wanted) {
-        this.#begin(newRecord(run, wanted, Date.now()), 'found');
+        this.#beginWanted(run, wanted, 'found');
       } else {
         const found = { pod, source: 'runtime', origin: 'found in the runtime', revision: '' };
         this.#begin(newRecord(run, found, Date.now()), 'found')?.retire(STOP_REASON.orphaned);
@@ -206,14 +285,12 @@ export class Roster {
     }
   }
 
-  /** Only a kubelet that used this root directory is known to have stopped: Caulk holds it now. */
-  #takeOver({ pod: model }: WantedPod): void {
+  #takeOver({ pod: model, source }: WantedPod): void {
+    if (source !== SOURCE.manifests) return;
     const twin = this.#strays?.kubeletPods.get(fullName(model));
     if (!twin || this.#isBeingTakenOver(twin)) return;
     const { service, store } = this.#context;
-    const { uid } = twin.pod.metadata;
-    const isPlainName = uid === basename(uid) && !uid.startsWith('.');
-    if (!isPlainName || !existsSync(join(service.config.rootDir, 'pods', uid))) return;
+    if (!isLeftIn(service.config.rootDir, twin)) return;
     const pod = withLayoutOf(model, twin.pod);
     const found = { pod, source: 'runtime', origin: 'left by a kubelet', revision: '' };
     const record = newRecord(store.nextNumber(), found, Date.now());
@@ -225,6 +302,18 @@ export class Roster {
     return this.#records.some(({ adoptedSandboxes }) =>
       adoptedSandboxes.some((id) => sandboxIds.includes(id)),
     );
+  }
+
+  #beginWanted(
+    number: number,
+    wanted: WantedPod,
+    provenance: Provenance,
+    adoptedSandboxes: string[] = [],
+  ): void {
+    const scheduled = wanted.source === SOURCE.api;
+    const record = (scheduled ? scheduledRecord : newRecord)(number, wanted, Date.now());
+    const run = this.#begin({ ...record, adoptedSandboxes }, provenance);
+    if (run && scheduled) followPod(run, wanted.pod);
   }
 
   #begin(record: RunRecord, provenance: Provenance): Run | undefined {
@@ -251,6 +340,7 @@ export class Roster {
     watch.noteRemoved([...state.view.sandboxes.map(({ id }) => id), ...record.adoptedSandboxes]);
     if (record.adoptedSandboxes.length === 0) return;
     this.#strays?.kubeletPods.delete(fullName(record.pod));
+    this.#strays?.kubeletScheduled.delete(record.pod.metadata.uid);
     watch.pollNow();
   }
 }

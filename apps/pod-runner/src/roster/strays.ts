@@ -1,7 +1,10 @@
+import { existsSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import { LABEL, runOf } from '@caulk/cri';
 import { CONFIG_ANNOTATION, type Container, fullName, type Pod } from '@caulk/pod-spec';
 import { ContainerState, type Container as Listed, PodSandboxState } from '@caulk/proto/cri';
 import * as z from 'zod';
+import { SOURCE } from '../run/record.js';
 import type { ListedPod, Listing } from '../runtime/listing.js';
 
 const GRACE_PERIOD = 'io.kubernetes.pod.terminationGracePeriod';
@@ -26,6 +29,8 @@ export interface Strays {
   orphans: Map<number, Stray>;
   /** A kubelet's static pods, by full name. */
   kubeletPods: Map<string, Stray>;
+  /** A kubelet's scheduled pods, by UID. */
+  kubeletScheduled: Map<string, Stray>;
   /** The UIDs of all pods that are up and are not this agent's. */
   foreignUids: string[];
 }
@@ -35,7 +40,12 @@ export function findStrays(
   agentId: string,
   hasRun: (run: number) => boolean,
 ): Strays {
-  const strays: Strays = { orphans: new Map(), kubeletPods: new Map(), foreignUids: [] };
+  const strays: Strays = {
+    orphans: new Map(),
+    kubeletPods: new Map(),
+    kubeletScheduled: new Map(),
+    foreignUids: [],
+  };
   for (const [uid, { sandboxes, containers }] of listing) {
     const runs = new Set(sandboxes.map(({ labels }) => runOf(agentId, labels)));
     for (const run of runs) {
@@ -50,14 +60,23 @@ export function findStrays(
         continue;
       }
       if (stray.live) strays.foreignUids.push(uid);
-      const isKubelets =
-        stray.source === 'file' && !own.some(({ labels }) => LABEL.agent in labels);
+      if (own.some(({ labels }) => LABEL.agent in labels)) continue;
+      if (stray.source === SOURCE.api) strays.kubeletScheduled.set(uid, stray);
       const name = fullName(stray.pod);
-      if (isKubelets && !strays.kubeletPods.get(name)?.live) strays.kubeletPods.set(name, stray);
+      if (stray.source === SOURCE.manifests && !strays.kubeletPods.get(name)?.live) {
+        strays.kubeletPods.set(name, stray);
+      }
     }
   }
   strays.foreignUids.sort();
   return strays;
+}
+
+/** Only a kubelet that used this root directory is known to have stopped: Caulk holds it now. */
+export function isLeftIn(rootDir: string, { pod }: Stray): boolean {
+  const { uid } = pod.metadata;
+  const isPlainName = uid === basename(uid) && !uid.startsWith('.');
+  return isPlainName && existsSync(join(rootDir, 'pods', uid));
 }
 
 function strayOf(uid: string, { sandboxes, containers }: ListedPod): Stray {

@@ -21,10 +21,13 @@ export class RunDevices {
   async allocate(scope: Scope): Promise<ContainerDevices[]> {
     if (this.#allocation) return this.#allocation;
     const state = this.#state;
+    const { pluginless = [] } = state.record;
     const containers = allContainers(state.record.pod).map(({ container, kind }) => ({
       name: container.name,
       kind,
-      limits: deviceLimits(container),
+      limits: Object.fromEntries(
+        Object.entries(deviceLimits(container)).filter(([name]) => !pluginless.includes(name)),
+      ),
     }));
     if (containers.every(({ limits }) => Object.keys(limits).length === 0)) return [];
     const options = { signal: scope.signal, timeoutMs: REQUEST_TIMEOUT_MS };

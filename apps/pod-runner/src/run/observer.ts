@@ -9,6 +9,7 @@ import {
 } from '@caulk/proto/cri';
 import { retry, type Scope, Wakeup } from '@caulk/scope';
 import { serialWriter } from '@caulk/state-file';
+import { ANNOTATION } from '../host/translate/labels.js';
 import { fingerprintOf, LIST_TIMEOUT_MS } from '../runtime/listing.js';
 import { type ContainerView, membersOf, type SandboxView } from './next-step.js';
 import type { Instance } from './record.js';
@@ -128,8 +129,13 @@ export class Observer {
       const named = containers.filter(({ name }) => name === slot.name);
       const seen = named.flatMap(({ id }) => this.#instances.get(id) ?? []);
       const remembered = remember(slot, kind, seen, Date.now());
-      if (remembered.current?.id !== slot.current?.id) state.holds.clearContainer(slot.name);
-      return remembered;
+      const { current } = remembered;
+      if (current?.id === slot.current?.id) return remembered;
+      state.holds.clearContainer(slot.name);
+      // So that an adopted pod does not drop out of its Services until its next probe.
+      const known = state.record.startedBefore?.find(({ id }) => id === current?.id);
+      if (!known || current?.state !== 'running') return remembered;
+      return { ...remembered, started: true, ready: known.ready };
     });
     const [newest] = sandboxes;
     const before = state.record.sandbox;
@@ -184,6 +190,7 @@ export class Observer {
       message: state === 'exited' ? await context.host.terminationMessage(record.pod, status) : '',
       image: status.image?.image ?? '',
       imageRef: status.imageRef,
+      hash: listed.annotations[ANNOTATION.hash],
     };
   }
 }

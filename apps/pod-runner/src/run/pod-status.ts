@@ -23,6 +23,14 @@ export function timedConditions(record: RunRecord, now: number): RunRecord['cond
 /** The status that the kubelet would give. */
 export function podStatus(record: RunRecord, circumstances: Circumstances): PodStatus {
   const { pod, sandbox, conditions, startTime } = record;
+  if (record.rejection) {
+    return {
+      phase: 'Failed',
+      ...record.rejection,
+      startTime: apiTime(startTime),
+      qosClass: qosClass(pod),
+    };
+  }
   const { nodeIPs } = circumstances;
   const members = membersOf(record);
   const statusesOf = (apps: boolean): ContainerStatus[] =>

@@ -1,4 +1,4 @@
-import { heldDevices, pod, runNumber } from '@caulk/contracts';
+import { heldDevices, pod, type PodFit, runNumber } from '@caulk/contracts';
 import { allContainers, type Pod } from '@caulk/pod-spec';
 import * as z from 'zod';
 
@@ -23,6 +23,8 @@ const instance = z.object({
   message: z.string(),
   image: z.string(),
   imageRef: z.string(),
+  /** The kubelet's hash of the spec that it was made from. */
+  hash: z.string().optional(),
 });
 
 const stop = z.object({
@@ -57,6 +59,14 @@ export const runRecord = z.object({
   startTime: z.number(),
   /** Sandboxes that belong to the run though they lack its labels. */
   adoptedSandboxes: z.array(z.string()),
+  /** Containers that an earlier agent saw pass their startup probes. */
+  startedBefore: z.array(z.object({ id: z.string(), ready: z.boolean() })).optional(),
+  /** What a scheduled pod asks for and Caulk cannot give. While there is any, nothing starts. */
+  unsupported: z.array(z.string()).optional(),
+  /** Extended resources that the Node has without a plugin, so that there is nothing to allocate. */
+  pluginless: z.array(z.string()).optional(),
+  /** Why a scheduled pod was not admitted. */
+  rejection: z.object({ reason: z.string(), message: z.string() }).optional(),
   /** The newest sandbox. */
   sandbox: z.object({ id: z.string(), up: z.boolean(), ips: z.array(z.string()) }).optional(),
   /** In start order. */
@@ -75,12 +85,23 @@ export type Slot = z.infer<typeof slot>;
 export type RunRecord = z.infer<typeof runRecord>;
 
 /** A pod as its source gives it. */
-export type WantedPod = Pick<RunRecord, 'pod' | 'source' | 'origin' | 'revision'>;
+export interface WantedPod extends Pick<
+  RunRecord,
+  'pod' | 'source' | 'origin' | 'revision' | 'unsupported'
+> {
+  /** A scheduled pod has one or the other, once cluster-link has been asked. */
+  fit?: PodFit;
+  fitFailure?: string;
+}
+
+/** As in the annotation `kubernetes.io/config.source`. */
+export const SOURCE = { manifests: 'file', api: 'api' } as const;
 
 /** Why a whole run stops. These are public: events and `caulk describe` show them. */
 export const STOP_REASON = {
   removed: 'Removed',
   replaced: 'Replaced',
+  deleted: 'Deleted',
   orphaned: 'Orphaned',
   takenOver: 'TakenOver',
   completed: 'Completed',

@@ -1,5 +1,7 @@
 import { heldForRun } from '@caulk/contracts';
+import { isScheduled } from '@caulk/pod-spec';
 import { messageOf, retry, type Scope } from '@caulk/scope';
+import { keepSupplied } from '../scheduled/upkeep.js';
 import type { RunContext } from './context.js';
 import { drive } from './drive.js';
 import { removeSandbox } from './garbage.js';
@@ -62,6 +64,13 @@ export class Run {
     this.state.update({ retired: true });
   }
 
+  /** Ends a new run before anything of it is made. */
+  forgo(stop: Stop, ending: Pick<RunRecord, 'outcome' | 'rejection'>): void {
+    this.state.update({ stop, ...ending });
+    // Stored at once, so that the run's number counts as given out.
+    this.state.save().catch(() => undefined);
+  }
+
   /** `isSuperseded` says whether a later run has this one's UID, and so its directories. */
   async live(isSuperseded: () => boolean): Promise<void> {
     const scope = this.#scope;
@@ -72,6 +81,8 @@ export class Run {
       await this.#cleanUp('its volumes and cgroup to be taken down', async (attempt) => {
         if (!this.record.retired) await host.releasePod(attempt, this.record.pod);
       });
+      state.released = true;
+      state.touch();
     }
     await state.until(scope, () => this.record.retired);
     await this.#cleanUp('the runtime to remove its containers', async (attempt) => {
@@ -98,7 +109,11 @@ export class Run {
     }
     scope.task('observer', '', (task) => observer.follow(task));
     scope.task('tending', '', (task) => tendContainers(task, state, observer));
-    this.#enforceActiveDeadline(scope);
+    const scheduled = isScheduled(this.record.pod);
+    if (scheduled) scope.task('supplies', '', (task) => keepSupplied(task, state));
+    if (scheduled || this.record.pod.spec.activeDeadlineSeconds !== undefined) {
+      scope.task('active-deadline', '', (task) => this.#enforceActiveDeadline(task));
+    }
 
     const starter = new Starter(scope, state, observer);
     const startUp = scope.child('start-up');
@@ -161,13 +176,19 @@ export class Run {
     await state.trySave(this.#scope);
   }
 
-  #enforceActiveDeadline(scope: Scope): void {
-    const { pod, startTime } = this.record;
-    const seconds = pod.spec.activeDeadlineSeconds;
-    if (seconds === undefined) return;
-    scope.after(startTime + seconds * 1000 - Date.now(), () => {
-      this.stop(this.#stopFor(STOP_REASON.deadlineExceeded));
-    });
+  /** A scheduled pod's deadline can be set, or moved earlier, while it runs. */
+  async #enforceActiveDeadline(scope: Scope): Promise<never> {
+    for (;;) {
+      const { pod, startTime } = this.record;
+      const seconds = pod.spec.activeDeadlineSeconds;
+      const expire = (): void => this.stop(this.#stopFor(STOP_REASON.deadlineExceeded));
+      const cancel =
+        seconds === undefined
+          ? undefined
+          : scope.after(startTime + seconds * 1000 - Date.now(), expire);
+      await this.state.until(scope, () => this.record.pod.spec.activeDeadlineSeconds !== seconds);
+      cancel?.();
+    }
   }
 
   async #cleanUp(what: string, step: (scope: Scope) => Promise<void>): Promise<void> {

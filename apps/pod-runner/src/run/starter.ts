@@ -2,6 +2,8 @@ import { containerUnhealthy } from '@caulk/contracts';
 import { runHook } from '@caulk/pod-actions';
 import type { Container } from '@caulk/pod-spec';
 import { messageOf, type Scope } from '@caulk/scope';
+import { runtimeHandlerFor } from '../scheduled/runtime-class.js';
+import { startFailure } from '../supplies/discretion.js';
 import { WaitingError } from '../waiting.js';
 import { announce, shortened } from './announce.js';
 import { RunDevices } from './devices.js';
@@ -40,11 +42,12 @@ export class Starter {
         throw new WaitingError('StateNotStored', messageOf(error));
       });
     }
+    this.#requireSupport();
     if (!pod.spec.hostNetwork) await watch.requireNetwork(scope);
     await this.#devices.allocate(scope);
     await host.preparePod(scope, { pod, run });
     const config = await host.sandboxConfig({ pod, run }, attempt);
-    const runtimeHandler = pod.spec.runtimeClassName ?? '';
+    const runtimeHandler = await runtimeHandlerFor(state.context.service, scope, pod);
     await this.#settle(scope, 'RunPodSandbox', (signal) =>
       runtime.call('runPodSandbox', { config, runtimeHandler }, { signal }),
     );
@@ -64,7 +67,7 @@ export class Starter {
         // Only the answer may have been lost, and then the hook is still due.
         await this.#observer.insist(scope);
         if (!this.#isRunning(name, id))
-          throw new WaitingError('RunContainerError', messageOf(error));
+          throw new WaitingError('RunContainerError', startFailure(container, messageOf(error)));
       });
       // The container runs, so a link that cannot be made is no failure of its start.
       await host
@@ -86,6 +89,7 @@ export class Starter {
     const state = this.#state;
     const { runtime, host, images } = state.context;
     const { pod, run } = state.record;
+    this.#requireSupport();
     // One that was never started still holds its name in the runtime.
     for (const dead of garbageOf(state.view).containers) {
       const inTheWay = dead.name === slot.name && dead.state === 'unstarted';
@@ -133,6 +137,12 @@ export class Starter {
   #isRunning(name: string, id: string): boolean {
     const current = this.#state.slot(name)?.current;
     return current?.id === id && current.state === 'running';
+  }
+
+  #requireSupport(): void {
+    const { unsupported = [] } = this.#state.record;
+    if (unsupported.length > 0)
+      throw new WaitingError('Unsupported', unsupported.join('; '), Infinity);
   }
 
   async #settle<T>(

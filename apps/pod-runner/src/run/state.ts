@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type AboutPod, diskPatienceMs, type PodView } from '@caulk/contracts';
+import { isScheduled } from '@caulk/pod-spec';
 import { messageOf, type Scope, Wakeup } from '@caulk/scope';
 import type { StateFile } from '@caulk/state-file';
 import { announceChanges } from './announce.js';
@@ -24,6 +25,8 @@ export class RunState {
   view: RunView = { sandboxes: [], containers: [] };
   /** The container that is being started, until its postStart hook has ended. */
   starting: { name: string; id: string; hasHook: boolean } | undefined;
+  /** Whether a finished run's volumes and cgroup have been taken down. */
+  released = false;
   readonly #scope: Scope;
   readonly #file: StateFile<RunRecord>;
   readonly #changed = new Wakeup();
@@ -78,7 +81,9 @@ export class RunState {
         deletionGracePeriodSeconds: stop.graceSeconds,
       };
     const hold = stop ? undefined : (this.holds.pod ?? [...this.holds.containers.values()][0]);
-    const stopping = stop && (!outcome || retired) ? stop : undefined;
+    // The API server keeps a deleted pod until this ends.
+    const holdsVolumes = isScheduled(pod) && !this.released;
+    const stopping = stop && (!outcome || retired || holdsVolumes) ? stop : undefined;
     return {
       run,
       pod: { ...pod, metadata: { ...pod.metadata, ...deletion }, status },

@@ -1,4 +1,6 @@
+import { isScheduled } from '@caulk/pod-spec';
 import { type Scope, ScopedMap } from '@caulk/scope';
+import { containerHash } from '../host/translate/labels.js';
 import { isLive, type Member, membersOf } from './next-step.js';
 import type { Observer } from './observer.js';
 import { Prober } from './probes.js';
@@ -45,6 +47,9 @@ async function tend(
   const { id } = instance;
   await state.until(scope, () => !(state.starting?.id === id && state.starting.hasHook));
   if (instance.state === 'running') {
+    if (isScheduled(state.record.pod)) {
+      scope.task('image-watch', '', (task) => replaceOnNewImage(task, state, name, instance));
+    }
     await new Prober(state, container, instance).start(scope);
   } else if (!state.slot(name)?.kill) {
     const stop = stopFrom(Date.now(), 'ContainerStateUnknown', graceSecondsOf(state.record.pod));
@@ -56,4 +61,22 @@ async function tend(
   await state.trySave(scope, kill.graceSeconds);
   await terminateTarget(scope, state, { kind: 'container', id }, () => kill);
   await observer.insist(scope);
+}
+
+async function replaceOnNewImage(
+  scope: Scope,
+  state: RunState,
+  name: string,
+  { hash }: Instance,
+): Promise<void> {
+  for (;;) {
+    const { pod } = state.record;
+    const member = membersOf(state.record).find(({ slot }) => slot.name === name);
+    if (!member || hash === undefined) return;
+    if (containerHash(member.container) !== hash) break;
+    await state.until(scope, () => state.record.pod !== pod);
+  }
+  if (state.record.stop ?? state.slot(name)?.kill) return;
+  const stop = stopFrom(Date.now(), 'ImageChanged', graceSecondsOf(state.record.pod));
+  state.updateSlot(name, { kill: { ...stop, restart: true } });
 }

@@ -133,6 +133,14 @@ export class ControlPlane {
         networking: { serviceSubnet: SERVICE_CIDR },
       },
     ].map((document) => JSON.stringify({ apiVersion: 'kubeadm.k8s.io/v1beta4', ...document }));
+    // What a node that joins is given. The sandbox has no systemd.
+    documents.push(
+      JSON.stringify({
+        apiVersion: 'kubelet.config.k8s.io/v1beta1',
+        kind: 'KubeletConfiguration',
+        cgroupDriver: 'cgroupfs',
+      }),
+    );
     writeFileSync(join(this.#directory, 'kubeadm.yaml'), documents.join('\n---\n'));
     await this.#etcd.start();
     await this.kubeadm('init', 'phase', 'certs', 'all');
@@ -173,6 +181,7 @@ export class ControlPlane {
   async bootstrap(): Promise<{ token: string; kubeconfig: string }> {
     const asAdmin = ['--kubeconfig', this.adminKubeconfig];
     await this.kubeadm('init', 'phase', 'bootstrap-token', ...asAdmin);
+    await this.kubeadm('init', 'phase', 'upload-config', 'all', ...asAdmin);
     const kubeconfig = join(this.#directory, 'bootstrap.conf');
     const config = {
       clusters: [
