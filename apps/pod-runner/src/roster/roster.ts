@@ -83,10 +83,13 @@ export class Roster {
   /** Undefined until it is known what the runtime has, since that decides whose devices stay. */
   get snapshot(): Runs | undefined {
     if (!this.#strays) return undefined;
+    // An adopted pod's sandbox keeps the kubelet's labels, but its devices pass to its run.
+    const adopted = this.#records.filter(({ source }) => source === SOURCE.api);
+    const ownUids = new Set(adopted.map(({ pod }) => pod.metadata.uid));
     return {
       highest: this.#context.store.highest,
       runs: unfinishedRuns(this.#records, this.#strays.orphans),
-      foreignPodUids: this.#strays.foreignUids,
+      foreignPodUids: this.#strays.foreignUids.filter((uid) => !ownUids.has(uid)),
     };
   }
 
