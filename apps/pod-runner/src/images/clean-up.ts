@@ -3,6 +3,7 @@ import { isUnreachable, type Runtime } from '@caulk/cri';
 import { type Image, ImageSpec } from '@caulk/proto/cri';
 import { messageOf, type Scope } from '@caulk/scope';
 import type { Config, Service } from '@caulk/service';
+import { onHost } from '../host/system/files.js';
 import type { ImageUsage } from './usage.js';
 
 export interface Disk {
@@ -61,7 +62,7 @@ export class ImageCleanUp {
     const unused = await this.#unusedAmong(images, signal);
     const { imageFilesystems } = await this.#runtime.image('imageFsInfo', {}, { signal });
     const mountpoint = imageFilesystems[0]?.fsId?.mountpoint ?? '';
-    let excessBytes = bytesToFree(await measure(mountpoint), config);
+    let excessBytes = bytesToFree(await measure(config, mountpoint), config);
     if (excessBytes <= 0) return [];
 
     const sandboxImage = await this.#sandboxImage(images, signal);
@@ -84,7 +85,7 @@ export class ImageCleanUp {
       excessBytes -= Number(size);
       if (excessBytes <= 0) return problems;
     }
-    if (bytesToFree(await measure(mountpoint), config) <= 0) return problems;
+    if (bytesToFree(await measure(config, mountpoint), config) <= 0) return problems;
     const full = `the disk of ${mountpoint} is over ${config.imageGCHighThresholdPercent}% full`;
     return [...problems, `${full}, and no more images can be removed: free some space`];
   }
@@ -134,12 +135,12 @@ export class ImageCleanUp {
   }
 }
 
-async function measure(mountpoint: string): Promise<Disk> {
+async function measure({ hostRoot }: Config, mountpoint: string): Promise<Disk> {
   try {
-    const { blocks, bavail, bsize } = await statfs(mountpoint);
+    const { blocks, bavail, bsize } = await statfs(await onHost(hostRoot, mountpoint));
     return { capacityBytes: blocks * bsize, availableBytes: bavail * bsize };
   } catch (cause) {
-    const mend = 'mount it where Caulk runs, or set imageGCHighThresholdPercent to 100';
+    const mend = 'mount the node at --host-root, or set imageGCHighThresholdPercent to 100';
     throw new Error(`the runtime's image directory ${mountpoint} cannot be measured: ${mend}`, {
       cause,
     });
