@@ -39,6 +39,7 @@ export function permissionsFor(
     ...askers.map((asker) => inboxOf(asker.name)),
   ];
   const subscribe = [
+    subjects.all('event', name),
     subjects.all('request', name),
     subjects.all('snapshot', name),
     subjects.hello(),
