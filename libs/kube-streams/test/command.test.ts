@@ -260,9 +260,20 @@ describe.each(Object.keys(CLIENTS))('teardown over %s', (transport) => {
     client.socket.resetAndDestroy();
     expect(await rig.outcome()).toMatchObject({
       reason: 'client-gone',
-      abandoned: expect.any(String),
+      abandoned: 'left',
     });
     expect(command.sawEof).toBe(true);
+  });
+
+  test('client gone: a command that ends at its EOF is told from one that is left', async () => {
+    await using scope = testScope();
+    const rig = await startRelay(scope, { limits: { lingerMs: 30_000 } });
+    const client = await rig.connect(transport);
+    const command = await rig.command();
+    client.socket.destroy();
+    await expect.poll(() => command.sawEof).toBe(true);
+    void command.client.finish({ exitCode: 0 });
+    expect(await rig.outcome()).toMatchObject({ abandoned: 'ended' });
   });
 
   test('client gone while its input is held back: it is still noticed', async () => {
@@ -304,6 +315,20 @@ describe.each(Object.keys(CLIENTS))('teardown over %s', (transport) => {
     command.socket.destroy();
     expect(await failureOf(client)).toContain('runtime closed the stream');
     expect(await rig.outcome()).toMatchObject({ reason: 'runtime-gone' });
+  });
+
+  test('command ends while input still flows: the Status is read, though a write fails first', async () => {
+    await using scope = testScope();
+    const rig = await startRelay(scope);
+    const client = await rig.connect(transport);
+    const command = await rig.command();
+    command.client.pause();
+    for (let count = 0; count < 16; count++) client.write(Buffer.alloc(MIB));
+    await untilSteady(scope, () => rig.relay.sockets[0].bytesRead);
+    // As containerd does: outright, with input unread, which sends a reset.
+    void command.client.finish({ exitCode: 3 });
+    command.socket.once('finish', () => command.socket.destroy());
+    expect(await rig.outcome()).toMatchObject({ reason: 'completed', exitCode: 3 });
   });
 
   test('runtime refuses the dial: a Failure that says so', async () => {

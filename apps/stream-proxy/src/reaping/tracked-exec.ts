@@ -34,6 +34,8 @@ export class TrackedExec {
   #leader: ExecProcess | undefined;
   #identified: Promise<void> = Promise.resolve();
   #failure: Error | undefined;
+  /** A shutdown came while the process was being looked for. */
+  #interrupted = false;
 
   constructor(scope: Scope, lane: Lane, containerId: string, wanted: Wanted) {
     this.#scope = scope;
@@ -60,7 +62,10 @@ export class TrackedExec {
     const started = start();
     if (this.#failure) return started;
     this.#identified = this.#identify(tasks, started)
-      .catch((error: unknown) => void (this.#failure = error as Error))
+      .catch((error: unknown) => {
+        if (this.#scope.aborted) this.#interrupted = true;
+        else this.#failure = error as Error;
+      })
       .finally(endTurn);
     return started;
   }
@@ -69,6 +74,7 @@ export class TrackedExec {
   async reap(scope: Scope, tasks: Tasks): Promise<Fate> {
     await this.#identified;
     if (this.#failure) throw this.#failure;
+    if (this.#interrupted) await this.#look(scope, tasks);
     const leader = this.#leader;
     if (!leader) return 'unsure';
     const list = async (): Promise<ContainerProcess[]> =>
@@ -109,16 +115,22 @@ export class TrackedExec {
     for (let delayMs = FIRST_LOOK_MS; performance.now() < state.deadline; delayMs *= 1.5) {
       await ended.wait(scope, Math.min(delayMs, LAST_LOOK_MS));
       if (state.ended) return;
-      const judged = await this.#judgeNew(scope, tasks, await tasks.list(scope, this.#containerId));
-      const fitting = judged.filter(([, verdict]) => verdict === 'ours' || verdict === 'ambiguous');
-      const [[exec, verdict] = []] = fitting;
-      if (exec && fitting.length === 1 && verdict === 'ours' && exec.session === exec.pid) {
-        this.#leader = exec;
-        this.#lane.claimed.add(exec.execId);
-      }
-      if (exec) return;
-      if (judged.some(([, each]) => each === 'unknown')) giveUpSoon();
+      const found = await this.#look(scope, tasks);
+      if (found === 'decided') return;
+      if (found === 'unknown') giveUpSoon();
     }
+  }
+
+  async #look(scope: Scope, tasks: Tasks): Promise<'decided' | 'unknown' | 'nothing'> {
+    const judged = await this.#judgeNew(scope, tasks, await tasks.list(scope, this.#containerId));
+    const fitting = judged.filter(([, verdict]) => verdict === 'ours' || verdict === 'ambiguous');
+    const [[exec, verdict] = []] = fitting;
+    if (!exec) return judged.some(([, each]) => each === 'unknown') ? 'unknown' : 'nothing';
+    if (fitting.length === 1 && verdict === 'ours' && exec.session === exec.pid) {
+      this.#leader = exec;
+      this.#lane.claimed.add(exec.execId);
+    }
+    return 'decided';
   }
 
   /** Whether another process that started at about the same time could be the exec instead. */

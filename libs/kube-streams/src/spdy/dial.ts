@@ -26,10 +26,6 @@ class RuntimeSocket extends Socket {
   override _writev(chunks: { chunk: unknown; encoding: BufferEncoding }[], done: Done): void {
     super._writev?.(chunks, () => done());
   }
-
-  override _final(done: Done): void {
-    super._final(() => done());
-  }
 }
 
 export interface Dialled {

@@ -45,6 +45,7 @@ export abstract class Wire {
 
   protected readonly socket: Duplex;
   readonly #scope: Scope;
+  readonly #isClient: boolean;
   readonly #stall: Watchdog;
   readonly #quiet: Watchdog;
   readonly #nudge: Watchdog;
@@ -66,7 +67,7 @@ export abstract class Wire {
     });
     // None of these protocols goes on after the peer's half-close.
     socket.once('end', () => socket.destroy());
-    const isClient = peer === 'client';
+    const isClient = (this.#isClient = peer === 'client');
     const seconds = stallTimeoutMs / 1000;
     this.#stall = new Watchdog(scope, isClient ? stallTimeoutMs : 0, () => {
       this.end({ reason: 'client-stalled', message: `the client read nothing for ${seconds} s` });
@@ -137,12 +138,13 @@ export abstract class Wire {
   }
 
   /**
-   * Flushes, half-closes and reads on until the peer closes: an outright close would answer its
-   * next ping with a reset, which throws away what it has not read yet. Gives up after
+   * Flushes, half-closes a client, and reads on until the peer closes: an outright close would
+   * answer its next ping with a reset, which throws away what it has not read yet. Gives up after
    * `timeoutMs` with no progress. A second call may shorten that.
    */
   close(timeoutMs: number): Promise<void> {
-    if (!this.closing) this.finish();
+    // A Go server writes nothing more after a half-close, not even the Status that is awaited.
+    if (!this.closing && this.#isClient) this.finish();
     this.#closeDeadline?.rest();
     this.#closeDeadline = new Watchdog(this.#scope, timeoutMs, () => this.destroy());
     this.#closeDeadline.touch();
