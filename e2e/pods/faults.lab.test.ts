@@ -18,7 +18,7 @@ function busyPod(node, mark, ...others) {
   main.volumeMounts.push({ name: 'memory', mountPath: '/memory' });
   return {
     terminationGracePeriodSeconds: 2,
-    containers: [main, ...others],
+    containers: [...others, main],
     volumes: [
       { name: 'shared', hostPath: { path: node.shared } },
       { name: 'memory', emptyDir: { medium: 'Memory' } },
