@@ -9,6 +9,8 @@ import type { Pod } from './types.js';
 
 /** What a pod may refer to once there is an API server to read it from. */
 const READABLE_KINDS = new Set(['ConfigMap', 'Secret', 'ServiceAccount']);
+/** Where a field that is newer than Caulk says what a volume or a variable is to hold. */
+const SOURCE_FIELD = /\.(volumes\[\d+\]|sources\[\d+\]|envFrom\[\d+\]|valueFrom)\.\w+$/;
 const API_SOURCE = 'api';
 
 /** Whether the pod comes from the API server, not from a file. */
@@ -37,7 +39,11 @@ export function readScheduledPod(given: Pod): { pod: Pod; unsupported: string[] 
   const refused = checkSupport(pod).filter(
     (finding) => isError(finding) && !readable.has(formatPath(finding.path)),
   );
-  return { pod, unsupported: refused.map(describe) };
+  // Left out, it would give the pod an empty directory or value in place of what it asked for.
+  const unknown = decoded.findings
+    .filter(({ path }) => SOURCE_FIELD.test(formatPath(path)))
+    .map((finding) => ({ ...finding, message: 'is not supported: Caulk does not know it' }));
+  return { pod, unsupported: [...refused, ...unknown].map(describe) };
 }
 
 function describe({ path, message }: Finding): string {

@@ -1,4 +1,4 @@
-import { mkdir, readFile } from 'node:fs/promises';
+import { mkdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { type Runtime, RuntimeError } from '@caulk/cri';
 import { fullName, isScheduled, type Pod } from '@caulk/pod-spec';
@@ -31,7 +31,7 @@ import {
   hasRecursiveReadOnly,
   hasStrictGroups,
 } from './runtime-features.js';
-import { onHost } from './system/files.js';
+import { ifPresent, onHost } from './system/files.js';
 import { readHugePages, readMachine } from './system/machine.js';
 import { removeTree } from './system/mounts.js';
 import { readTerminationMessage } from './termination-message.js';
@@ -138,12 +138,16 @@ export class LinuxPodHost implements PodHost {
   }
 
   keepVolumesCurrent(scope: Scope, pod: Pod): Promise<void> {
-    return this.#refresher.keepCurrent(scope, pod, (reader) =>
-      this.#opened().then(
-        ({ node }) => refreshVolumes(scope, this.#volumeContext(node, pod, reader)),
-        (cause: unknown) => [new Error(messageOf(cause), { cause })],
-      ),
-    );
+    return this.#refresher.keepCurrent(scope, pod, async (reader) => {
+      try {
+        const opened = await this.#opened();
+        const failures = await refreshVolumes(scope, this.#volumeContext(opened.node, pod, reader));
+        await this.#recordIfAdopted(scope, opened, pod);
+        return failures;
+      } catch (cause) {
+        return [new Error(messageOf(cause), { cause })];
+      }
+    });
   }
 
   sandboxConfig(podRun: PodRun, attempt: number): Promise<PodSandboxConfig> {
@@ -243,6 +247,15 @@ export class LinuxPodHost implements PodHost {
     };
     const records = await PodRecords.open(join(stateDir, 'on-node'), log);
     return { node, records, cgroups: new PodCgroups(scope, node, layout, records) };
+  }
+
+  /** A kubelet's pod was never prepared here, but its cgroup and files are now Caulk's to remove. */
+  async #recordIfAdopted(scope: Scope, { records, cgroups }: Opened, pod: Pod): Promise<void> {
+    const { uid, name, namespace } = pod.metadata;
+    if (records.get(uid) || !(await ifPresent(stat(this.#paths(pod.metadata).directory)))) return;
+    const { cgroupsPerQos } = this.#service.config;
+    const driver = cgroupsPerQos ? await scope.wait(this.#driver(), Infinity) : undefined;
+    await records.put({ uid, name, namespace, cgroup: driver && cgroups.describe(driver, pod) });
   }
 
   async #admit(scope: Scope, node: NodeFacts, pod: Pod): Promise<void> {

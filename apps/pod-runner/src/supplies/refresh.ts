@@ -19,7 +19,7 @@ export type RefreshService = Pick<Service, 'scope' | 'config' | 'log' | 'bus' | 
 export type Rewrite = (reader: Reader) => Promise<Error[]>;
 
 /** What a refresh leaves behind: enough to tell when the next is due, and no content. */
-interface Refreshed {
+export interface Refreshed {
   versions: Reader['versions'];
   dueAt: number;
   failures: number;
@@ -27,7 +27,12 @@ interface Refreshed {
   complaint: string | undefined;
 }
 
-function outcomeOf(reader: Reader, errors: Error[], last: Refreshed, now: number): Refreshed {
+export function outcomeOf(
+  reader: Reader,
+  errors: Error[],
+  last: Refreshed,
+  now: number,
+): Refreshed {
   const failures = errors.length > 0 ? last.failures + 1 : 0;
   const telling = errors.filter(
     ({ cause }) => cause instanceof MissingError || failures >= STUBBORN_FAILURES,
