@@ -19,6 +19,11 @@ const KEEP_ALIVE_MS = 90_000;
 /** A command travels in the URL. */
 const MAX_HEADER_BYTES = 256 * 1024;
 
+function lacksIPv6(error: unknown): boolean {
+  const { code } = ((error as Error).cause ?? {}) as Partial<NodeJS.ErrnoException>;
+  return code === 'EAFNOSUPPORT' || code === 'EADDRNOTAVAIL';
+}
+
 /** Serves `routes` over TLS, and tells `caulk kubeconfig` how to reach them. */
 export async function serveApi(
   service: Service,
@@ -57,7 +62,15 @@ export async function serveApi(
   server.on('request', (request, response) => dispatcher.request(request, response));
   server.on('upgrade', (request, socket, head) => dispatcher.upgrade({ request, socket, head }));
   const flags = { host: '--address', port: '--port' };
-  const port = await listenOn(scope, server, { host: address, port: config.port }, flags);
+  const listen = (on: string): Promise<number> =>
+    listenOn(scope, server, { host: on, port: config.port }, flags);
+  // A Node's address may be IPv6, and to the kubelet 0.0.0.0 means both families if there are two.
+  const port = await (config.kubeconfig && address === '0.0.0.0'
+    ? listen('::').catch((error: unknown) => {
+        if (!lacksIPv6(error)) throw error;
+        return listen(address);
+      })
+    : listen(address));
   keepCredentialsFresh(service, host, credentials, (fresh) => {
     server.setSecureContext(fresh.tls);
     credentials = fresh;
