@@ -4,7 +4,7 @@ import type { Scope } from '@caulk/scope';
 import { BUSYBOX_IMAGE } from '../lab/images.js';
 import { REPOSITORY } from '../repository.js';
 
-export const CAULK = join(REPOSITORY, 'dist/caulk.js');
+export const CAULK = process.env.CAULK_DEMO_COMMAND ?? join(REPOSITORY, 'dist/caulk.js');
 export const RESOURCE = 'example.com/widget';
 export const DEVICE_VARIABLE = 'WIDGETS';
 
