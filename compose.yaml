@@ -82,7 +82,7 @@ services:
     <<: *locked-down
     image: ${NATS_IMAGE:-nats:2.11-alpine}
     entrypoint: [nats-server]
-    command: -c /state/nats.conf -js -sd /state -a 127.0.0.1 -p ${NATS_PORT:-10270}
+    command: -c /config/nats.conf -js -sd /store -a 127.0.0.1 -p ${NATS_PORT:-10270}
     restart: unless-stopped
     # At SIGTERM, some releases exit with code 1.
     stop_signal: SIGINT
@@ -93,7 +93,9 @@ services:
       test: nc -w 1 127.0.0.1 ${NATS_PORT:-10270} </dev/null | grep -q ^INFO
       start_period: 30s
     volumes:
-      - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/caulk/nats:/state
+      - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/caulk/nats:/config:ro
+      # Not on the state disk: nats-server 2.9 can hang for good when its own disk is full.
+      - ${NATS_STORE:-/run/caulk/nats}:/store
 
   plugin-watcher:
     <<: *service
