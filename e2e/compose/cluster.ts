@@ -1,0 +1,53 @@
+import { appendFileSync, copyFileSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { testScope } from '@caulk/scope/testing';
+import {
+  clusterKubeletConfig,
+  CONTROL_PLANE_PROGRAMS,
+  startControlPlane,
+} from '@caulk/tools/cluster';
+import { describeWith, NODE_NAME } from '@caulk/tools/lab';
+import { expect, test } from 'vitest';
+import { PATIENT, podOf } from './pods.js';
+import { expectClean, type World } from './world.js';
+
+export function cluster(world: World): void {
+  describeWith(CONTROL_PLANE_PROGRAMS, 'with the cluster profile', () => {
+    test('the node joins, and runs a scheduled pod that reads a Secret', async () => {
+      await using scope = testScope();
+      const { stack } = world;
+      const plane = await startControlPlane(scope);
+      const kubectl = async (...args: string[]) => (await plane.kubectl(...args)).stdout;
+      const bootstrap = join(stack.kubeconfigDir, 'bootstrap-kubelet.conf');
+      const authority = join(stack.configDir, 'ca.crt');
+      copyFileSync((await plane.bootstrap()).kubeconfig, bootstrap);
+      copyFileSync(plane.caFile, authority);
+      const config = {
+        ...JSON.parse(readFileSync(stack.configFile, 'utf8')),
+        ...clusterKubeletConfig(plane),
+      };
+      writeFileSync(stack.configFile, JSON.stringify(config));
+      const settings = [
+        'COMPOSE_PROFILES=cluster',
+        `CAULK_KUBECONFIG=${stack.kubeconfigDir}/kubelet.conf`,
+        `CAULK_BOOTSTRAP_KUBECONFIG=${bootstrap}`,
+        `CAULK_CLIENT_CA_FILE=${authority}`,
+      ];
+      appendFileSync(stack.envFile, `${settings.join('\n')}\n`);
+
+      await stack.up();
+      await expect.poll(() => kubectl('get', 'node', NODE_NAME), PATIENT).toMatch(/\sReady\s/);
+      const manifest = join(stack.configDir, 'scheduled.json');
+      const envFrom = [{ secretRef: { name: 'greeting' } }];
+      writeFileSync(manifest, JSON.stringify(podOf('scheduled', { envFrom })));
+      await kubectl('create', 'secret', 'generic', 'greeting', '--from-literal=GREETING=hello');
+      await expect.poll(() => kubectl('apply', '-f', manifest), PATIENT).toContain('pod/scheduled');
+
+      await expect
+        .poll(() => kubectl('exec', 'scheduled', '--', 'sh', '-c', 'echo $GREETING'), PATIENT)
+        .toBe('hello\n');
+      expect(await kubectl('delete', 'pod', 'scheduled')).toContain('deleted');
+      await expectClean(stack);
+    });
+  });
+}

@@ -1,0 +1,139 @@
+import { rmSync, statfsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { rounds } from '@caulk/tools/lab';
+import fc from 'fast-check';
+import { expect } from 'vitest';
+import { PATIENT } from './pods.js';
+import { containerOf, ROOT_DIR, SERVICES, type Stack } from './stack.js';
+
+export interface Fault {
+  name: string;
+  /** While it lasts, nothing can send the SIGKILL that is due. */
+  holdsUpStops?: boolean;
+  /** Resolves when the fault has ended. `pastDeadline` resolves once a stop is overdue. */
+  inject(stack: Stack, pastDeadline: () => Promise<void>): Promise<void>;
+}
+
+const ALL = ['nats', ...SERVICES];
+
+/** From outside Docker, which then starts it again by its restart policy. */
+function killed(service: string): Fault {
+  return {
+    name: `SIGKILL to ${service}`,
+    holdsUpStops: service === 'pod-killer',
+    async inject(stack) {
+      const { RestartCount } = await stack.inspect(service);
+      process.kill(await stack.pidOf(service), 'SIGKILL');
+      await expect
+        .poll(() => stack.inspect(service), PATIENT)
+        .toMatchObject({ RestartCount: RestartCount + 1, State: { Status: 'running' } });
+    },
+  };
+}
+
+function frozen(service: string): Fault {
+  return {
+    name: `${service} frozen and let go`,
+    holdsUpStops: service === 'pod-killer',
+    async inject(stack, pastDeadline) {
+      await stack.docker('pause', containerOf(service));
+      await pastDeadline();
+      await stack.docker('unpause', containerOf(service));
+    },
+  };
+}
+
+function brokerRestarted(store: 'with' | 'without'): Fault {
+  return {
+    name: `the broker restarted ${store} its store`,
+    async inject(stack, pastDeadline) {
+      const [oldest] = await stack.bus().history();
+      await stack.docker('stop', containerOf('nats'));
+      if (store === 'without') rmSync('/run/caulk/nats/jetstream', { recursive: true });
+      await pastDeadline();
+      await stack.docker('start', containerOf('nats'));
+      const keptOldest = async () => {
+        const [first] = await stack.bus().history();
+        return first && first.id === oldest.id;
+      };
+      await expect.poll(keptOldest, { timeout: 10_000 }).toBe(store === 'with');
+    },
+  };
+}
+
+const runtimeRestarted: Fault = {
+  name: 'containerd restarted',
+  holdsUpStops: true,
+  async inject({ containerd }, pastDeadline) {
+    await containerd.stop();
+    await pastDeadline();
+    await containerd.start();
+  },
+};
+
+const diskFull: Fault = {
+  name: 'the state disk full',
+  async inject(_stack, pastDeadline) {
+    const filler = join(ROOT_DIR, 'filler');
+    // Again and again, to take whatever the services free.
+    const fill = () => {
+      const { bavail, bsize } = statfsSync(ROOT_DIR);
+      writeFileSync(filler, Buffer.alloc(bavail * bsize + 1024 * 1024), { flag: 'a' });
+    };
+    expect(fill).toThrow('ENOSPC');
+    const timer = setInterval(() => expect(fill).toThrow('ENOSPC'), 20);
+    await pastDeadline();
+    clearInterval(timer);
+    rmSync(filler);
+  },
+};
+
+function startedInOrder(order: string[]): Fault {
+  return {
+    name: `all killed, then started as ${order.join(', ')}`,
+    holdsUpStops: true,
+    async inject(stack) {
+      await stack.docker('kill', ...ALL.map(containerOf));
+      await stack.docker('start', ...order.map(containerOf));
+    },
+  };
+}
+
+function secondCopy(service: string): Fault {
+  return {
+    name: `a second ${service}`,
+    async inject(stack) {
+      const pid = await stack.pidOf(service);
+      const { code, stderr } = await stack.tryCompose('run', '--rm', '--no-deps', '-T', service);
+      expect(stderr).toContain(`another Caulk ${service} is running in ${ROOT_DIR}`);
+      expect(code).toBe(1);
+      expect(await stack.pidOf(service)).toBe(pid);
+    },
+  };
+}
+
+/** The first few in `npm test`, and all of them in the full run. */
+function some<T>(items: T[], atLeast: number): T[] {
+  return items.slice(0, Math.max(atLeast, rounds(items.length)));
+}
+
+const orders = fc.sample(fc.shuffledSubarray(ALL, { minLength: ALL.length }), {
+  seed: 6,
+  numRuns: 5,
+});
+
+export const FAULTS: Fault[] = [
+  ...SERVICES.map(killed),
+  ...some(
+    ['pod-killer', 'device-manager', 'pod-runner', 'plugin-watcher', 'stream-proxy', 'nats'],
+    2,
+  ).map(frozen),
+  brokerRestarted('with'),
+  brokerRestarted('without'),
+  runtimeRestarted,
+  diskFull,
+  ...some([ALL.toReversed(), ...orders], 1).map(startedInOrder),
+  ...some(['device-manager', ...SERVICES.filter((each) => each !== 'device-manager')], 1).map(
+    secondCopy,
+  ),
+];
