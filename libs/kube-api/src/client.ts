@@ -77,9 +77,20 @@ export class KubeClient {
     await this.#call(scope, { method: 'DELETE', path, body: JSON.stringify(deleteOptions) });
   }
 
-  /** A response that goes on until it ends or `scope` closes. The caller sets the deadline. */
-  stream(scope: Scope, path: string): Promise<IncomingMessage> {
-    return patiently(scope, () => this.#open(scope, { method: 'GET', path }));
+  /** A response that goes on until it ends or `parent` closes. Only its head has a deadline. */
+  stream(parent: Scope, path: string, timeoutMs = DEFAULT_TIMEOUT_MS): Promise<IncomingMessage> {
+    return patiently(parent, async () => {
+      const scope = parent.child('api-response');
+      const stopTimer = this.#limit(scope, timeoutMs);
+      try {
+        return await this.#open(scope, { method: 'GET', path });
+      } catch (error) {
+        scope.end();
+        throw error;
+      } finally {
+        stopTimer();
+      }
+    });
   }
 
   /** Calls `listener` when the server answers after it did not. */
@@ -118,14 +129,18 @@ export class KubeClient {
     for (const wake of this.#onReturn.keys()) wake();
   }
 
+  #limit(scope: Scope, timeoutMs: number): () => void {
+    return scope.after(timeoutMs, () => {
+      this.#failure = `the API server did not answer in ${timeoutMs} ms`;
+      scope.end(new TimeoutError(this.#failure));
+    });
+  }
+
   #call<T>(parent: Scope, request: HttpRequest, options: CallOptions = {}): Promise<T> {
     const { timeoutMs = DEFAULT_TIMEOUT_MS, urgent } = options;
     return patiently(parent, async () => {
       await using scope = parent.child('api-call', request.method);
-      scope.after(timeoutMs, () => {
-        this.#failure = `the API server did not answer in ${timeoutMs} ms`;
-        scope.end(new TimeoutError(this.#failure));
-      });
+      this.#limit(scope, timeoutMs);
       if (!urgent) await this.#gate.enter(scope);
       return parseJson(await readBody(scope, await this.#open(scope, request))) as T;
     });

@@ -25,6 +25,7 @@ test('a call that gets no answer, or half of one, ends at its deadline with its 
   for (const path of ['/none', '/half']) {
     await expect(client.get(scope, path, { timeoutMs: 400 })).rejects.toThrow('did not answer');
   }
+  await expect(client.stream(scope, '/none', 400)).rejects.toThrow('did not answer');
   expect(client.failure).toContain('did not answer');
   await expect.poll(() => seen.open).toBe(0);
 });

@@ -24,7 +24,11 @@ export async function connectToCluster(service: Service): Promise<KubeClient> {
   } catch (error) {
     throw new ConfigError(messageOf(error));
   }
-  const api = new KubeClient(scope, () => store.load());
+  const api = new KubeClient(scope, () =>
+    bootstrapKubeconfig === undefined || existsSync(kubeconfig)
+      ? store.load()
+      : Promise.reject(new Error('the node waits for its first client certificate')),
+  );
   const keeper = new CertificateKeeper(service, store, api);
   scope.task('client-certificate', '', (task) => keeper.run(task));
   return api;

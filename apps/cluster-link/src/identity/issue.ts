@@ -3,6 +3,7 @@ import type { Scope } from '@caulk/scope';
 import { newSigningRequest } from './signing-request.js';
 
 const REQUESTS = '/apis/certificates.k8s.io/v1/certificatesigningrequests';
+const USUAL_WAIT_MS = 10_000;
 const APPROVAL_TIMEOUT_MS = 15 * 60_000;
 
 interface CertificateRequest extends ApiObject {
@@ -28,6 +29,9 @@ export async function issueCertificate(
       if (!hasCode(error, 409)) throw error;
     }),
   );
+  scope.after(USUAL_WAIT_MS, () => {
+    onTrouble(`the request is not signed yet: run \`kubectl certificate approve ${name}\``);
+  });
   const signed = new Promise<string>((resolve, reject) => {
     const look = (request: CertificateRequest | undefined): void => {
       if (!request) return reject(new Error(`the request ${name} was deleted`));
@@ -35,9 +39,6 @@ export async function issueCertificate(
       const refusal = conditions.find(({ type }) => type === 'Denied' || type === 'Failed');
       if (refusal) reject(new Error(`${name} is ${refusal.type}: ${refusal.message ?? ''}`));
       else if (certificate) resolve(Buffer.from(certificate, 'base64').toString());
-      else if (conditions.length === 0) {
-        onTrouble(`it is not approved yet (kubectl certificate approve ${name})`);
-      }
     };
     listAndWatch<CertificateRequest>(scope, api, {
       path: REQUESTS,

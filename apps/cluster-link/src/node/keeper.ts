@@ -81,9 +81,11 @@ export class NodeKeeper extends EventEmitter {
     const { api, bus, config, log } = this.#context;
     const identity = await readIdentity(config);
     const registering = troubleOf(this.#context, scope, 'register the Node');
+    let said: string | undefined;
     const warn = (error: unknown): void => {
       registering(error);
-      if (api.failure) log.warn(api.failure);
+      if (api.failure && api.failure !== said) log.warn(api.failure);
+      said = api.failure;
     };
     const node = await api.retry(scope, warn, (attempt) => this.#register(attempt, identity));
     registering(undefined);

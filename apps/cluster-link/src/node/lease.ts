@@ -36,12 +36,15 @@ export function keepLease(context: Context, node: NodeKeeper): void {
     const trouble = troubleOf(context, scope, 'renew the Lease');
     const wakeup = new Wakeup();
     scope.on(node, 'uid', wakeup.notify);
-    const server = { away: false };
+    const server = { away: false, silent: false };
     const onFailure = (error: unknown): void => {
       held = undefined;
       trouble(error);
       // The watches' connections went the same way, and would otherwise wait out their silence.
-      if (error instanceof TimeoutError) api.reconnect();
+      if (error instanceof TimeoutError) {
+        api.reconnect();
+        server.silent = true;
+      }
       if (api.failure && !server.away) log.warn(`${api.failure}; pods go on running`);
       server.away ||= api.failure !== undefined;
     };
@@ -49,7 +52,9 @@ export function keepLease(context: Context, node: NodeKeeper): void {
       await api.retry(scope, onFailure, renew);
       trouble(undefined);
       if (server.away) log.info('the API server answers again');
-      server.away = false;
+      // So did those that were made during the silence.
+      if (server.silent) api.reconnect();
+      server.away = server.silent = false;
       await wakeup.wait(scope, periodMs);
     }
   });

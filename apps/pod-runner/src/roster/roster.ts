@@ -100,9 +100,12 @@ export class Roster {
   }
 
   setSource(source: string, ready: boolean, pods: Omit<WantedPod, 'source'>[]): void {
+    const known = new Set(this.#sources.get(source)?.wanted.map(({ pod }) => pod));
     this.#sources.set(source, { ready, wanted: pods.map((pod) => ({ ...pod, source })) });
     if (source === SOURCE.api) {
-      const byUid = new Map(pods.map(({ pod }) => [pod.metadata.uid, pod]));
+      const byUid = new Map(
+        pods.flatMap(({ pod }) => (known.has(pod) ? [] : [[pod.metadata.uid, pod] as const])),
+      );
       for (const run of this.#runs.values()) {
         const pod = byUid.get(run.record.pod.metadata.uid);
         if (pod && run.record.source === source && !run.record.retired) followPod(run, pod);

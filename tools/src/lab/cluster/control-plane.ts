@@ -80,6 +80,8 @@ export class ControlPlane {
       'enable-admission-plugins': 'NodeRestriction',
       'enable-bootstrap-token-auth': 'true',
       'allow-privileged': 'true',
+      // With etcd 3.4 this only fills the log with timeouts.
+      'feature-gates': 'SizeBasedListCostEstimate=false',
       'client-ca-file': this.caFile,
       'tls-cert-file': pki('apiserver.crt'),
       'tls-private-key-file': pki('apiserver.key'),
