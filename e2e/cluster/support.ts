@@ -91,7 +91,7 @@ export function admin(scope, plane) {
     },
     kubectl: async (line) => {
       const result = await plane.kubectl(...(Array.isArray(line) ? line : line.split(' ')));
-      expect(result, line).toMatchObject({ code: 0 });
+      expect(result.code, `kubectl ${line}: ${result.stderr}`).toBe(0);
       return result.stdout;
     },
   };
@@ -108,6 +108,10 @@ export function runtimeOf(scope, containerd) {
       (await runtime.call('listPodSandbox', { filter: undefined })).items.map(
         ({ metadata }) => metadata.name,
       ),
+    exec: async (containerID, ...cmd) => {
+      const request = { containerId: containerID.replace('containerd://', ''), cmd, timeout: 30n };
+      return Buffer.from((await runtime.call('execSync', request)).stdout).toString();
+    },
     running: async (name) =>
       (await runtime.call('listContainers', { filter: undefined })).containers
         .filter(({ labels, state }) => labels[LABEL.podName] === name && state === 1)
