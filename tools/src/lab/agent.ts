@@ -83,7 +83,10 @@ export async function startAgent(scope: Scope, options: AgentOptions = {}): Prom
   return Object.assign(agent, manifests, {
     rootDir,
     logs: () => agent.output(),
-    caulk: (...args: string[]) => run(scope, command, args, { env }),
+    caulk: (...args: string[]) =>
+      options.network
+        ? run(scope, 'nsenter', [`--net=${options.network}`, command, ...args], { env })
+        : run(scope, command, args, { env }),
     kubeconfig,
     kubectl: async (...args: string[]) =>
       run(scope, program('kubectl'), args, {
