@@ -64,6 +64,7 @@ async function startDelivery(
   try {
     const manager = await link.nats.jetstreamManager({ checkAPI: false });
     const added = manager.consumers.add(link.subjects.stream, {
+      // eslint-disable-next-line @typescript-eslint/no-deprecated -- a pull consumer's close can hang
       deliver_subject: inbox,
       ack_policy: AckPolicy.None,
       deliver_policy: since ? DeliverPolicy.StartTime : DeliverPolicy.All,

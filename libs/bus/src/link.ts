@@ -192,8 +192,8 @@ function splitUrl({ url, user, password }: BusOptions): {
 }
 
 function connectError(server: string, cause: unknown): BusError {
-  const code = cause instanceof NatsError ? (cause.code as ErrorCode) : undefined;
-  if (code === ErrorCode.AuthorizationViolation) {
+  const refused: string = ErrorCode.AuthorizationViolation;
+  if (cause instanceof NatsError && cause.code === refused) {
     const message = `the broker at ${server} refused the credentials: check the user and password`;
     return new BusError('denied', message, { cause });
   }

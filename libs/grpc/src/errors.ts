@@ -19,7 +19,9 @@ export function hasStatus(
   ...codes: status[]
 ): error is Error & Pick<ServiceError, 'code' | 'details'> {
   if (!(error instanceof Error && 'details' in error && 'code' in error)) return false;
-  return typeof error.code === 'number' && (codes.length === 0 || codes.includes(error.code));
+  return (
+    typeof error.code === 'number' && (codes.length === 0 || new Set<number>(codes).has(error.code))
+  );
 }
 
 export { status };

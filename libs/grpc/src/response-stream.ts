@@ -46,7 +46,9 @@ export function readResponses<Response>(
     next,
     return: leave,
     [Symbol.asyncIterator]: () => stream,
-    [Symbol.asyncDispose]: async () => void (await leave()),
+    [Symbol.asyncDispose]: async () => {
+      await leave();
+    },
   };
   return stream;
 }

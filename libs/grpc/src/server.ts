@@ -60,7 +60,8 @@ async function listen(
 ): Promise<GrpcServer> {
   scope.throwIfAborted();
   const parsed = parseAddress(address);
-  const { wrapConnection = (socket) => socket, graceMs = DEFAULT_GRACE_MS } = options;
+  const { wrapConnection = (socket: Socket): Duplex => socket, graceMs = DEFAULT_GRACE_MS } =
+    options;
   // Without channelz, forceShutdown leaves connections open.
   const grpc = new Server({ ...options.serverOptions, 'grpc.enable_channelz': 1 });
   scope.defer(() => grpc.forceShutdown(), 'grpc-server-state');

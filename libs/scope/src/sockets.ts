@@ -1,5 +1,5 @@
 import type { Server, Socket } from 'node:net';
-import type { Duplex } from 'node:stream';
+import type { Readable, Writable } from 'node:stream';
 import type { Scope } from './scope.js';
 
 /** Node has no public way to ask a socket or a server for its descriptor. */
@@ -9,7 +9,7 @@ export function descriptorOf(holder: object | undefined): number | undefined {
 }
 
 /** Has `scope` destroy the socket, and lists it in the census until it closes. */
-export function ownSocket<S extends Socket | Duplex>(scope: Scope, socket: S): S {
+export function ownSocket<S extends Readable | Writable>(scope: Scope, socket: S): S {
   // An error that comes after its listener was released must not end the process.
   socket.on('error', () => undefined);
   if (socket.destroyed) return socket;

@@ -1,5 +1,5 @@
 import { type ChildProcess, spawn } from 'node:child_process';
-import type { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
 import { ownSocket, Scope } from '@caulk/scope';
 
 const STOP_TIMEOUT_MS = 5_000;
@@ -30,8 +30,8 @@ export function spawnChild(scope: Scope, command: string[], options: ChildOption
     // In a group of its own, Ctrl-C does not reach it, and the stop keeps its order.
     detached: true,
   });
-  const guard = ownSocket(scope, child.stdio[3] as Socket);
-  if (child.stderr) ownSocket(scope, child.stderr as Socket);
+  const guard = ownSocket(scope, child.stdio[3] as Duplex);
+  if (child.stderr) ownSocket(scope, child.stderr);
   const exited = new Promise<string>((resolve) => {
     child.on('error', (error) => resolve(error.message));
     child.on('exit', (code, signal) => {

@@ -37,7 +37,7 @@ export function loadConfig(args: readonly string[], env: Environment): LoadedCon
     valueOf('configDir') as string | undefined,
   );
   const settings = Object.fromEntries(ALL_SETTINGS.map(([key]) => [key, valueOf(key, fields)]));
-  const config = completeConfig(settings as Settings);
+  const config = completeConfig(settings);
   if (config.bootstrapKubeconfig !== undefined && config.kubeconfig === undefined) {
     throw new ConfigError('--bootstrap-kubeconfig needs --kubeconfig, the file that it will write');
   }

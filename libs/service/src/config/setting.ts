@@ -15,14 +15,16 @@ export interface Setting<T> {
   secret?: boolean;
 }
 
-export function setting<T extends NonNullable<unknown>>(
+type Value = string | number | bigint | boolean | object;
+
+export function setting<T extends Value>(
   definition: Omit<Setting<T>, 'default' | 'type'> & { type: ValueType<T>; default: NoInfer<T> },
 ): Setting<T> {
   return definition;
 }
 
 /** A setting that has no value unless the user gives one. */
-export function optionalSetting<T extends NonNullable<unknown>>(
+export function optionalSetting<T extends Value>(
   definition: Omit<Setting<T>, 'default' | 'type'> & { type: ValueType<T> },
 ): Setting<T | undefined> {
   return { ...definition, default: undefined };
