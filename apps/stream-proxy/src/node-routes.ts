@@ -13,7 +13,10 @@ export function nodeRoutes({ service: { bus } }: Context): Route[] {
       subresources: ['healthz', 'proxy'],
       async answer({ response }) {
         const unwell = (await askEachService(bus, healthOf)).filter(({ reply }) => !reply?.ready);
-        if (unwell.length === 0) return send(response, TEXT, 'ok');
+        if (unwell.length === 0) {
+          send(response, TEXT, 'ok');
+          return;
+        }
         throw new HttpError(500, `not ready: ${unwell.map(({ service }) => service).join(', ')}`);
       },
     },

@@ -14,7 +14,10 @@ export class EarlyInput<Listener> {
 
   /** `lent` is copied if it has to wait. */
   pass(deliver: (listener: Listener, bytes: Buffer) => void, lent: Buffer = Buffer.of()): void {
-    if (this.#listener) return deliver(this.#listener, lent);
+    if (this.#listener) {
+      deliver(this.#listener, lent);
+      return;
+    }
     const copy = Buffer.from(lent);
     this.#heldBytes += copy.length + EVENT_OVERHEAD_BYTES;
     this.#held.push((listener) => deliver(listener, copy));

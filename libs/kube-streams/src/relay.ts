@@ -28,7 +28,10 @@ export function onCut(
 ): void {
   if (!signal) return;
   const listener = (): void => cut({ reason: 'cut', message: messageOf(signal.reason) });
-  if (signal.aborted) return listener();
+  if (signal.aborted) {
+    listener();
+    return;
+  }
   signal.addEventListener('abort', listener);
   scope.defer(() => signal.removeEventListener('abort', listener), 'listener');
 }

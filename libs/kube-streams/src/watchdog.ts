@@ -6,7 +6,7 @@ export class Watchdog {
   readonly #timeoutMs: number;
   readonly #fire: () => void;
   #touchedAt: number | undefined;
-  #cancel: (() => void) | undefined;
+  #armed = false;
 
   /** It starts at rest. With a timeout of 0 it never fires. */
   constructor(scope: Scope, timeoutMs: number, fire: () => void) {
@@ -19,7 +19,7 @@ export class Watchdog {
   touch(): void {
     if (this.#timeoutMs === 0) return;
     this.#touchedAt = performance.now();
-    this.#cancel ??= this.#scope.after(this.#timeoutMs, this.#check);
+    if (!this.#armed) this.#arm(this.#timeoutMs);
   }
 
   /** Stops the time until the next touch. */
@@ -27,12 +27,17 @@ export class Watchdog {
     this.#touchedAt = undefined;
   }
 
+  #arm(delayMs: number): void {
+    this.#armed = true;
+    this.#scope.after(delayMs, this.#check);
+  }
+
   readonly #check = (): void => {
-    this.#cancel = undefined;
+    this.#armed = false;
     if (this.#touchedAt === undefined) return;
     const leftMs = this.#touchedAt + this.#timeoutMs - performance.now();
     if (leftMs > 0) {
-      this.#cancel = this.#scope.after(Math.ceil(leftMs), this.#check);
+      this.#arm(Math.ceil(leftMs));
     } else {
       this.#touchedAt = undefined;
       this.#fire();

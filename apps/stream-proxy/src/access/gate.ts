@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import type { PeerCertificate, TLSSocket } from 'node:tls';
+import { type PeerCertificate, TLSSocket } from 'node:tls';
 import type { Scope } from '@caulk/scope';
 import { HttpError } from '../http/errors.js';
 
@@ -36,7 +36,8 @@ export async function authenticate(
   policy: AccessPolicy,
   request: IncomingMessage,
 ): Promise<User> {
-  const socket = request.socket as TLSSocket;
+  const { socket } = request;
+  if (!(socket instanceof TLSSocket)) throw new HttpError(401, 'Unauthorized');
   const certificate = socket.getPeerCertificate() as Partial<PeerCertificate> | null;
   const { authorization } = request.headers;
   const token = /^bearer +(\S+)$/i.exec(authorization ?? '')?.[1];

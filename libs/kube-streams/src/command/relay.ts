@@ -75,7 +75,7 @@ async function run(
   options: CommandRelayOptions & { limits: Limits; agreement: Agreement },
 ): Promise<CommandOutcome> {
   const { streams, limits, traffic = { bytesIn: 0, bytesOut: 0 } } = options;
-  const { aroundStart = (_scope, start) => start() } = options;
+  const aroundStart = options.aroundStart ?? ((_scope, start) => start());
   const idle = idleWatchdog(scope, limits, (ending) => client.cut(ending));
   let early: Ending | undefined;
   const listener: CommandOutput = {
@@ -120,7 +120,9 @@ async function run(
       if (!remote.write(bytes)) client.pause();
     },
     stdinEnd: () => remote.endInput(),
-    resize: (size) => void (remote.resize(size) || client.pause()),
+    resize(size) {
+      if (!remote.resize(size)) client.pause();
+    },
     drain: () => remote.resume(),
   });
 

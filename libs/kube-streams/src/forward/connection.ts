@@ -46,7 +46,10 @@ export class ForwardedConnection implements ForwardedInput {
     const partMs = context.limits.blockingStallTimeoutMs / STALL_PARTS;
     this.#stall = new Watchdog(this.#scope, partMs, () => {
       const others = context.connections.size > 1 && this.#runtime;
-      if (++this.#stalledParts < STALL_PARTS && !others) return this.#stall.touch();
+      if (++this.#stalledParts < STALL_PARTS && !others) {
+        this.#stall.touch();
+        return;
+      }
       this.#fail(`the pod read nothing for ${(this.#stalledParts * partMs) / 1000} s`);
       this.#drop();
     });

@@ -162,7 +162,8 @@ export class SpdySession {
     if (++this.#unsentControlFrames > MAX_UNSENT_CONTROL_FRAMES) {
       this.#wire.destroy();
       const message = `${MAX_UNSENT_CONTROL_FRAMES} answers to the peer's frames are unread`;
-      return this.#wire.end({ reason: 'protocol-error', message });
+      this.#wire.end({ reason: 'protocol-error', message });
+      return;
     }
     this.#wire.send(frame, NOTHING, () => this.#unsentControlFrames--);
   }

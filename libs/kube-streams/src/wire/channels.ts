@@ -43,7 +43,10 @@ export class Channels {
 
   /** Exactly one message. */
   send(channel: number, payload: Uint8Array = NOTHING): void {
-    if (!this.#base64) return this.#wire.send(Uint8Array.of(channel), payload);
+    if (!this.#base64) {
+      this.#wire.send(Uint8Array.of(channel), payload);
+      return;
+    }
     const text = Buffer.from(payload).toString('base64');
     this.#wire.send(Uint8Array.of(DIGIT_ZERO + channel), Buffer.from(text, 'latin1'));
   }
