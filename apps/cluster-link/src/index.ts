@@ -33,8 +33,9 @@ export function start(scope: Scope, config: Config): Promise<void> {
   });
 }
 
-function showReachability({ api, scope, metrics, addProblems }: Context): void {
-  addProblems(scope, () => (api.failure ? [`${api.failure}; pods go on running`] : []));
+function showReachability(context: Context): void {
+  const { api, scope, metrics } = context;
+  context.addProblems(scope, () => (api.failure ? [`${api.failure}; pods go on running`] : []));
   new Gauge({
     name: 'caulk_api_server_reachable',
     help: 'Whether the API server answered the last call.',

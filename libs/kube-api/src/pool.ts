@@ -87,17 +87,17 @@ export class Pool {
     const unhook = scope.onAbort(() => {
       if (!incoming?.readableEnded) outgoing.destroy();
     });
-    return new Promise((resolve, reject) => {
+    return new Promise((resolve, reject: (error: Error) => void) => {
       outgoing.on('response', (response) => resolve((incoming = response)));
       outgoing.on('error', (error: NodeJS.ErrnoException) => {
         if (incoming) return;
         unhook();
-        if (scope.aborted) return reject(scope.reason as Error);
         // The server closed an idle connection just as it was taken up.
         const stale = outgoing.reusedSocket && error.code === 'ECONNRESET' && !this.scope.aborted;
-        if (stale) return resolve(this.send(scope, given));
         const message = `cannot reach the API server at ${server} (${messageOf(error)})`;
-        reject(new Error(message, { cause: error }));
+        if (scope.aborted) reject(scope.reason as Error);
+        else if (stale) resolve(this.send(scope, given));
+        else reject(new Error(message, { cause: error }));
       });
       outgoing.end(body);
     });

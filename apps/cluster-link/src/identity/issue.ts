@@ -34,8 +34,8 @@ export async function issueCertificate(
   });
   const signed = new Promise<string>((resolve, reject) => {
     const look = (request: CertificateRequest | undefined): void => {
-      if (!request) return reject(new Error(`the request ${name} was deleted`));
-      const { certificate, conditions = [] } = request.status ?? {};
+      if (!request) reject(new Error(`the request ${name} was deleted`));
+      const { certificate, conditions = [] } = request?.status ?? {};
       const refusal = conditions.find(({ type }) => type === 'Denied' || type === 'Failed');
       if (refusal) reject(new Error(`${name} is ${refusal.type}: ${refusal.message ?? ''}`));
       else if (certificate) resolve(Buffer.from(certificate, 'base64').toString());
