@@ -151,11 +151,11 @@ describe('caulk plugin check SOCKET', () => {
 });
 
 describe('caulk plugin check --dir', () => {
-  test("runs plugin-kit's README example, which passes, and stops it", async () => {
+  test("runs the manual's example, which passes, and stops it", async () => {
     await using scope = testScope();
     const rootDir = tempDir(scope);
     const [, example] = /```ts\n(.*?)```/s.exec(
-      readFileSync(join(REPOSITORY, 'libs/plugin-kit/README.md'), 'utf8'),
+      readFileSync(join(REPOSITORY, 'docs/writing-a-plugin.md'), 'utf8'),
     );
     const esbuild = createRequire(import.meta.url).resolve('esbuild/bin/esbuild');
     const banner =
@@ -169,6 +169,7 @@ describe('caulk plugin check --dir', () => {
       '--conditions=@caulk/source',
       banner,
     ];
+    writeFileSync(join(rootDir, 'ttyUSB0'), '');
     const script = join(rootDir, 'example.mjs');
     await runOk(scope, esbuild, [...flags, `--outfile=${script}`], {
       input: example,
@@ -189,16 +190,18 @@ describe('caulk plugin check --dir', () => {
       '--no-warnings',
       script,
     ];
-    const result = await run(scope, caulkCommand(), args, { env: { ROOT_DIR: rootDir } });
+    const result = await run(scope, caulkCommand(), args, {
+      env: { ROOT_DIR: rootDir, DEV_DIR: rootDir },
+    });
     expect(outcomes(result)).toEqual(
       passes('register version name endpoint options list allocate reconnect'),
     );
     expect(result).toMatchObject({
       code: 0,
-      stdout: expect.stringContaining('widget-0 comes with variable WIDGETS'),
+      stdout: expect.stringContaining('ttyUSB0 comes with device /dev/ttyUSB0'),
     });
     expect(
-      ['kubelet.sock', 'example.com_widget.sock'].map((name) => existsSync(join(directory, name))),
+      ['kubelet.sock', 'example.com_serial.sock'].map((name) => existsSync(join(directory, name))),
     ).toEqual([false, false]);
   });
 

@@ -332,7 +332,8 @@ test('health, disconnect and expiry', async () => {
   expect(await pod.preStart()).toEqual({ outcome: 'ready' });
 
   await plugin.close();
-  await expect.poll(() => node.resource()).toMatchObject({ capacity: 3, allocatable: 0 });
+  const disconnected = { name: 'resource-changed', resource: GPU, capacity: 3, allocatable: 0 };
+  await expect.poll(() => events).toContainEqual(disconnected);
   await expect.poll(() => node.resource()).toMatchObject({ capacity: 0, unhealthyInUse: ['d0'] });
   expect(await node.devices()).toMatchObject([
     { id: 'd0', health: 'Missing', holder: { run: 1, name: 'pod-1', containers: ['main'] } },
