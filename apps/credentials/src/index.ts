@@ -71,7 +71,7 @@ async function keepPasswords(stateDir: string, log: Logger): Promise<Passwords> 
     if (!(error instanceof CorruptStateError)) throw error;
     log.warn(`${error.message}: restart the stack, so that it uses the new passwords`);
   });
-  const known = { ...stored };
+  const known: Passwords = stored ?? {};
   const newcomers = busClients().filter(({ name }) => !(name in known));
   for (const { name } of newcomers) known[name] = randomBytes(32).toString('hex');
   if (newcomers.length > 0) await file.write(known);
