@@ -20,7 +20,8 @@ export function cluster(world: World): void {
       const kubectl = async (...args: string[]) => (await plane.kubectl(...args)).stdout;
       const bootstrap = join(stack.kubeconfigDir, 'bootstrap-kubelet.conf');
       const authority = join(stack.configDir, 'ca.crt');
-      copyFileSync((await plane.bootstrap()).kubeconfig, bootstrap);
+      const withToken = readFileSync((await plane.bootstrap()).kubeconfig, 'utf8');
+      writeFileSync(bootstrap, withToken.replace(plane.caFile, authority));
       copyFileSync(plane.caFile, authority);
       const config = {
         ...JSON.parse(readFileSync(stack.configFile, 'utf8')),
