@@ -31,6 +31,8 @@ import {
 
 const LONG_TEST_MS = 1_800_000;
 const AT_ONCE = 5;
+/** A shell that is stopped before it has set its trap takes its whole grace period. */
+const BRIEF = { hostNetwork: true, terminationGracePeriodSeconds: 3 };
 const DEFAULT = '/api/v1/namespaces/default';
 
 /** Calls `round` for each number below `count`, a few at a time. */
@@ -184,11 +186,8 @@ describeWith(NEEDS, 'a node whose API server has faults', () => {
           409,
         );
         const containers = [container(POLITE, { envFrom: [{ configMapRef: { name: settings } }] })];
-        await insist(() => lab.create(PODS, pod(name, { hostNetwork: true, containers })), 409);
-        lab.agent.writeManifest(
-          mirrored,
-          pod(mirrored, { hostNetwork: true }, { labels: { round: `${round}` } }),
-        );
+        await insist(() => lab.create(PODS, pod(name, { ...BRIEF, containers })), 409);
+        lab.agent.writeManifest(mirrored, pod(mirrored, BRIEF, { labels: { round: `${round}` } }));
         if (round === Math.floor(count / 2)) {
           await lab.plane.apiServer.kill();
           await lab.plane.apiServer.start();
