@@ -1,0 +1,55 @@
+// usage: npm run bench -- [--agents kubelet,caulk,split,floor] [--only idle,register,...]
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { parseArgs } from 'node:util';
+import type { Scope } from '@caulk/scope';
+import { ExitCode, runProcess } from '@caulk/service';
+import { currentSandbox } from '../../sandbox/command.js';
+import { startContender } from '../driver/contender.js';
+import { describeMachine, prepareLab, RESULTS_DIR } from '../driver/launch.js';
+import { chosen } from '../driver/options.js';
+import { clearNode, type Rig, startRig } from '../driver/rig.js';
+import { bareRuntime } from './floor.js';
+import { AGENTS_ONLY, type MeasureName, MEASURES, type Samples } from './measures.js';
+import { compare, type ContenderName, CONTENDERS, renderComparison } from './report.js';
+
+async function measure(
+  parent: Scope,
+  rig: Rig,
+  name: ContenderName,
+  measures: MeasureName[],
+): Promise<Samples> {
+  await using scope = parent.child('trial', name);
+  const contender =
+    name === 'floor' ? bareRuntime(scope, rig) : await startContender(scope, name, rig.containerd);
+  const samples: Samples = {};
+  for (const each of measures) {
+    if (name === 'floor' && AGENTS_ONLY.includes(each)) continue;
+    console.error(`${name}: ${each}`);
+    Object.assign(samples, await MEASURES[each]({ ...rig, scope, contender }));
+  }
+  return samples;
+}
+
+await runProcess('bench', async (scope) => {
+  const { values } = parseArgs({
+    options: { agents: { type: 'string' }, only: { type: 'string' } },
+  });
+  const contenders = chosen('agents', values.agents, CONTENDERS);
+  const measures = chosen('only', values.only, Object.keys(MEASURES) as MeasureName[]);
+  if (!currentSandbox()) {
+    const relaunch = await prepareLab(scope);
+    throw new ExitCode(await relaunch(process.argv.slice(2)));
+  }
+
+  const rig = await startRig(scope);
+  const samples = new Map<ContenderName, Samples>();
+  for (const name of contenders) {
+    samples.set(name, await measure(scope, rig, name, measures));
+    await clearNode(rig);
+  }
+  const [machine, rows] = [await describeMachine(scope), compare(samples)];
+  const file = join(RESULTS_DIR, 'bench.json');
+  writeFileSync(file, `${JSON.stringify({ machine, rows }, null, 2)}\n`);
+  console.log(`\n${renderComparison(rows)}\n\n${machine}\nEvery sample is in ${file}`);
+});

@@ -1,0 +1,63 @@
+import { once } from 'node:events';
+import { type AddressInfo, createServer } from 'node:net';
+import { ownServer, type Scope, ScopedMap } from '@caulk/scope';
+import { BUSYBOX_IMAGE } from '../../lab/images.js';
+import { NODE_IP } from '../../sandbox/command.js';
+
+const RUN_TIMEOUT_MS = 180_000;
+
+export interface PodPlan {
+  name: string;
+  /** Shell text that ends in `&` or `;`. */
+  background?: string;
+  limits?: Record<string, number>;
+}
+
+/** A pod as any node is given it. */
+export interface BenchPod extends PodPlan {
+  command: string[];
+}
+
+export function manifestOf({ name, command, limits }: BenchPod): object {
+  const container = { name: 'main', image: BUSYBOX_IMAGE, command, resources: { limits } };
+  return { apiVersion: 'v1', kind: 'Pod', metadata: { name }, spec: { containers: [container] } };
+}
+
+/** Hears from each pod's own process that it runs, so that no agent's word is taken for it. */
+export class Beacon {
+  readonly #scope: Scope;
+  readonly #waiting = new ScopedMap<string, () => void>();
+  #port = 0;
+  #calls = 0;
+
+  private constructor(scope: Scope) {
+    this.#scope = scope;
+  }
+
+  static async listen(scope: Scope): Promise<Beacon> {
+    const beacon = new Beacon(scope);
+    const server = createServer((socket) => {
+      socket.once('data', (word) => {
+        beacon.#waiting.get(word.toString().trim())?.();
+        socket.destroy();
+      });
+    });
+    await once(ownServer(scope, server).listen(0, NODE_IP), 'listening');
+    beacon.#port = (server.address() as AddressInfo).port;
+    return beacon;
+  }
+
+  /** Hands `save` a pod that differs from all before it, and resolves when its process runs. */
+  async run(
+    plan: PodPlan,
+    save: (pod: BenchPod) => Promise<void> | void,
+    timeoutMs = RUN_TIMEOUT_MS,
+  ): Promise<void> {
+    await using scope = this.#scope.child('start', plan.name);
+    const word = `${plan.name}-${++this.#calls}`;
+    const heard = new Promise<void>((resolve) => void this.#waiting.set(scope, word, resolve));
+    const script = `trap exit TERM; ${plan.background ?? ''} echo ${word} | nc ${NODE_IP} ${this.#port}; sleep 999999 & wait`;
+    const saved = Promise.resolve(save({ ...plan, command: ['sh', '-c', script] }));
+    await scope.wait(Promise.all([heard, saved]), timeoutMs, `pod ${plan.name} to run`);
+  }
+}

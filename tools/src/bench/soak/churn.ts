@@ -1,0 +1,85 @@
+import type { DevicePlugin } from '@caulk/plugin-kit';
+import { messageOf } from '@caulk/scope';
+import { openStream, STREAM_KINDS, type StreamKind, TALKER } from '../driver/clients.js';
+import { inTurns } from '../driver/in-turns.js';
+import { numbered, runPods, startPlugin, type Trial, untilReachable } from '../driver/rig.js';
+import { repeat } from '../driver/statistics.js';
+
+const RESOURCE = 'example.com/widget';
+const HOLDS_A_DEVICE = { limits: { [RESOURCE]: 1 } };
+const TALKERS = numbered('talker', 3);
+const EDITED = numbered('edited', 2);
+const STEADY = numbered('steady', 30);
+/** Longer than the kubelet takes to replace a pod. */
+const EDIT_TIMEOUT_MS = 30_000;
+const CLIENTS_AT_ONCE = 4;
+const KEPT_FAILURES = 20;
+
+/** For each second of a round. An exec starts a process, so it is the dear one. */
+const CLIENTS_PER_SECOND: Record<StreamKind, number> = {
+  exec: 2,
+  attach: 4,
+  'port-forward': 4,
+  logs: 4,
+};
+
+/** The work of a soak: the same for every agent, in rounds that leave nothing open. */
+export class Churn {
+  operations = 0;
+  failed = 0;
+  readonly firstFailures: string[] = [];
+  readonly #trial: Trial;
+  readonly #plugin: DevicePlugin;
+
+  private constructor(trial: Trial, plugin: DevicePlugin) {
+    this.#trial = trial;
+    this.#plugin = plugin;
+  }
+
+  /** Resolves once a plugin with 512 devices and 35 pods run. */
+  static async start(trial: Trial): Promise<Churn> {
+    const devices = numbered('widget', 512);
+    const plugin = await startPlugin(trial.scope, { resourceName: RESOURCE, devices });
+    await plugin.ready();
+    await Promise.all([runPods(trial, TALKERS, { background: TALKER }), runPods(trial, STEADY)]);
+    await runPods(trial, EDITED, HOLDS_A_DEVICE);
+    for (const pod of TALKERS) await untilReachable(trial, pod);
+    return new Churn(trial, plugin);
+  }
+
+  async round(seconds: number): Promise<void> {
+    const { scope, beacon, contender } = this.#trial;
+    const edits = EDITED.map((name) =>
+      this.#count('edit', beacon.run({ name, ...HOLDS_A_DEVICE }, contender.save, EDIT_TIMEOUT_MS)),
+    );
+    const registrations = repeat(seconds, async () => {
+      await Promise.all([1, 2].map(() => this.#count('register', this.#plugin.register())));
+      await scope.sleep(500);
+    });
+    const second = STREAM_KINDS.flatMap((kind) =>
+      Array.from({ length: CLIENTS_PER_SECOND[kind] }, () => kind),
+    );
+    const kinds = Array.from({ length: seconds }, () => second).flat();
+    const clients = inTurns(kinds, CLIENTS_AT_ONCE, (kind, index) =>
+      this.#count(kind, this.#comeAndBeKilled(kind, index)),
+    );
+    await Promise.all([...edits, registrations, clients]);
+  }
+
+  async #comeAndBeKilled(kind: StreamKind, index: number): Promise<void> {
+    await using client = this.#trial.scope.child('client', kind);
+    const opened = openStream(client, kind, TALKERS[index % TALKERS.length] ?? '');
+    // One in five dies while its stream is being set up, at moments from 0 to 40 ms.
+    await (index % 5 === 0 ? Promise.race([opened, client.sleep(index % 41)]) : opened);
+  }
+
+  async #count(what: string, operation: Promise<void>): Promise<void> {
+    try {
+      await operation;
+      this.operations++;
+    } catch (error) {
+      this.#trial.scope.throwIfAborted();
+      if (++this.failed <= KEPT_FAILURES) this.firstFailures.push(`${what}: ${messageOf(error)}`);
+    }
+  }
+}

@@ -1,0 +1,27 @@
+import type { AgentName } from '../driver/contender.js';
+
+export interface ProcessSample {
+  residentBytes: number;
+  descriptors: number;
+  /** Heap and external memory after a collection. The broker does not tell. */
+  heapBytes?: number;
+}
+
+/** A node between two rounds, when no client is connected. */
+export interface Sample {
+  seconds: number;
+  operations: number;
+  /** The agent's processes, by name. */
+  processes: Record<string, ProcessSample>;
+  /** Of containerd, and of its shims together. */
+  runtimeDescriptors: Record<string, number>;
+  /** Caulk's census by service and kind, or the kubelet's goroutines. */
+  census: Record<string, number>;
+}
+
+export interface SoakRecord {
+  agent: AgentName;
+  samples: Sample[];
+  failed: number;
+  firstFailures: string[];
+}

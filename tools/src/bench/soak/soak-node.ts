@@ -1,0 +1,44 @@
+import type { Scope } from '@caulk/scope';
+import { type AgentName, startContender } from '../driver/contender.js';
+import { heapProbe, type LeakKind } from '../driver/heap.js';
+import { startRig } from '../driver/rig.js';
+import { Churn } from './churn.js';
+import type { Sample, SoakRecord } from './record.js';
+import { sampleNode } from './sampler.js';
+
+/** The time that a killed client's stream has to be gone in. */
+const SETTLE_MS = 5_000;
+
+export interface SoakOptions {
+  agent: AgentName;
+  seconds: number;
+  /** From one sample to the next, unless the round's work takes longer. */
+  roundSeconds: number;
+  leak?: LeakKind | undefined;
+  onSample?: (sample: Sample) => void;
+}
+
+/** Soaks one agent on a containerd of its own. It must run in a sandbox. */
+export async function soakNode(parent: Scope, options: SoakOptions): Promise<SoakRecord> {
+  const { agent, seconds, roundSeconds, leak, onSample } = options;
+  await using scope = parent.child('soak', agent);
+  const rig = await startRig(scope);
+  const probe = await heapProbe(scope, leak);
+  const contender = await startContender(scope, agent, rig.containerd, probe.env);
+  const trial = { ...rig, scope, contender };
+  const churn = await Churn.start(trial);
+
+  const samples: Sample[] = [];
+  const start = performance.now();
+  const elapsedMs = (): number => performance.now() - start;
+  while (elapsedMs() < seconds * 1_000) {
+    const dueMs = elapsedMs() + roundSeconds * 1_000;
+    await churn.round(roundSeconds);
+    await scope.sleep(Math.max(SETTLE_MS, dueMs - elapsedMs()));
+    const at = { seconds: Math.round(elapsedMs() / 1_000), operations: churn.operations };
+    const sample = { ...at, ...(await sampleNode(trial, agent, probe)) };
+    samples.push(sample);
+    onSample?.(sample);
+  }
+  return { agent, samples, failed: churn.failed, firstFailures: churn.firstFailures };
+}

@@ -1,0 +1,90 @@
+import { median, slope } from '../driver/statistics.js';
+import { figure } from '../driver/table.js';
+import type { Sample, SoakRecord } from './record.js';
+
+export const WARM_UP_SHARE = 0.25;
+const MAX_BYTES_PER_OPERATION = 100;
+/** Under 20 minutes' quarters, this is less than half the pace of the kubelet's reported leak. */
+const RESIDENT_STEP_BYTES = 250_000;
+const FEWEST_SAMPLES = 4;
+
+export interface Finding {
+  what: string;
+  trend: string;
+  grows: boolean;
+}
+
+function parts(values: readonly number[], count: number): number[][] {
+  const edge = (part: number): number => Math.round((values.length * part) / count);
+  return Array.from({ length: count }, (_, part) => values.slice(edge(part), edge(part + 1)));
+}
+
+/** Work in flight only ever adds to a count, so the lowest reading is the true one. */
+function countTrend(what: string, values: number[]): Finding {
+  const [first = NaN, , last = NaN] = parts(values, 3).map((part) => Math.min(...part));
+  return { what, trend: `${first} → ${last}`, grows: last > first };
+}
+
+function heapTrend(what: string, points: [operations: number, bytes: number][]): Finding {
+  const retained = slope(points);
+  const trend = `${figure(retained)} bytes for each operation`;
+  return { what, trend, grows: retained > MAX_BYTES_PER_OPERATION };
+}
+
+function residentTrend(what: string, values: number[]): Finding {
+  const quarters = parts(values, 4).map(median);
+  const steps = quarters.slice(1).map((bytes, index) => bytes - (quarters[index] ?? NaN));
+  const trend = `${quarters.map((bytes) => (bytes / 1e6).toFixed(1)).join(' → ')} MB`;
+  return { what, trend, grows: steps.every((step) => step > RESIDENT_STEP_BYTES) };
+}
+
+function afterWarmUp({ samples }: SoakRecord): Sample[] {
+  const warm = samples.slice(Math.floor(samples.length * WARM_UP_SHARE));
+  if (warm.length >= FEWEST_SAMPLES) return warm;
+  throw new Error(`a trend needs ${FEWEST_SAMPLES} samples after warm-up: soak for longer`);
+}
+
+function namesIn(samples: Sample[], part: (sample: Sample) => object): string[] {
+  return [...new Set(samples.flatMap((sample) => Object.keys(part(sample))))];
+}
+
+/** Descriptors and the census, which need no long run to be exact. */
+export function judgeCounts(record: SoakRecord): Finding[] {
+  const samples = afterWarmUp(record);
+  const trends = (suffix: string, part: (sample: Sample) => Record<string, number>): Finding[] =>
+    namesIn(samples, part).map((name) =>
+      countTrend(
+        `${name}: ${suffix}`,
+        samples.map((sample) => part(sample)[name] ?? 0),
+      ),
+    );
+  const census = trends('census', (sample) => sample.census);
+  const grown = census.filter(({ grows }) => grows);
+  const { failed, firstFailures } = record;
+  return [
+    {
+      what: 'failed operations',
+      trend: [failed, ...firstFailures.slice(0, 1)].join(', such as '),
+      grows: failed > 0,
+    },
+    ...trends('descriptors', ({ processes, runtimeDescriptors }) => ({
+      ...Object.fromEntries(Object.entries(processes).map(([name, of]) => [name, of.descriptors])),
+      ...runtimeDescriptors,
+    })),
+    ...grown,
+    { what: 'census', trend: `${census.length - grown.length} kinds are flat`, grows: false },
+  ];
+}
+
+export function judgeMemory(record: SoakRecord): Finding[] {
+  const samples = afterWarmUp(record);
+  return namesIn(samples, ({ processes }) => processes).flatMap((name) => {
+    const heaps = samples.flatMap(({ operations, processes }): [number, number][] => {
+      const bytes = processes[name]?.heapBytes;
+      return bytes === undefined ? [] : [[operations, bytes]];
+    });
+    const sizes = samples.flatMap(({ processes }) => processes[name]?.residentBytes ?? []);
+    const resident = residentTrend(`${name}: resident size`, sizes);
+    return heaps.length > 0 ? [heapTrend(`${name}: heap`, heaps), resident] : [resident];
+  });
+}

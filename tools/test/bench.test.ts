@@ -1,0 +1,89 @@
+import { describe, expect, test } from 'vitest';
+import { compare, renderComparison } from '../src/bench/compare/report.js';
+import { chosen } from '../src/bench/driver/options.js';
+import { drawChart } from '../src/bench/soak/chart.js';
+import { judgeCounts, judgeMemory } from '../src/bench/soak/verdict.js';
+
+const none = () => 0;
+
+/** 80 samples, 200 operations apart. Each function gives what to add at a sample. */
+function recordOf({ heap = none, resident = none, own = none, runtime = none, timers = none }) {
+  const samples = Array.from({ length: 80 }, (_, at) => ({
+    seconds: 15 * (at + 1),
+    operations: 200 * (at + 1),
+    processes: {
+      caulk: {
+        heapBytes: 20e6 + heap(at),
+        residentBytes: 90e6 + resident(at),
+        descriptors: 40 + own(at),
+      },
+    },
+    runtimeDescriptors: { containerd: 300 + runtime(at) },
+    census: { 'pod-runner run': 35, ...(timers(at) && { 'stream-proxy timer': timers(at) }) },
+  }));
+  return { agent: 'caulk', samples, failed: 0, firstFailures: [] };
+}
+
+const growing = (record) =>
+  [...judgeCounts(record), ...judgeMemory(record)]
+    .filter(({ grows }) => grows)
+    .map(({ what }) => what);
+
+describe("the soak's verdict", () => {
+  const once = (at) => Number(at >= 45);
+
+  test.each([
+    ['caulk: descriptors', { own: once }],
+    ['containerd: descriptors', { runtime: once }],
+    ['stream-proxy timer: census', { timers: once }],
+    ['caulk: heap', { heap: (at) => at * 200 * 101 }],
+    // The pace of the kubelet's reported leak: 1.7 MB in ten minutes.
+    ['caulk: resident size', { resident: (at) => (at * 1.7e6) / 40 }],
+  ])('names %s', (what, leak) => {
+    expect(growing(recordOf(leak))).toEqual([what]);
+  });
+
+  test('warm-up, work in flight and a single step in size are no growth', () => {
+    const record = recordOf({
+      heap: (at) => Math.min(at, 20) * 1e5 + at * 200 * 99 + (at === 78 ? 9e6 : 0),
+      resident: (at) => Math.min(at, 20) * 1e6 + once(at) * 3e6,
+      own: (at) => Math.min(at, 10) + Number(at === 79),
+      timers: (at) => Number(at % 7 === 2),
+    });
+    expect(growing(record)).toEqual([]);
+  });
+
+  test('a node that refuses the work does not pass as flat', () => {
+    const record = { ...recordOf({}), failed: 1, firstFailures: ['exec: refused'] };
+    expect(growing(record)).toEqual(['failed operations']);
+  });
+
+  test('too few samples are refused', () => {
+    const record = recordOf({});
+    expect(() => growing({ ...record, samples: record.samples.slice(0, 3) })).toThrow('longer');
+  });
+});
+
+test('the chart has a line for each agent in each panel, and ends it with its value', () => {
+  const kubelet = { ...recordOf({ own: (at) => at * 10 }), agent: 'kubelet' };
+  const svg = drawChart([kubelet, recordOf({})]);
+  expect(svg.match(/<polyline/g)).toHaveLength(8);
+  expect(svg).toContain('>830</text>');
+  expect(svg).not.toContain('NaN');
+});
+
+test('the table says which targets are met, in both directions', () => {
+  const samples = new Map([
+    ['kubelet', { start: [400, 500, 900], output: [100] }],
+    ['caulk', { start: [100, 400, 410], output: [120] }],
+  ]);
+  const [, , start, output] = renderComparison(compare(samples)).split('\n');
+  expect(start).toMatch(/500 \(450–700\) +\| 400 \(250–405\) +\| 0.80 +\| ≤ 0.7, MISSED/);
+  expect(output).toMatch(/1.20 +\| ≥ 1, met/);
+});
+
+test('an unknown name in a flag is refused, with those that there are', () => {
+  expect(() => chosen('only', 'idle,exce', ['idle', 'exec'])).toThrow(
+    '--only does not know "exce": choose from idle, exec',
+  );
+});

@@ -1,0 +1,21 @@
+import { testScope } from '@caulk/scope/testing';
+import { expect, test } from 'vitest';
+import { soakNode } from '../src/bench/soak/soak-node.js';
+import { judgeCounts } from '../src/bench/soak/verdict.js';
+import { describeWith } from '../src/lab/index.js';
+
+describeWith(['containerd', 'nats-server'], 'the soak', () => {
+  test('two minutes leave descriptors and the census flat', { timeout: 400_000 }, async () => {
+    await using scope = testScope();
+    const record = await soakNode(scope, { agent: 'caulk', seconds: 120, roundSeconds: 8 });
+
+    const findings = judgeCounts(record);
+    expect(findings.filter(({ grows }) => grows)).toEqual([]);
+    expect(findings.map(({ what }) => what)).toEqual(
+      expect.arrayContaining(['caulk: descriptors', 'containerd: descriptors']),
+    );
+    const last = record.samples.at(-1);
+    expect(last.census['pod-runner run']).toBe(35);
+    expect(last.operations).toBeGreaterThan(500);
+  });
+});
