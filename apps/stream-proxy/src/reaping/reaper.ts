@@ -6,7 +6,7 @@ import type { StreamEnd } from '../streams/registry.js';
 import { Lanes } from './lanes.js';
 import { actionsOf, type Wanted } from './match.js';
 import { Tasks } from './tasks.js';
-import { type Fate, TrackedExec } from './tracked-exec.js';
+import { TrackedExec, type Work } from './tracked-exec.js';
 
 const SHUTDOWN_TIMEOUT_MS = 4_000;
 
@@ -29,14 +29,14 @@ export class Reaper {
     relay: (aroundStart: CommandRelayOptions['aroundStart']) => Promise<CommandOutcome>,
   ): Promise<StreamEnd> {
     const { lane, leave } = this.#lanes.join(containerId);
-    const exec = new TrackedExec(scope, lane, containerId, {
+    const exec = new TrackedExec((work) => this.#despiteShutdown(scope, work), lane, containerId, {
       ...wanted,
       actions: actionsOf(container),
     });
     try {
       const outcome = await relay((waiting, start) => exec.start(waiting, this.#tasks, start));
       if (outcome.abandoned !== 'left') return outcome;
-      const abandoned = await this.#reap(scope, exec).catch((error: unknown) => {
+      const abandoned = await exec.reap().catch((error: unknown) => {
         const pod = `${view.pod.metadata.namespace}/${view.pod.metadata.name}`;
         this.#service.log.warn({ pod }, `an abandoned exec was not reaped: ${messageOf(error)}`);
         return 'unsure' as const;
@@ -48,15 +48,15 @@ export class Reaper {
     }
   }
 
-  async #reap(scope: Scope, exec: TrackedExec): Promise<Fate> {
+  /** While the service stops, its scopes do no more work, so `work` gets another that the stop waits for. */
+  async #despiteShutdown<T>(scope: Scope, work: Work<T>): Promise<T> {
     try {
-      if (!scope.aborted) return await exec.reap(scope, this.#tasks);
+      if (!scope.aborted) return await work(scope, this.#tasks);
     } catch (error) {
       if (!scope.aborted) throw error;
     }
-    // The service is stopping and its scopes do no more work. Its close waits for this one.
     await using last = Scope.root('last-reap');
     last.after(SHUTDOWN_TIMEOUT_MS, () => last.end());
-    return await exec.reap(last, new Tasks(last, this.#service.config.containerRuntimeEndpoint));
+    return await work(last, new Tasks(last, this.#service.config.containerRuntimeEndpoint));
   }
 }

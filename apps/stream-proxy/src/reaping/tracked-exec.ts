@@ -24,9 +24,13 @@ const KILL_ROUNDS = 3;
 
 export type Fate = 'ended' | 'reaped' | 'left' | 'unsure';
 
+export type Work<T> = (scope: Scope, tasks: Tasks) => Promise<T>;
+/** Runs work to its end, and starts it anew if a shutdown cuts it short. */
+type Finish = <T>(work: Work<T>) => Promise<T>;
+
 /** Finds one exec's process as it starts, so that it can be ended later. In doubt it finds none. */
 export class TrackedExec {
-  readonly #scope: Scope;
+  readonly #finish: Finish;
   readonly #lane: Lane;
   readonly #containerId: string;
   readonly #wanted: Wanted;
@@ -34,11 +38,9 @@ export class TrackedExec {
   #leader: ExecProcess | undefined;
   #identified: Promise<void> = Promise.resolve();
   #failure: Error | undefined;
-  /** A shutdown came while the process was being looked for. */
-  #interrupted = false;
 
-  constructor(scope: Scope, lane: Lane, containerId: string, wanted: Wanted) {
-    this.#scope = scope;
+  constructor(finish: Finish, lane: Lane, containerId: string, wanted: Wanted) {
+    this.#finish = finish;
     this.#lane = lane;
     this.#containerId = containerId;
     this.#wanted = wanted;
@@ -61,22 +63,29 @@ export class TrackedExec {
     waiting.throwIfAborted();
     const started = start();
     if (this.#failure) return started;
-    this.#identified = this.#identify(tasks, started)
+    // The turn lasts until the claim is made, or the other execs would take this one for a twin.
+    this.#identified = this.#finish((scope, own) => this.#identify(scope, own, started))
       .catch((error: unknown) => {
-        if (this.#scope.aborted) this.#interrupted = true;
-        else this.#failure = error as Error;
+        this.#failure = error as Error;
       })
       .finally(endTurn);
     return started;
   }
 
   /** Sends SIGHUP to the exec's session, and SIGKILL to what outlasts that. */
-  async reap(scope: Scope, tasks: Tasks): Promise<Fate> {
+  async reap(): Promise<Fate> {
     await this.#identified;
     if (this.#failure) throw this.#failure;
-    if (this.#interrupted) await this.#look(scope, tasks);
     const leader = this.#leader;
-    if (!leader) return 'unsure';
+    return leader ? this.#finish((scope, tasks) => this.#end(scope, tasks, leader)) : 'unsure';
+  }
+
+  async release(): Promise<void> {
+    await this.#identified;
+    if (this.#leader) this.#lane.claimed.delete(this.#leader.execId);
+  }
+
+  async #end(scope: Scope, tasks: Tasks, leader: ExecProcess): Promise<Fate> {
     const list = async (): Promise<ContainerProcess[]> =>
       (await unlessGone(tasks.list(scope, this.#containerId))) ?? [];
     const processes = await list();
@@ -95,13 +104,7 @@ export class TrackedExec {
     return members.length === 0 ? 'reaped' : 'left';
   }
 
-  async release(): Promise<void> {
-    await this.#identified;
-    if (this.#leader) this.#lane.claimed.delete(this.#leader.execId);
-  }
-
-  async #identify(tasks: Tasks, started: Promise<RemoteCommand>): Promise<void> {
-    const scope = this.#scope;
+  async #identify(scope: Scope, tasks: Tasks, started: Promise<RemoteCommand>): Promise<void> {
     const state = { ended: false, deadline: performance.now() + START_WINDOW_MS };
     const giveUpSoon = (): void => {
       state.deadline = Math.min(state.deadline, performance.now() + UNKNOWN_PATIENCE_MS);
