@@ -22,11 +22,12 @@ export class Wakeup {
       const settled = new Promise<boolean>((resolve) => (settle = resolve));
       const wake = (): void => settle(true);
       this.#waiters.add(wake);
-      const cancel = scope.after(timeoutMs, () => settle(false));
+      const cancel =
+        timeoutMs === Infinity ? undefined : scope.after(timeoutMs, () => settle(false));
       try {
         notified = await scope.wait(settled, Infinity);
       } finally {
-        cancel();
+        cancel?.();
         this.#waiters.delete(wake);
       }
     }

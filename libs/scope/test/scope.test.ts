@@ -215,6 +215,15 @@ describe('timers and waits', () => {
     expect(await waiting).toBe(true);
   });
 
+  test('a wait for a notice with no time limit holds no timer', async () => {
+    await using scope = testScope();
+    const wakeup = new Wakeup();
+    const waiting = wakeup.wait(scope, Infinity);
+    expect(scope.census().holds).toEqual({});
+    wakeup.notify();
+    expect(await waiting).toBe(true);
+  });
+
   test('retry backs off, starts anew at a notice, and cleans up after each attempt', async () => {
     await using scope = testScope();
     const wakeup = new Wakeup();
