@@ -1,9 +1,9 @@
 import { inspectionOf, type ServiceName, SERVICES } from '@caulk/contracts';
 import { type Census, labelOf, type Scope } from '@caulk/scope';
 import { Argument, type Command } from 'commander';
-import { askEachService, ExitCode } from '@caulk/service';
+import { askEachService, ExitCode, printError } from '@caulk/service';
 import { age } from '../output/format.js';
-import { printError, printJson, printLines } from '../output/print.js';
+import { printJson, printLines } from '../output/print.js';
 import {
   addCommand,
   type AgentOptions,

@@ -3,9 +3,8 @@ import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Diagnostic, Manifest } from '@caulk/pod-spec';
 import { messageOf, type Scope } from '@caulk/scope';
-import { SETTINGS } from '@caulk/service';
+import { ExitCode, SETTINGS } from '@caulk/service';
 import { type Command, Option } from 'commander';
-import { ExitCode } from '../exit-code.js';
 import { printJson, printLines } from '../output/print.js';
 import { addCommand, outputOption, type OutputOptions } from './command.js';
 

@@ -1,7 +1,5 @@
 import { printable } from '@caulk/service';
 
-export { printError } from '@caulk/service';
-
 /** Prints each argument as one line. Control characters in it are escaped. */
 export function printLines(...lines: string[]): void {
   process.stdout.write(lines.map((line) => `${printable(line)}\n`).join(''));
