@@ -23,10 +23,9 @@ export function cluster(world: World): void {
       const withToken = readFileSync((await plane.bootstrap()).kubeconfig, 'utf8');
       writeFileSync(bootstrap, withToken.replace(plane.caFile, authority));
       copyFileSync(plane.caFile, authority);
-      const config = {
-        ...JSON.parse(readFileSync(stack.configFile, 'utf8')),
-        ...clusterKubeletConfig(plane),
-      };
+      const { address, authentication, authorization } = clusterKubeletConfig(plane);
+      const standalone = JSON.parse(readFileSync(stack.configFile, 'utf8'));
+      const config = { ...standalone, address, authentication, authorization };
       writeFileSync(stack.configFile, JSON.stringify(config));
       const settings = [
         'COMPOSE_PROFILES=cluster',

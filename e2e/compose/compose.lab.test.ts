@@ -86,7 +86,7 @@ describeWith(
       const { stack } = world;
       await expect.poll(() => readdirSync(`${ROOT_DIR}/pods`), PATIENT).toEqual([]);
       await stack.docker('rm', '--force', 'device-plugins', 'plugins_registry');
-      await stack.compose('down');
+      await stack.down();
 
       expect(await stack.docker('ps', '--all', '--quiet')).toBe('');
       expect(await stack.docker('volume', 'ls', '--quiet')).toBe('');

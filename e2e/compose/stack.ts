@@ -121,6 +121,12 @@ export async function prepareStack(scope: Scope) {
       writeFileSync(clientEnv.KUBECONFIG, await runOk(scope, caulkCommand(), ['kubeconfig']));
     },
 
+    async down(): Promise<void> {
+      // Or the observer would go on dialling the broker.
+      await busScope.close();
+      await compose('down');
+    },
+
     /** The service's own process, which is the child of Docker's init where there is one. */
     async pidOf(service: string): Promise<number> {
       const { Pid, Running } = (await inspect(service)).State;

@@ -38,7 +38,8 @@ export interface LabAgent extends Daemon, Manifests {
 
 /** Runs `caulk up` from a bundle of the current source, and resolves once the agent is ready. */
 export async function startAgent(scope: Scope, options: AgentOptions = {}): Promise<LabAgent> {
-  const directory = tempDir(scope);
+  // In memory, as the kubelet's is, so that another test's writes do not slow this agent's fsync.
+  const directory = tempDir(scope, currentSandbox() === 'private' ? '/run' : undefined);
   const { rootDir = join(directory, 'root'), kubeletConfig, containerd } = options;
   const manifests = manifestsIn(options.manifestDir ?? join(directory, 'manifests'));
   const command = caulkCommand();
