@@ -1,5 +1,4 @@
-import type { Shared } from '@caulk/bus';
-import { podsSnapshot, runsSnapshot } from '@caulk/contracts';
+import { podsSnapshot, type PodView, runsSnapshot } from '@caulk/contracts';
 import { Runtime } from '@caulk/cri';
 import { messageOf, type Scope } from '@caulk/scope';
 import { type Config, type Service, startService } from '@caulk/service';
@@ -18,9 +17,8 @@ import { RuntimeWatch } from './runtime/watch.js';
 import { followScheduledPods } from './scheduled/source.js';
 
 const SWEEP_PERIOD_MS = 60_000;
-/** Each hint makes followers read all pods, so on a full node hints are spaced out. */
-const UNTHROTTLED_PODS = 20;
-const HINT_GAP_MS_PER_POD = 2;
+/** Each hint makes followers read all pods, so the fuller the node, the rarer the hints. */
+const HINT_DELAY = { leastMs: 50, perPodMs: 2 };
 
 export function start(scope: Scope, config: Config): Promise<void> {
   return startService(scope, 'pod-runner', config, setUp);
@@ -37,11 +35,13 @@ async function setUp(service: Service): Promise<void> {
   let roster: Roster | undefined = undefined;
   let drain: Drain | undefined = undefined;
   const runs = bus.share(scope, runsSnapshot, () => roster?.snapshot);
-  const pods = bus.share(scope, podsSnapshot, () => {
+  const readPods = (): { pods: PodView[] } | undefined => {
     const views = roster?.podViews;
     return views && { pods: views, ...(roster?.draining && { draining: true }) };
+  };
+  const { changed: onViewChange } = bus.share(scope, podsSnapshot, readPods, {
+    hintDelayMs: () => Math.max(HINT_DELAY.leastMs, (roster?.size ?? 0) * HINT_DELAY.perPodMs),
   });
-  const onViewChange = throttled(scope, pods, () => roster?.size ?? 0);
   const context: RunContext = {
     service,
     runtime,
@@ -98,20 +98,4 @@ function startFeeds({ service, watch, host }: RunContext, roster: Roster): void 
       roster.reconcileSoon();
     },
   });
-}
-
-function throttled(scope: Scope, shared: Shared, podCount: () => number): () => void {
-  let due = false;
-  return () => {
-    if (podCount() <= UNTHROTTLED_PODS) {
-      shared.changed();
-      return;
-    }
-    if (due) return;
-    due = true;
-    scope.after(podCount() * HINT_GAP_MS_PER_POD, () => {
-      due = false;
-      shared.changed();
-    });
-  };
 }

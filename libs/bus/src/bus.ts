@@ -7,7 +7,14 @@ import { type BusOptions, type Link, openLink } from './link.js';
 import { Peers } from './peers.js';
 import { Requester, type RequestOptions } from './requester.js';
 import { respond } from './responder.js';
-import { fetchSnapshot, follow, type Followed, share, type Shared } from './snapshots.js';
+import {
+  fetchSnapshot,
+  follow,
+  type Followed,
+  share,
+  type Shared,
+  type ShareOptions,
+} from './snapshots.js';
 
 export interface ConnectBusOptions extends BusOptions {
   /** Keep events in a JetStream stream with these limits. */
@@ -102,8 +109,9 @@ export class Bus {
     scope: Scope,
     definition: SnapshotDefinition<State>,
     read: () => NoInfer<State> | undefined,
+    options: ShareOptions = {},
   ): Shared {
-    return share(this.#link, scope, definition, read);
+    return share(this.#link, scope, definition, read, options);
   }
 
   /** Reads a state once. */

@@ -13,4 +13,4 @@ export type { EventRecord } from './events.js';
 export type { HistoryLimits } from './history.js';
 export { type BusClient, type BusPermissions, permissionsFor } from './permissions.js';
 export type { RequestOptions } from './requester.js';
-export type { Followed, Shared } from './snapshots.js';
+export type { Followed, Shared, ShareOptions } from './snapshots.js';

@@ -19,6 +19,11 @@ export interface Shared {
   readonly changed: () => void;
 }
 
+export interface ShareOptions {
+  /** How long to gather changes before followers are told. A read sees them at once. */
+  hintDelayMs?: () => number;
+}
+
 export interface Followed<State> {
   /** The newest state, kept while the owner is away. Undefined until its first answer. */
   readonly current: State | undefined;
@@ -34,6 +39,7 @@ export function share<State>(
   scope: Scope,
   definition: SnapshotDefinition<State>,
   read: () => State | undefined,
+  { hintDelayMs }: ShareOptions,
 ): Shared {
   const instance = randomUUID();
   let changes = 0;
@@ -45,14 +51,16 @@ export function share<State>(
     if (state === undefined) throw new BusError('not-ready', `${definition.owner} is not ready`);
     return Buffer.concat([revision, encode(state)]);
   });
+  const hint = (): void => {
+    hintDue = false;
+    if (!scope.aborted) link.publish(link.subjects.of('changed', definition));
+  };
   const changed = (): void => {
     changes++;
     if (hintDue) return;
     hintDue = true;
-    queueMicrotask(() => {
-      hintDue = false;
-      if (!scope.aborted) link.publish(link.subjects.of('changed', definition));
-    });
+    if (hintDelayMs) scope.after(hintDelayMs(), hint);
+    else queueMicrotask(hint);
   };
   scope.on(link, 'up', changed);
   changed();

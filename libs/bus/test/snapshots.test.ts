@@ -60,3 +60,22 @@ test('an unchanged state is not sent again', async () => {
   const followed = bus.follow(scope, stock);
   expect([await followed.refresh(), await followed.refresh()]).toEqual([['read 1'], ['read 1']]);
 });
+
+test('a delayed hint gathers changes, and a refresh does not wait for it', async () => {
+  await using scope = testScope();
+  const nats = await startNats(scope);
+  const bus = await join(scope, nats, 'shop');
+  let items = ['pear'];
+  const shared = bus.share(scope, stock, () => items, { hintDelayMs: () => 3_600_000 });
+  const seen = [];
+  const followed = bus.follow(scope, stock, ([item]) => seen.push(item));
+  await expect.poll(() => seen).toEqual(['pear']);
+
+  for (const item of ['plum', 'fig', 'date']) {
+    items = [item];
+    shared.changed();
+    await bus.fetch(stock);
+  }
+  expect(await followed.refresh()).toEqual(['date']);
+  expect(seen).toEqual(['pear', 'date']);
+});

@@ -25,7 +25,6 @@ export async function bundleProgram(name: string, source: string, outdir: string
     // V8 keeps the source in memory. Names stay, so that stack traces can be read.
     minifyWhitespace: true,
     minifySyntax: true,
-    keepNames: true,
     lineLimit: 200,
     legalComments: 'external',
     logLevel: 'warning',
