@@ -24,8 +24,9 @@ export async function loadCheckpoint(service: Service, directory: string): Promi
       await rm(join(directory, name));
   }
   if (!names.includes(FILE_NAME)) return { entries: [], registered: new Map() };
-  const text = await readFile(path, 'utf8');
+  let text = '';
   try {
+    text = await readFile(path, 'utf8');
     return decodeCheckpoint(text);
   } catch (error) {
     const keptAs = await setAside(path);
@@ -56,7 +57,7 @@ export class CheckpointFile {
       try {
         const text = encodeCheckpoint(read());
         const digest = createHash('sha256').update(text).digest('hex');
-        // Some plugins send the same list every few seconds, and a node's disk may be flash.
+        // A plugin that registers again changes nothing, and a node's disk may be flash.
         if (digest === written && existsSync(path)) return;
         written = undefined;
         await (writing = writeFileAtomically(path, text));

@@ -18,7 +18,7 @@ import { messageOf, type Scope } from '@caulk/scope';
 import { type Config, type Service, startService } from '@caulk/service';
 import { Allocator } from './allocator.js';
 import { CheckpointFile, loadCheckpoint } from './checkpoint.js';
-import { countsOf, Inventory, type Stock } from './inventory.js';
+import { countsOf, Inventory, isRepeat, type Stock } from './inventory.js';
 import { keepKubeletSocket } from './kubelet-socket.js';
 import { Ledger } from './ledger.js';
 import { createMetrics } from './metrics.js';
@@ -41,7 +41,7 @@ async function setUp(service: Service): Promise<void> {
   const ledger = new Ledger(stored.entries);
   const inventory = new Inventory(scope, config.deviceExpiryMs, (resource, before, now) => {
     publishChange(service, resource, before, now);
-    if (now?.serving ?? !now) checkpoint.changed();
+    if (!now || (now.serving && !isRepeat(before, now))) checkpoint.changed();
     resources.changed();
     plugins.changed();
   });

@@ -33,6 +33,15 @@ export function healthyIds(stock: Stock | undefined): string[] {
   return ids;
 }
 
+/** Whether one connection has sent the same healthy devices again, as some do every few seconds. */
+export function isRepeat(before: Stock | undefined, now: Stock): boolean {
+  const earlier = before?.list;
+  if (!earlier || before.serving !== now.serving || earlier.healthy !== now.list?.healthy) {
+    return false;
+  }
+  return healthyIds(now).every((id) => earlier.devices.get(id)?.healthy);
+}
+
 export function countsOf(stock: Stock | undefined): { capacity: number; allocatable: number } {
   return {
     capacity: stock?.list?.devices.size ?? 0,

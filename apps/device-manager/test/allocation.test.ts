@@ -299,6 +299,29 @@ test.for([
   },
 );
 
+test('a checkpoint that cannot be read is set aside, and running pods keep their devices', async () => {
+  await using scope = testScope();
+  const node = await startNode(scope);
+  await node.plugin();
+  await node.pod([app({ [GPU]: 3 })]).allocate();
+  await node.restart(() => {
+    rmSync(node.checkpoint);
+    mkdirSync(node.checkpoint);
+  });
+  await expect.poll(() => node.resource()).toMatchObject({ allocatable: 4, free: 1 });
+  expect(readdirSync(node.directory)).toContainEqual(expect.stringContaining('.corrupt-'));
+});
+
+test('the checkpoint follows a list that swaps which device is healthy', async () => {
+  await using scope = testScope();
+  const node = await startNode(scope);
+  const plugin = await node.plugin();
+  for (const healthy of ['d0', 'd1']) {
+    plugin.setDevices(['d0', 'd1'].map((id) => ({ id, healthy: id === healthy })));
+    await expect.poll(() => stored(node).registered.get(GPU)).toEqual([healthy]);
+  }
+});
+
 test('no allocation is confirmed before it is on disk', async () => {
   await using scope = testScope();
   const node = await startNode(scope);

@@ -142,6 +142,10 @@ describe('where the kubelet leaks or locks out', () => {
     await expect.poll(() => node.resource()).toMatchObject({ allocatable: 1 });
     expect(redialling()).toBe(false);
     await expect.poll(() => [plugin.connections.open, plugin.streams.open]).toEqual([1, 1]);
+    // Past the moment at which the cancelled redial was due.
+    const { accepted } = plugin.streams;
+    await scope.sleep(1_000);
+    expect(plugin.streams).toEqual({ accepted, open: 1 });
   });
 
   test('a dead socket is given up once another serves its resource', async () => {

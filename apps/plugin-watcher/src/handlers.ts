@@ -52,8 +52,8 @@ function devicePlugins({ bus, config }: Service): Handler {
     if (refusal !== undefined) throw new Error(refusal);
   };
   return {
-    async validate({ signal }, { name, endpoint, versions }) {
-      obey(await bus.request(validateDevicePlugin, { name, endpoint, versions }, { signal }));
+    async validate({ signal }, { name, versions }) {
+      obey(await bus.request(validateDevicePlugin, { name, versions }, { signal }));
     },
     async register({ signal }, { socket, incarnation, name, endpoint }, note) {
       const timeoutMs =

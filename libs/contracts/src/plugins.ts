@@ -12,7 +12,7 @@ export type FoundSocket = z.infer<typeof foundSocket>;
 export const validateDevicePlugin = defineRequest({
   owner: 'device-manager',
   name: 'validate-plugin',
-  request: z.object({ name: z.string(), endpoint: z.string(), versions: z.array(z.string()) }),
+  request: z.object({ name: z.string(), versions: z.array(z.string()) }),
   reply: verdict,
 });
 
@@ -51,7 +51,6 @@ const socketView = foundSocket.extend({
   lastError: z.string().optional(),
 });
 
-export type CsiNode = z.infer<typeof csiNode>;
 export type SocketView = z.infer<typeof socketView>;
 
 /** Every socket under `plugins_registry`, oldest first. */

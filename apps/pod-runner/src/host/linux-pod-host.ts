@@ -36,7 +36,7 @@ import { readHugePages, readMachine } from './system/machine.js';
 import { removeTree } from './system/mounts.js';
 import { readTerminationMessage } from './termination-message.js';
 import { checkMachineCanHonour } from './translate/admission.js';
-import { toContainerConfig } from './translate/container.js';
+import { cdiNamesOf, toContainerConfig } from './translate/container.js';
 import { parseResolvConf, podDns, wantsClusterDns } from './translate/dns.js';
 import { containerEnvironment } from './translate/environment.js';
 import { podHugePages } from './translate/resources.js';
@@ -176,9 +176,10 @@ export class LinuxPodHost implements PodHost {
     return waitingAs('CreateContainerConfigError', scope, async () => {
       const { node } = await this.#opened();
       const paths = this.#paths(pod.metadata);
-      if (devices?.cdiDevices.length) {
+      const cdiNames = cdiNamesOf(devices);
+      if (cdiNames.length > 0) {
         const why = await askWhyNoCdi(scope, this.#runtime);
-        if (why) throw new Error(`cannot add ${devices.cdiDevices.join(', ')}: ${why}`);
+        if (why) throw new Error(`cannot add ${cdiNames.join(', ')}: ${why}`);
       }
       const podIPs = pod.spec.hostNetwork ? node.nodeIPs : request.podIPs;
       const supplied = await supplyVariables(new Reader(this.#service, scope, pod), container);

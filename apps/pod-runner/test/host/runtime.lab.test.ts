@@ -113,6 +113,10 @@ describeWith(['containerd'], 'with containerd', () => {
     expect(await outcome(configure(plain, { devices }))).toMatch(
       expected(/ConfigError: .*gpu=0.*CDI/),
     );
+    const annotations = { 'cdi.k8s.io/plugin_1': 'a.test/gpu=1,a.test/gpu=2' };
+    expect(
+      await outcome(configure(plain, { devices: { ...devices, cdiDevices: [], annotations } })),
+    ).toMatch(expected(/ConfigError: .*gpu=1, .*gpu=2.*CDI/));
     expect(await outcome(configure(pod))).toMatch(expected('recursively read-only'));
     expect(await outcome(prepare(strict))).toMatch(
       expected('SupplementalGroupsPolicyNotSupported'),

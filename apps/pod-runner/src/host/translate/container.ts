@@ -7,6 +7,14 @@ import { containerAnnotations, identityLabels } from './labels.js';
 import { containerResources } from './resources.js';
 import { containerSecurity } from './security.js';
 
+/** Plugins older than CRI's field name their CDI devices in annotations. */
+export function cdiNamesOf(devices: ContainerRequest['devices']): string[] {
+  const annotated = Object.entries(devices?.annotations ?? {}).flatMap(([key, names]) =>
+    key.startsWith('cdi.k8s.io/') ? names.split(',') : [],
+  );
+  return [...(devices?.cdiDevices ?? []), ...annotated];
+}
+
 /** Where a device plugin and the pod set the same thing, the pod's comes later and wins. */
 export function toContainerConfig(
   node: NodeFacts,
