@@ -229,6 +229,14 @@ describeWith(NEEDS, 'streams on a real node', () => {
     expect(await node.agent.caulk('leaks')).toMatchObject({ code: 0 });
   });
 
+  test('a /run that is closed says so in its event', async () => {
+    const running = node.http(`/run/default/${web}/main?cmd=sleep+30`, { method: 'POST' });
+    const { id } = await vi.waitUntil(async () => (await node.open())[0], SLOW);
+    expect(await node.agent.caulk('streams', '--close', id)).toMatchObject({ code: 0 });
+    expect((await running).status).not.toBe(200);
+    await expect.poll(() => node.lastEnd('run')).toMatchObject({ id, reason: 'closed' });
+  });
+
   test('a shutdown fails each exec, and reaps its process', async () => {
     await using scope = testScope();
     const execs = await startExecs(scope, node, web);

@@ -100,6 +100,18 @@ describe('protocols', () => {
     await expect.poll(() => command.sawEof).toBe(true);
     expect(command.input.length).toBe(8 * MIB);
   });
+
+  test('before v5, a cut ends the wait for a command whose client has closed', async () => {
+    await using scope = testScope();
+    const cut = new AbortController();
+    const rig = await startRelay(scope, { signal: cut.signal, limits: { lingerMs: 10 } });
+    const client = await rig.connect('websocket', V4);
+    const command = await rig.command();
+    client.webSocket.close();
+    await expect.poll(() => command.sawEof).toBe(true);
+    cut.abort(new Error('closed'));
+    expect(await rig.outcome()).toMatchObject({ reason: 'client-closed', abandoned: 'left' });
+  });
 });
 
 describe('bad input ends only its own connection', () => {

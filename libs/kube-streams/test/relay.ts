@@ -1,6 +1,5 @@
-import { once } from 'node:events';
 import { checkLeaks } from '@caulk/scope/testing';
-import { expect, test } from 'vitest';
+import { expect } from 'vitest';
 import { acceptCommand, relayCommand } from '../src/index.js';
 import { channelClient, serveUpgrades, spdyClient } from './peers.js';
 

@@ -51,12 +51,13 @@ export class TrackedExec {
     tasks: Tasks,
     start: () => Promise<RemoteCommand>,
   ): Promise<RemoteCommand> {
-    const endTurn = await this.#lane.take(waiting, TURN_TIMEOUT_MS);
+    let endTurn = (): void => undefined;
     try {
+      endTurn = await this.#lane.take(waiting, TURN_TIMEOUT_MS);
       const processes = await tasks.list(waiting, this.#containerId);
       this.#before = new Set(processes.map(({ execId }) => execId));
     } catch (error) {
-      // The exec itself may still work, as it does on a runtime other than containerd.
+      // The exec itself may still work: in a long queue, or on a runtime other than containerd.
       this.#failure = error as Error;
     }
     if (waiting.aborted || this.#failure) endTurn();

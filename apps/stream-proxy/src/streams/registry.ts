@@ -121,6 +121,11 @@ export class StreamRegistry {
     let end: StreamEnd = { reason: 'failed' };
     try {
       end = await serve({ scope, signal: controller.signal, traffic: held.traffic, started });
+    } catch (error) {
+      if (cutFor !== undefined) end = { reason: 'cut' };
+      else if (scope.aborted)
+        end = { reason: this.#service.scope.aborted ? 'shutdown' : 'client-gone' };
+      throw error;
     } finally {
       this.#finish(held, { ...end, reason: end.reason === 'cut' ? (cutFor ?? 'cut') : end.reason });
     }

@@ -129,7 +129,9 @@ async function run(
   const ending = await Promise.race([client.ended, remote.result.then(() => undefined)]);
   idle.rest();
   if (ending) {
-    await remote.close(endsInput(ending) ? limits.stallTimeoutMs : limits.lingerMs);
+    const closed = remote.close(endsInput(ending) ? limits.stallTimeoutMs : limits.lingerMs);
+    onCut(runtimeSide, options.signal, () => void remote.close(limits.lingerMs));
+    await closed;
     return { ...ending, abandoned: (await remote.result) ? 'ended' : 'left' };
   }
   const result = await remote.result;
