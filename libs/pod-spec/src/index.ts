@@ -10,7 +10,13 @@ export {
   type QosClass,
   qosClass,
 } from './pod-facts.js';
-export { milliValue, parseQuantity, type Quantity, wholeValue } from './quantity.js';
+export {
+  milliValue,
+  parseQuantity,
+  type Quantity,
+  thresholdValue,
+  wholeValue,
+} from './quantity.js';
 export type * from './types.js';
 export { decodePod } from './decode.js';
 export { withDefaults } from './defaults.js';

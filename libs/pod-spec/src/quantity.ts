@@ -34,6 +34,13 @@ export function wholeValue(quantity: Quantity | string | number | undefined): bi
   return inUnitsOf(NANOS_PER_UNIT, quantity);
 }
 
+/** An eviction threshold: a quantity, or a percentage of `total`. 100% turns it off. */
+export function thresholdValue(threshold: string | undefined, total: bigint): bigint {
+  if (!threshold?.endsWith('%')) return wholeValue(threshold);
+  const milliPercent = milliValue(threshold.slice(0, -1));
+  return milliPercent === 100_000n ? 0n : (total * milliPercent) / 100_000n;
+}
+
 /** Capped, because CRI and the kernel take 64 bits. */
 function inUnitsOf(unit: bigint, quantity: Quantity | string | number = 0): bigint {
   const parsed = typeof quantity === 'object' ? quantity : parseQuantity(quantity);

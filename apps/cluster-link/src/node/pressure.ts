@@ -1,4 +1,4 @@
-import { wholeValue } from '@caulk/pod-spec';
+import { thresholdValue } from '@caulk/pod-spec';
 import type { Level } from './machine.js';
 import type { Condition } from './types.js';
 
@@ -26,11 +26,8 @@ const PRESSURES = [
 /** When each signal was last below its threshold. */
 export type Breaches = Readonly<Record<string, number>>;
 
-/** As for the kubelet, 100% turns a threshold off. */
 export function thresholdOf(written: string | undefined, capacity: number): number {
-  if (!written?.endsWith('%')) return Number(wholeValue(written));
-  const percent = parseFloat(written);
-  return percent === 100 ? 0 : Math.floor((capacity * percent) / 100);
+  return Number(thresholdValue(written, BigInt(Math.floor(capacity))));
 }
 
 /** A breach is kept for `holdMs`, so that a level near its threshold does not flap. */

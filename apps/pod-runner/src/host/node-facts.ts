@@ -1,4 +1,4 @@
-import { milliValue, wholeValue } from '@caulk/pod-spec';
+import { milliValue, thresholdValue, wholeValue } from '@caulk/pod-spec';
 import type { Config } from '@caulk/service';
 
 export interface Amounts {
@@ -39,24 +39,20 @@ export function unreserved({ config, machine: { capacity } }: Omit<NodeFacts, 'n
   };
 }
 
-/** A threshold is a quantity, or a percentage of the total. */
-function thresholdOf(total: bigint, threshold = '0'): bigint {
-  if (!threshold.endsWith('%')) return wholeValue(threshold);
-  // 100% is how a threshold is turned off.
-  return threshold === '100%' ? 0n : (total * milliValue(threshold.slice(0, -1))) / 100_000n;
-}
-
 /** What a pod without limits is told that it has. */
 export function allocatable(node: Omit<NodeFacts, 'nodeIPs'>): Amounts {
   const amounts = unreserved(node);
   const hugeBytes = [...node.machine.hugePages.values()].reduce((sum, each) => sum + each, 0n);
   const { capacity } = node.machine;
   const { 'memory.available': memory, 'nodefs.available': storage } = node.config.evictionHard;
-  const keptFree = hugeBytes + thresholdOf(capacity.memoryBytes, memory);
+  const keptFree = hugeBytes + thresholdValue(memory, capacity.memoryBytes);
   return {
     ...amounts,
     memoryBytes: atLeast(0n, amounts.memoryBytes - keptFree),
-    storageBytes: atLeast(0n, amounts.storageBytes - thresholdOf(capacity.storageBytes, storage)),
+    storageBytes: atLeast(
+      0n,
+      amounts.storageBytes - thresholdValue(storage, capacity.storageBytes),
+    ),
   };
 }
 

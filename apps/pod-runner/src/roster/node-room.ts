@@ -1,10 +1,11 @@
-import { readFileSync, statfsSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statfsSync } from 'node:fs';
 import { cpus, totalmem } from 'node:os';
-import { milliValue, type Pod, wholeValue } from '@caulk/pod-spec';
+import { milliValue, type Pod, thresholdValue, wholeValue } from '@caulk/pod-spec';
 import type { Config } from '@caulk/service';
 import { type NodeRoom, requestsOf } from './admission.js';
 
 const HUGE_PAGES = 'hugepages-';
+const HUGE_PAGES_DIR = '/sys/kernel/mm/hugepages';
 
 /** Measured when a pod needs it, since huge pages and disks can be added while the agent runs. */
 export function nodeRoom(config: Config, pods: readonly Pod[]): NodeRoom {
@@ -14,9 +15,26 @@ export function nodeRoom(config: Config, pods: readonly Pod[]): NodeRoom {
       (sum, quantities) => sum + milliValue(quantities[resource]),
       0n,
     );
-    return [resource, capacityOf(resource, config.rootDir) * 1000n - reserved] as const;
+    const capacity = capacityOf(resource, config.rootDir);
+    return [
+      resource,
+      (capacity - keptFree(resource, capacity, config)) * 1000n - reserved,
+    ] as const;
   });
   return { maxPods: config.maxPods, allocatable: new Map(allocatable) };
+}
+
+/** As in the Node's `allocatable`, so that admission and the scheduler agree. */
+function keptFree(resource: string, capacity: bigint, { evictionHard }: Config): bigint {
+  if (resource === 'ephemeral-storage') {
+    return thresholdValue(evictionHard['nodefs.available'], capacity);
+  }
+  if (resource !== 'memory') return 0n;
+  const sizes = existsSync(HUGE_PAGES_DIR) ? readdirSync(HUGE_PAGES_DIR) : [];
+  return sizes.reduce(
+    (sum, name) => sum + hugeBytes(BigInt(parseInt(name.slice(HUGE_PAGES.length))) * 1024n),
+    thresholdValue(evictionHard['memory.available'], capacity),
+  );
 }
 
 function capacityOf(resource: string, rootDir: string): bigint {
@@ -27,8 +45,11 @@ function capacityOf(resource: string, rootDir: string): bigint {
     return blocks * bsize;
   }
   if (!resource.startsWith(HUGE_PAGES)) return 0n;
-  const pageBytes = wholeValue(resource.slice(HUGE_PAGES.length));
-  const file = `/sys/kernel/mm/hugepages/hugepages-${pageBytes / 1024n}kB/nr_hugepages`;
+  return hugeBytes(wholeValue(resource.slice(HUGE_PAGES.length)));
+}
+
+function hugeBytes(pageBytes: bigint): bigint {
+  const file = `${HUGE_PAGES_DIR}/hugepages-${pageBytes / 1024n}kB/nr_hugepages`;
   try {
     return BigInt(readFileSync(file, 'utf8').trim()) * pageBytes;
   } catch {
