@@ -191,12 +191,13 @@ describeWith(['containerd', 'nats-server', 'kubelet'], 'caulk up beside its neig
     await using scope = testScope();
     const containerd = await startContainerd(scope);
     const flags = ['--container-runtime-endpoint', containerd.endpoint];
-    const doctor = async () => {
-      const { code, stdout } = await caulk(scope, 'doctor', '-o', 'json', ...flags);
+    const doctor = async (...more) => {
+      const { code, stdout } = await caulk(scope, 'doctor', '-o', 'json', ...flags, ...more);
       const failed = JSON.parse(stdout).findings.filter(({ result }) => result === 'fail');
       return { code, failed: failed.map(({ check }) => check) };
     };
     expect(await doctor()).toEqual({ code: 0, failed: [] });
+    expect(await doctor('--kubeconfig=/run/none')).toEqual({ code: 1, failed: ['kubeconfig'] });
 
     await startKubelet(scope, { containerd, config: labKubeletConfig() });
     await expect.poll(() => existsSync('/var/lib/kubelet/pod-resources/kubelet.sock')).toBe(true);

@@ -19,4 +19,5 @@ export { printable } from './printable.js';
 export { ExitCode, printError, runProcess, untilClosed } from './process.js';
 export { runAlone, type Start } from './run-alone.js';
 export { type Service, startService } from './service.js';
+export { apiAddressOf } from './settings/api.js';
 export { completeConfig, type Config, SETTINGS, type Settings } from './settings/index.js';

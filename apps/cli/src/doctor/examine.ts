@@ -1,10 +1,17 @@
 import { messageOf, type Scope } from '@caulk/scope';
-import { type Config, loadConfig, type LoadedConfig, refuseLiveKubelet } from '@caulk/service';
+import {
+  apiAddressOf,
+  type Config,
+  loadConfig,
+  type LoadedConfig,
+  refuseLiveKubelet,
+} from '@caulk/service';
 import { connectToAgent } from '../commands/command.js';
 import { fail, type Finding, ok, type Verdict, warn } from './finding.js';
 import {
   checkCgroups,
   checkInotify,
+  checkKubeconfig,
   checkManifests,
   checkProgram,
   checkRootDir,
@@ -40,7 +47,7 @@ export async function examine(parent: Scope, args: string[]): Promise<Finding[]>
 }
 
 function basicChecks(config: Config): Record<string, Check> {
-  const { nats, natsServer, nodeName } = config;
+  const { nats, nodeName, kubeconfig } = config;
   return {
     system: checkSystem,
     ...(process.platform === 'linux' && {
@@ -49,10 +56,10 @@ function basicChecks(config: Config): Record<string, Check> {
       cgroups: checkCgroups,
       inotify: checkInotify,
     }),
-    broker: (scope) =>
-      nats === undefined
-        ? checkProgram(natsServer, 'install the nats-server package, or set --nats')
-        : checkBroker(scope, nats, nodeName),
+    ...(nats !== undefined && { broker: (scope) => checkBroker(scope, nats, nodeName) }),
+    ...(kubeconfig !== undefined && {
+      kubeconfig: () => checkKubeconfig(kubeconfig, config.bootstrapKubeconfig),
+    }),
     'root directory': () => checkRootDir(config),
     manifests: () => checkManifests(config),
     runtime: (scope) => checkRuntime(scope, config),
@@ -65,6 +72,10 @@ const RUNNING: Record<string, Check> = {
 
 function startChecks(config: Config): Record<string, Check> {
   return {
+    ...(config.nats === undefined && {
+      broker: () =>
+        checkProgram(config.natsServer, 'install the nats-server package, or set --nats'),
+    }),
     kubelet: async (scope) => {
       await refuseLiveKubelet(scope, config.rootDir);
       return ok(`none is running in ${config.rootDir}`);
@@ -72,7 +83,7 @@ function startChecks(config: Config): Record<string, Check> {
     'API port': (scope) =>
       checkPort(
         scope,
-        { host: config.address ?? '127.0.0.1', port: config.port },
+        { host: apiAddressOf(config), port: config.port },
         { host: '--address', port: '--port' },
       ),
     ...(config.healthzPort !== 0 && {

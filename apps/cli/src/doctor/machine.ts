@@ -58,6 +58,13 @@ export function checkManifests({ staticPodPath, kubeconfig }: Config): Verdict {
     : fail(`cannot read ${staticPodPath}: run as root, or correct its permissions`);
 }
 
+export function checkKubeconfig(kubeconfig: string, bootstrap: string | undefined): Verdict {
+  if (may(kubeconfig, constants.R_OK)) return ok(kubeconfig);
+  return bootstrap !== undefined && may(bootstrap, constants.R_OK)
+    ? ok(`it will be made with the credentials in ${bootstrap}`)
+    : fail(`cannot read ${kubeconfig}: correct --kubeconfig, or give a --bootstrap-kubeconfig`);
+}
+
 export function checkCgroups(): Verdict {
   const controllers = '/sys/fs/cgroup/cgroup.controllers';
   const unified = existsSync(controllers);

@@ -1,7 +1,7 @@
 import { createServer } from 'node:https';
 import { getApiAccess } from '@caulk/contracts';
 import { ownServer } from '@caulk/scope';
-import { Counter, listenOn, type Service } from '@caulk/service';
+import { apiAddressOf, Counter, listenOn, type Service } from '@caulk/service';
 import {
   accessTo,
   keepCredentialsFresh,
@@ -31,7 +31,7 @@ export async function serveApi(
   policy: AccessPolicy,
 ): Promise<void> {
   const { scope, config, bus, log } = service;
-  const address = config.address ?? (config.kubeconfig ? '0.0.0.0' : '127.0.0.1');
+  const address = apiAddressOf(config);
   const host = reachableHost(address);
   let credentials = await loadCredentials(service, host);
   const server = createServer({

@@ -150,3 +150,11 @@ export const API_SETTINGS = {
     flag: 'reap-abandoned-execs',
   }),
 };
+
+/** Loopback by default, and every address in a cluster, whose API server must reach the node. */
+export function apiAddressOf(config: {
+  address?: string | undefined;
+  kubeconfig?: string | undefined;
+}): string {
+  return config.address ?? (config.kubeconfig ? '0.0.0.0' : '127.0.0.1');
+}
