@@ -9,6 +9,14 @@ groups:
         annotations:
           summary: '{{ $labels.service }} on {{ $labels.instance }} does not answer. Run `caulk status` there.'
 
+      # A dead agent reports nothing, not even caulk_up, so its target is known by what it once served.
+      - alert: CaulkUnreachable
+        expr: up == 0 and on (job, instance) count_over_time(caulk_stuck_scopes[1d])
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: 'Caulk on {{ $labels.instance }} cannot be scraped. Run `caulk status` there.'
+
       - alert: CaulkScopeStuck
         expr: caulk_stuck_scopes > 0
         for: 2m

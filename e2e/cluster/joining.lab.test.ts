@@ -133,8 +133,14 @@ describeWith([...NEEDS, 'kubelet'], 'joining a cluster', () => {
     await eventually(async () => isReady(await lab.getNode('bare'))).toBe(true);
     expect((await lab.ready('networked')).status.podIP).toMatch(/^10\.88\./);
 
+    const renewedAt = async () =>
+      (await lab.get('/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/bare')).spec
+        .renewTime;
+    const firstRenewal = await renewedAt();
+
     // The node goes on with a certificate that it asked for in its own name.
     await eventually(() => certificate().serialNumber, 150_000).not.toBe(first.serialNumber);
+    await eventually(renewedAt).toSatisfy((time) => time > firstRenewal);
     const { items } = await lab.get('/apis/certificates.k8s.io/v1/certificatesigningrequests');
     expect(items.map(({ spec }) => spec.username).sort()).toEqual(
       expect.arrayContaining(['system:bootstrap:abcdef', 'system:node:bare']),

@@ -1,4 +1,4 @@
-import { existsSync, writeFileSync } from 'node:fs';
+import { existsSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { testScope } from '@caulk/scope/testing';
 import { addNetwork, joinNode, startControlPlane } from '@caulk/tools/cluster';
@@ -259,7 +259,13 @@ describeWith(NEEDS, 'a node in a cluster', () => {
     await eventually(async () => containerIdOf(await lab.getPod('web-node'))).toBe(
       (await lab.running('web-node'))[0],
     );
+
+    rmSync(join(directory, 'release'));
     lab.agent.removeManifest('web');
+    await eventually(() => journal().at(-1)).toBe('hook');
+    await scope.sleep(1_000);
+    expect(await lab.getPod('web-node')).toMatchObject({ status: { phase: 'Running' } });
+    writeFileSync(join(directory, 'release'), '');
     await lab.gone('web-node');
     expect(await lab.running('web-node')).toEqual([]);
   });

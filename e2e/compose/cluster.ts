@@ -46,6 +46,26 @@ export function cluster(world: World): void {
       await expect
         .poll(() => kubectl('exec', 'scheduled', '--', 'sh', '-c', 'echo $GREETING'), PATIENT)
         .toBe('hello\n');
+
+      const containerId = () =>
+        kubectl(
+          'get',
+          'pod',
+          'scheduled',
+          '-o',
+          'jsonpath={.status.containerStatuses[0].containerID}',
+        );
+      await expect.poll(containerId, PATIENT).toContain('containerd://');
+      const before = await containerId();
+      process.kill(await stack.pidOf('cluster-link'), 'SIGKILL');
+      await expect
+        .poll(() => stack.inspect('cluster-link'), PATIENT)
+        .toMatchObject({ RestartCount: 1, State: { Status: 'running' } });
+      await stack.untilReady();
+      const check = ['exec', '-T', 'cluster-link', 'bash', '/app/check-health'];
+      expect(await stack.tryCompose(...check)).toMatchObject({ code: 0 });
+      expect(await containerId()).toBe(before);
+
       expect(await kubectl('delete', 'pod', 'scheduled')).toContain('deleted');
       await expectClean(stack);
     });

@@ -12,6 +12,8 @@ export interface Fault {
   holdsUpStops?: boolean;
   /** Resolves when the fault has ended. `pastDeadline` resolves once a stop is overdue. */
   inject(stack: Stack, pastDeadline: () => Promise<void>): Promise<void>;
+  /** What else must hold once the node has converged. */
+  check?(stack: Stack): Promise<void>;
 }
 
 const ALL = ['nats', ...SERVICES];
@@ -37,21 +39,23 @@ function frozen(service: string): Fault {
     holdsUpStops: service === 'pod-killer',
     async inject(stack, pastDeadline) {
       await stack.docker('pause', containerOf(service));
-      await pastDeadline();
-      await stack.docker('unpause', containerOf(service));
+      await pastDeadline().finally(() => stack.docker('unpause', containerOf(service)));
     },
   };
 }
 
 function brokerRestarted(store: 'with' | 'without'): Fault {
+  let oldest;
   return {
     name: `the broker restarted ${store} its store`,
     async inject(stack, pastDeadline) {
-      const [oldest] = await stack.bus().history();
+      [oldest] = await stack.bus().history();
       await stack.docker('stop', containerOf('nats'));
       if (store === 'without') rmSync('/run/caulk/nats/jetstream', { recursive: true });
       await pastDeadline();
       await stack.docker('start', containerOf('nats'));
+    },
+    async check(stack) {
       const keptOldest = async () => {
         const [first] = await stack.bus().history();
         return first && first.id === oldest.id;
@@ -82,9 +86,10 @@ const diskFull: Fault = {
     };
     expect(fill).toThrow('ENOSPC');
     const timer = setInterval(() => expect(fill).toThrow('ENOSPC'), 20);
-    await pastDeadline();
-    clearInterval(timer);
-    rmSync(filler);
+    await pastDeadline().finally(() => {
+      clearInterval(timer);
+      rmSync(filler);
+    });
   },
 };
 

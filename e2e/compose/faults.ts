@@ -87,6 +87,7 @@ export function faults(world: World): void {
         const possibleAt = fault.holdsUpStops ? Math.max(faultEndedAt, Date.now() - uptimeMs) : 0;
         expect(stop.endedAt - Math.max(stop.deadline, possibleAt)).toBeLessThan(KILL_TAKES_MS);
         expect(convergedMs).toBeLessThan(CONVERGE_MS);
+        await fault.check?.(stack);
         const exec = ['exec', stack.podName('steady'), '--', 'sh', '-c', 'echo $DEVICES'];
         expect(DEVICES).toContain((await stack.kubectl(...exec)).stdout.trim());
         await expectClean(stack);
