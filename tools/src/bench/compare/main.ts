@@ -6,10 +6,10 @@ import type { Scope } from '@caulk/scope';
 import { ExitCode, runProcess } from '@caulk/service';
 import { currentSandbox } from '../../sandbox/command.js';
 import { startContender } from '../driver/contender.js';
+import { bareRuntime } from '../driver/floor.js';
 import { describeMachine, prepareLab, RESULTS_DIR } from '../driver/launch.js';
 import { chosen } from '../driver/options.js';
 import { clearNode, type Rig, startRig } from '../driver/rig.js';
-import { bareRuntime } from './floor.js';
 import { AGENTS_ONLY, type MeasureName, MEASURES, type Samples } from './measures.js';
 import { compare, type ContenderName, CONTENDERS, renderComparison } from './report.js';
 

@@ -1,4 +1,5 @@
-import { idleCpuMsPerSecond, pssMb } from '../driver/load.js';
+import { tempDir } from '../../lab/temp-dir.js';
+import { idleCpuMsPerSecond, pssMb, SETTLE_MS } from '../driver/load.js';
 import {
   numbered,
   removePods,
@@ -13,7 +14,9 @@ import { repeat, timeMs } from '../driver/statistics.js';
 export const FIGURES = {
   register: { title: 'socket appears → plugin told', unit: 'ms', atMost: 0.1 },
   start: { title: 'manifest saved → process runs', unit: 'ms', atMost: 0.7 },
+  startVolume: { title: 'the same, with a hostPath volume', unit: 'ms', atMost: 0.7 },
   startTen: { title: 'ten manifests → all run', unit: 'ms', atMost: 0.8 },
+  startTenVolumes: { title: 'the same, with hostPath volumes', unit: 'ms', atMost: 0.8 },
   edit: { title: 'manifest edited → successor runs', unit: 'ms', atMost: 0.1 },
   exec: { title: 'exec of `true`', unit: 'ms', atMost: 1 },
   output: { title: 'exec output', unit: 'MB/s', atLeast: 1 },
@@ -32,7 +35,6 @@ export interface Figure {
 export type Samples = Partial<Record<keyof typeof FIGURES, number[]>>;
 
 const TEN = numbered('pod', 10);
-const SETTLE_MS = 30_000;
 const IDLE_WINDOW_MS = 20_000;
 const OUTPUT_MIB = 256;
 
@@ -66,15 +68,25 @@ async function register(trial: Trial): Promise<Samples> {
   return { register: samples };
 }
 
-async function startAndRemove(trial: Trial, times: number, count: number): Promise<number[]> {
-  return repeat(times, async (index) => {
+/** Without a volume and with one, as the kubelet mounts volumes in a loop that it polls. */
+async function starts(
+  trial: Trial,
+  times: number,
+  count: number,
+): Promise<[bare: number[], withVolume: number[]]> {
+  const hostPath = tempDir(trial.scope);
+  const once = async (index: number, kind: 'bare' | 'volume'): Promise<number> => {
     await pause(trial, index);
     // A name that was just used would wait for its predecessor, which `edit` measures.
-    const names = numbered(`start-${count}-${index}`, count);
-    const ms = await timeMs(() => runPods(trial, names));
+    const names = numbered(`${kind}-${count}-${index}`, count);
+    const ms = await timeMs(() => runPods(trial, names, kind === 'bare' ? {} : { hostPath }));
     await removePods(trial, names);
     return ms;
-  });
+  };
+  return [
+    await repeat(times, (index) => once(index, 'bare')),
+    await repeat(times, (index) => once(index, 'volume')),
+  ];
 }
 
 async function edit(trial: Trial): Promise<Samples> {
@@ -109,8 +121,14 @@ async function exec(trial: Trial): Promise<Samples> {
 export const MEASURES = {
   idle,
   register,
-  start: async (trial) => ({ start: await startAndRemove(trial, 15, 1) }),
-  ten: async (trial) => ({ startTen: await startAndRemove(trial, 5, 10) }),
+  start: async (trial) => {
+    const [start, startVolume] = await starts(trial, 15, 1);
+    return { start, startVolume };
+  },
+  ten: async (trial) => {
+    const [startTen, startTenVolumes] = await starts(trial, 5, 10);
+    return { startTen, startTenVolumes };
+  },
   edit,
   exec,
   used: async (trial) => {

@@ -12,8 +12,10 @@ const TLS = { rejectUnauthorized: false, agent: false } as const;
 const TIMEOUT_MS = 60_000;
 const CHANNEL = { stdin: 0, stdout: 1, status: 3 };
 
-/** Prints all the time and echoes on port 7000, so that each kind of stream has a first byte. */
-export const TALKER = '(while usleep 100000; do echo tick; done) & nc -ll -p 7000 -e cat &';
+/** Prints once, and echoes on port 7000. */
+export const LISTENER = 'echo tick; nc -ll -p 7000 -e cat &';
+/** Also prints all the time, so that an attach has a first byte too. */
+export const TALKER = `${LISTENER} (while usleep 100000; do echo tick; done) &`;
 
 export const STREAM_KINDS = ['exec', 'attach', 'port-forward', 'logs'] as const;
 export type StreamKind = (typeof STREAM_KINDS)[number];
@@ -65,8 +67,13 @@ export async function runCommand(parent: Scope, url: string): Promise<number> {
   return bytes;
 }
 
-/** Opens a stream to a `TALKER` pod until `scope` closes, and resolves once data has come back. */
-export async function openStream(scope: Scope, kind: StreamKind, pod: string): Promise<void> {
+/** Opens a stream until `scope` closes, and resolves once data has come back, if any will. */
+export async function openStream(
+  scope: Scope,
+  kind: StreamKind,
+  pod: string,
+  { podTalks = true } = {},
+): Promise<void> {
   if (kind === 'logs') {
     const log = await request(scope, `/containerLogs/${pathOf(pod)}/main?follow=true&tailLines=1`);
     await scope.wait(once(log, 'data'), TIMEOUT_MS, 'a log line');
@@ -80,6 +87,7 @@ export async function openStream(scope: Scope, kind: StreamKind, pod: string): P
   const socket = dial(scope, url);
   const answered = new Promise<void>((resolve, reject) => {
     socket.on('close', () => reject(new Error(`${kind} ended before its first byte`)));
+    if (kind === 'attach' && !podTalks) socket.on('open', resolve);
     socket.on('message', (message: Buffer) => message.includes('tick') && resolve());
   });
   // A forwarded port's data has channel 0 too.

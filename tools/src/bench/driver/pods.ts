@@ -11,6 +11,8 @@ export interface PodPlan {
   /** Shell text that ends in `&` or `;`. */
   background?: string;
   limits?: Record<string, number>;
+  /** A directory of the node, mounted at the same path. */
+  hostPath?: string;
 }
 
 /** A pod as any node is given it. */
@@ -18,9 +20,12 @@ export interface BenchPod extends PodPlan {
   command: string[];
 }
 
-export function manifestOf({ name, command, limits }: BenchPod): object {
-  const container = { name: 'main', image: BUSYBOX_IMAGE, command, resources: { limits } };
-  return { apiVersion: 'v1', kind: 'Pod', metadata: { name }, spec: { containers: [container] } };
+export function manifestOf({ name, command, limits, hostPath }: BenchPod): object {
+  const volumes = hostPath === undefined ? [] : [{ name: 'host', hostPath: { path: hostPath } }];
+  const volumeMounts = volumes.map((volume) => ({ name: volume.name, mountPath: hostPath }));
+  const resources = { limits };
+  const containers = [{ name: 'main', image: BUSYBOX_IMAGE, command, resources, volumeMounts }];
+  return { apiVersion: 'v1', kind: 'Pod', metadata: { name }, spec: { containers, volumes } };
 }
 
 /** Hears from each pod's own process that it runs, so that no agent's word is taken for it. */
@@ -55,7 +60,7 @@ export class Beacon {
   ): Promise<void> {
     await using scope = this.#scope.child('start', plan.name);
     const word = `${plan.name}-${++this.#calls}`;
-    const heard = new Promise<void>((resolve) => void this.#waiting.set(scope, word, resolve));
+    const heard = new Promise<void>((resolve) => this.#waiting.set(scope, word, resolve));
     const script = `trap exit TERM; ${plan.background ?? ''} echo ${word} | nc ${NODE_IP} ${this.#port}; sleep 999999 & wait`;
     const saved = Promise.resolve(save({ ...plan, command: ['sh', '-c', script] }));
     await scope.wait(Promise.all([heard, saved]), timeoutMs, `pod ${plan.name} to run`);

@@ -1,9 +1,10 @@
-import { resourcesSnapshot } from '@caulk/contracts';
+import { resourcesSnapshot, streamsSnapshot } from '@caulk/contracts';
+import { bareRuntime } from '../driver/floor.js';
 import { joinAgentBus } from '../driver/agent-bus.js';
-import { openStream, STREAM_KINDS, TALKER } from '../driver/clients.js';
+import { LISTENER, openStream, STREAM_KINDS } from '../driver/clients.js';
 import { untilItWorks } from '../driver/contender.js';
 import { inTurns } from '../driver/in-turns.js';
-import { idleCpuMsPerSecond } from '../driver/load.js';
+import { costOf, idleCpuMsPerSecond, SETTLE_MS } from '../driver/load.js';
 import {
   numbered,
   removePods,
@@ -38,14 +39,28 @@ async function healthyCounter({ scope }: Trial): Promise<(expected: number) => P
   return (expected) => untilItWorks(scope, 'the devices', () => counts(expected), 5);
 }
 
+async function costs(trial: Trial, title: string, work: () => Promise<unknown>): Promise<Costs> {
+  const { elapsedMs, cpuMs } = await costOf(trial, work);
+  return { [`${title}, ms`]: elapsedMs, [`${title}, Caulk's CPU ms`]: cpuMs };
+}
+
 const pods: Dimension['measure'] = async (trial, size, weigh) => {
   const names = numbered('pod', size);
-  const start = await timeMs(() => runPods(trial, names));
-  await trial.scope.sleep(IDLE_MS / 2);
+  const start = await costs(trial, 'all run', () => runPods(trial, names));
+  await trial.scope.sleep(SETTLE_MS);
   const cpu = await idleCpuMsPerSecond(trial, IDLE_MS);
   const held = await weigh();
-  const stop = await timeMs(() => removePods(trial, names));
-  return { 'all run, ms': start, 'all stop, ms': stop, 'idle CPU, ms/s': cpu, ...held };
+  const stop = await costs(trial, 'all stop', () => removePods(trial, names));
+  const alone = { ...trial, contender: bareRuntime(trial.scope, trial) };
+  const others = numbered('bare', size);
+  return {
+    ...start,
+    'all run, the runtime alone, ms': await timeMs(() => runPods(alone, others)),
+    ...stop,
+    'all stop, the runtime alone, ms': await timeMs(() => removePods(alone, others)),
+    'idle CPU, ms/s': cpu,
+    ...held,
+  };
 };
 
 const plugins: Dimension['measure'] = async (trial, size, weigh) => {
@@ -58,8 +73,7 @@ const plugins: Dimension['measure'] = async (trial, size, weigh) => {
     await Promise.all(numbered(RESOURCE, size).map(start));
     await untilHealthy(size * 8);
   });
-  const cpu = await idleCpuMsPerSecond(trial, IDLE_MS);
-  return { 'all registered, ms': register, 'idle CPU, ms/s': cpu, ...(await weigh()) };
+  return { 'all registered, ms': register, ...(await weigh()) };
 };
 
 const devices: Dimension['measure'] = async (trial, size, weigh) => {
@@ -83,14 +97,19 @@ const devices: Dimension['measure'] = async (trial, size, weigh) => {
 };
 
 const streams: Dimension['measure'] = async (trial, size, weigh) => {
-  await runPods(trial, ['talker'], { background: TALKER });
-  await untilReachable(trial, 'talker');
+  // A pod that printed would give each reader work for as long as the others take to open.
+  await runPods(trial, ['quiet'], { background: LISTENER });
+  await untilReachable(trial, 'quiet');
   const kinds = Array.from({ length: size / STREAM_KINDS.length }, () => STREAM_KINDS).flat();
   await using clients = trial.scope.child('clients');
-  const open = await timeMs(() =>
-    inTurns(kinds, STREAMS_AT_ONCE, (kind) => openStream(clients.child(kind), kind, 'talker')),
+  const open = await costs(trial, 'all open', () =>
+    inTurns(kinds, STREAMS_AT_ONCE, (kind) =>
+      openStream(clients.child(kind), kind, 'quiet', { podTalks: false }),
+    ),
   );
-  return { 'all open, ms': open, ...(await weigh()) };
+  const { length } = (await (await joinAgentBus(clients)).fetch(streamsSnapshot)).streams;
+  if (length !== size) throw new Error(`${length} of ${size} streams are open`);
+  return { ...open, ...(await weigh()) };
 };
 
 export const DIMENSIONS = {

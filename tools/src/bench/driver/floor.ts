@@ -3,9 +3,9 @@ import { ContainerConfig, ExecRequest, PodSandboxConfig } from '@caulk/proto/cri
 import { type Scope, ScopedMap } from '@caulk/scope';
 import { BUSYBOX_IMAGE } from '../../lab/images.js';
 import { tempDir } from '../../lab/temp-dir.js';
-import { runCommand } from '../driver/clients.js';
-import type { Contender } from '../driver/contender.js';
-import type { Rig } from '../driver/rig.js';
+import { runCommand } from './clients.js';
+import type { Contender } from './contender.js';
+import type { Rig } from './rig.js';
 
 const GRACE_SECONDS = 30n;
 /** Kubernetes gives each container a PID namespace of its own. */
@@ -31,7 +31,7 @@ export function bareRuntime(scope: Scope, { runtime }: Rig): Contender {
   };
   return {
     remove,
-    async save({ name, command }) {
+    async save({ name, command, hostPath }) {
       await remove(name);
       const uid = randomUUID();
       const sandboxConfig = PodSandboxConfig.fromPartial({
@@ -48,6 +48,7 @@ export function bareRuntime(scope: Scope, { runtime }: Rig): Contender {
         metadata: { name: 'main' },
         image: { image: BUSYBOX_IMAGE },
         command,
+        mounts: hostPath === undefined ? [] : [{ hostPath, containerPath: hostPath }],
         logPath: `${uid}.log`,
         linux: LINUX,
       });
