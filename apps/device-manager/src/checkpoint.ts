@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { subtle } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { readdir, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -55,15 +55,18 @@ export class CheckpointFile {
       if (!this.#dirty) return;
       this.#dirty = false;
       try {
-        const text = encodeCheckpoint(read());
-        const digest = createHash('sha256').update(text).digest('hex');
+        const bytes = Buffer.from(encodeCheckpoint(read()));
+        // Off the event loop, as a node with 100,000 devices has megabytes here.
+        const digest = Buffer.from(await subtle.digest('SHA-256', bytes)).toString('hex');
+        scope.throwIfAborted();
         // A plugin that registers again changes nothing, and a node's disk may be flash.
         if (digest === written && existsSync(path)) return;
         written = undefined;
-        await (writing = writeFileAtomically(path, text));
+        await (writing = writeFileAtomically(path, bytes));
         written = digest;
         problem = undefined;
       } catch (error) {
+        scope.throwIfAborted();
         this.#dirty = true;
         const message = `cannot write ${path} (${messageOf(error)}), so no pod gets new devices: make room on that disk, or mend it`;
         if (problem === undefined) log.error(message);

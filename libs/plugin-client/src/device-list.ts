@@ -29,7 +29,7 @@ export async function decodeDeviceList(scope: Scope, bytes: Uint8Array): Promise
   const reader = new BinaryReader(bytes);
   const devices = new Map<string, DeviceState>();
   // Most devices are alike, so they share one state.
-  const states = new Map<string, DeviceState>();
+  const states = new Map<string | boolean, DeviceState>();
   let fault: string | undefined;
   for (let count = 1; reader.pos < reader.len; count++) {
     if (count % SLICE === 0) await nextTurn(undefined, { signal: scope.signal });
@@ -45,7 +45,7 @@ export async function decodeDeviceList(scope: Scope, bytes: Uint8Array): Promise
     }
     const healthy = device.health === 'Healthy' && earlier?.healthy !== false;
     const nodes = device.topology?.nodes.map(({ ID }) => Number(ID)) ?? [];
-    const key = `${String(healthy)} ${nodes.join()}`;
+    const key = nodes.length === 0 ? healthy : `${String(healthy)} ${nodes.join()}`;
     let state = states.get(key);
     if (!state) {
       // Some plugins pass on the kernel's -1, which means no node.

@@ -4,7 +4,9 @@ import { dirname } from 'node:path';
 import { type Scope, Wakeup } from '@caulk/scope';
 import { LogFile } from './log-file.js';
 
-const RECHECK_MS = 1_000;
+const POLL_MS = 1_000;
+/** While the directory is watched, the poll is only the net under a lost event. */
+const WATCHED_POLL_MS = 10_000;
 /** The runtime opens the new file before it has written its last lines to the old one. */
 const ROTATION_SETTLE_MS = 200;
 const MAX_FILES_BEHIND = 8;
@@ -55,12 +57,15 @@ export async function follow(owner: Scope, options: FollowOptions, sink: LogSink
   };
   const lookForSuccessor = (): Promise<void> => (looking = looking.then(look));
   const renamed = new Wakeup();
-  watchDirectory(scope, dirname(path), (event) => (event === 'rename' ? renamed : wakeup).notify());
+  const watched = watchDirectory(scope, dirname(path), (event) =>
+    (event === 'rename' ? renamed : wakeup).notify(),
+  );
+  const pollMs = watched ? WATCHED_POLL_MS : POLL_MS;
   scope.task('log-rotation-watch', '', async (task) => {
     for (;;) {
       // The copying loop hears of a failure when it next looks.
-      await lookForSuccessor().catch(() => undefined);
-      await renamed.wait(task, RECHECK_MS);
+      await lookForSuccessor().catch(wakeup.notify);
+      await renamed.wait(task, pollMs);
     }
   });
 
@@ -75,17 +80,23 @@ export async function follow(owner: Scope, options: FollowOptions, sink: LogSink
       await sink.endOfFile();
       await files.shift()?.scope.close();
     } else {
-      await wakeup.wait(scope, RECHECK_MS);
+      await wakeup.wait(scope, pollMs);
     }
   }
 }
 
 /** All followers share the process's one inotify instance, and one watch for each directory. */
-function watchDirectory(scope: Scope, directory: string, listener: (event: string) => void): void {
+function watchDirectory(
+  scope: Scope,
+  directory: string,
+  listener: (event: string) => void,
+): boolean {
   try {
     const watcher = watch(directory, listener).on('error', () => undefined);
     scope.defer(() => watcher.close(), 'watcher');
+    return true;
   } catch {
-    // Out of watches, or the directory has gone. The recheck each second covers both.
+    // Out of watches, or the directory has gone.
+    return false;
   }
 }
