@@ -92,6 +92,28 @@ test('a forwarded connection ends: both its streams and its runtime connection d
   await expectEcho(lasting);
 });
 
+test('client gone during the dial: the runtime gets to take both streams before the close', async () => {
+  await using scope = testScope();
+  let goOn;
+  const runtime = await serveUpgrades(scope, async (task, upgrade) => {
+    await new Promise((resolve) => (goOn = resolve));
+    await podWithPorts(task, upgrade);
+  });
+  const rig = await startRelay(scope, { locate: async () => runtime.url });
+  const client = await startClient(scope, rig);
+  client.connect(ECHOES);
+  await expect.poll(() => goOn).toBeDefined();
+  client.socket.destroy();
+  await expect.poll(rig.relay.open).toBe(0);
+  const [socket] = runtime.sockets;
+  const readBefore = socket.bytesRead;
+
+  goOn();
+  await expect.poll(runtime.open).toBe(0);
+  expect(socket.bytesRead).toBeGreaterThan(readBefore);
+  await expect.poll(() => rig.relay.results).toMatchObject([{ reason: 'client-gone' }]);
+});
+
 test('a refused connection is reset with no text, which would end the whole forward', async () => {
   await using scope = testScope();
   const rig = await startRelay(scope);

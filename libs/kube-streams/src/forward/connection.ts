@@ -8,7 +8,9 @@ import type { Wire } from '../wire/wire.js';
 import { FORWARD_PROTOCOL, type Forwarded, type ForwardedInput } from './transports.js';
 
 const MAX_ERROR_LENGTH = 2_000;
-/** A stall is cut after one of these parts if others wait behind it, and else after all. */
+/** How many times `lingerMs` a dial may go on without its client. */
+const DIAL_LINGERS = 4;
+/** A stall is cut after one of these parts if others are open, and else after all. */
 const STALL_PARTS = 3;
 
 /** What the connections of one port-forward share. */
@@ -32,6 +34,7 @@ export class ForwardedConnection implements ForwardedInput {
   readonly #input = new EarlyInput<SpdyStream>();
   readonly #stall: Watchdog;
   #runtime: Wire | undefined;
+  #dialling = false;
   #stalledParts = 0;
   #held = false;
   #closed = false;
@@ -83,7 +86,7 @@ export class ForwardedConnection implements ForwardedInput {
     this.#flushing = flush;
     this.end();
     if (this.#runtime) void this.#runtime.close(this.#lingerMs);
-    else if (!flush) this.#scope.end();
+    else if (!flush) this.#abandonSetUp();
   }
 
   get #lingerMs(): number {
@@ -96,6 +99,7 @@ export class ForwardedConnection implements ForwardedInput {
     const context = this.#context;
     try {
       const url = await scope.wait(context.locate(scope, this.#forwarded.port), Infinity);
+      this.#dialling = true;
       const [wire, data] = await dialSpdy(scope, url, FORWARD_PROTOCOL, context.limits, (dialled) =>
         this.#attach(dialled),
       );
@@ -174,6 +178,13 @@ export class ForwardedConnection implements ForwardedInput {
 
   #drop(): void {
     if (this.#runtime) this.#runtime.destroy();
-    else this.#scope.end();
+    else this.#abandonSetUp();
+  }
+
+  /** containerd keeps, for good, a connection that closes before it has taken both its streams. */
+  #abandonSetUp(): void {
+    const end = (): void => this.#scope.end();
+    if (this.#dialling) this.#scope.after(DIAL_LINGERS * this.#context.limits.lingerMs, end);
+    else end();
   }
 }
