@@ -43,11 +43,11 @@ describe("the soak's verdict", () => {
     expect(growing(recordOf(leak))).toEqual([what]);
   });
 
-  test('warm-up, work in flight and a single step in size are no growth', () => {
+  test('warm-up, counts that flicker and a single step in size are no growth', () => {
     const record = recordOf({
       heap: (at) => Math.min(at, 20) * 1e5 + at * 200 * 99 + (at === 78 ? 9e6 : 0),
       resident: (at) => Math.min(at, 20) * 1e6 + once(at) * 3e6,
-      own: (at) => Math.min(at, 10) + Number(at === 79),
+      own: (at) => Math.min(at, 10) + Number(at === 79) - 2 * Number(at === 25),
       timers: (at) => Number(at % 7 === 2),
     });
     expect(growing(record)).toEqual([]);

@@ -12,15 +12,15 @@ const EDITED = numbered('edited', 2);
 const STEADY = numbered('steady', 30);
 /** Longer than the kubelet takes to replace a pod. */
 const EDIT_TIMEOUT_MS = 30_000;
-const CLIENTS_AT_ONCE = 4;
+const CLIENTS_AT_ONCE = 10;
 const KEPT_FAILURES = 20;
 
 /** For each second of a round. An exec starts a process, so it is the dear one. */
 const CLIENTS_PER_SECOND: Record<StreamKind, number> = {
   exec: 2,
-  attach: 4,
-  'port-forward': 4,
-  logs: 4,
+  attach: 12,
+  'port-forward': 12,
+  logs: 12,
 };
 
 /** The work of a soak: the same for every agent, in rounds that leave nothing open. */

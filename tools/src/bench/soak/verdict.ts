@@ -19,9 +19,10 @@ function parts(values: readonly number[], count: number): number[][] {
   return Array.from({ length: count }, (_, part) => values.slice(edge(part), edge(part + 1)));
 }
 
-/** Work in flight only ever adds to a count, so the lowest reading is the true one. */
+/** Counts flicker, with a poll in flight or a file closed when idle. Growth lifts even the lowest. */
 function countTrend(what: string, values: number[]): Finding {
-  const [first = NaN, , last = NaN] = parts(values, 3).map((part) => Math.min(...part));
+  const [early = [], , late = []] = parts(values, 3);
+  const [first, last] = [median(early), Math.min(...late)];
   return { what, trend: `${first} → ${last}`, grows: last > first };
 }
 
