@@ -2,10 +2,10 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { type Bus, connectBus } from '@caulk/bus';
-import { busNamespace, healthOf, servicesOf } from '@caulk/contracts';
+import { busNamespace, servicesOf } from '@caulk/contracts';
 import { Runtime } from '@caulk/cri';
 import type { Scope } from '@caulk/scope';
-import { askEachService, busAddressFile } from '@caulk/service';
+import { busAddressFile, whyNotReady } from '@caulk/service';
 import { importBaseImages, startDocker } from '@caulk/tools/docker';
 import {
   caulkCommand,
@@ -77,9 +77,8 @@ export async function prepareStack(scope: Scope) {
 
   /** Throws, by name, unless every service answers and is ready. */
   async function checkReady(): Promise<void> {
-    const answers = await askEachService(bus!, healthOf);
-    const away = answers.filter(({ reply }) => !reply?.ready).map(({ service }) => service);
-    if (away.length > 0) throw new Error(`not ready: ${away.join(', ')}`);
+    const failure = await whyNotReady(bus!);
+    if (failure) throw new Error(failure);
   }
 
   return {

@@ -1,5 +1,4 @@
-import { healthOf } from '@caulk/contracts';
-import { askEachService, gatherMetrics, METRICS_CONTENT_TYPE } from '@caulk/service';
+import { gatherMetrics, METRICS_CONTENT_TYPE, whyNotReady } from '@caulk/service';
 import type { Context } from './context.js';
 import { HttpError } from './http/errors.js';
 import { send, TEXT } from './http/respond.js';
@@ -12,12 +11,9 @@ export function nodeRoutes({ service: { bus } }: Context): Route[] {
       paths: ['/healthz'],
       subresources: ['healthz', 'proxy'],
       async answer({ response }) {
-        const unwell = (await askEachService(bus, healthOf)).filter(({ reply }) => !reply?.ready);
-        if (unwell.length === 0) {
-          send(response, TEXT, 'ok');
-          return;
-        }
-        throw new HttpError(500, `not ready: ${unwell.map(({ service }) => service).join(', ')}`);
+        const failure = await whyNotReady(bus);
+        if (failure !== undefined) throw new HttpError(500, failure);
+        send(response, TEXT, 'ok');
       },
     },
     {

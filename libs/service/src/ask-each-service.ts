@@ -21,6 +21,13 @@ export async function askEachService<Reply>(
   return answers.filter(({ service, reply }) => reply !== undefined || expected.includes(service));
 }
 
+/** Names the services that are not ready. Undefined if all are. */
+export async function whyNotReady(bus: Bus): Promise<string | undefined> {
+  const answers = await askEachService(bus, healthOf);
+  const away = answers.filter(({ reply }) => !reply?.ready).map(({ service }) => service);
+  return away.length === 0 ? undefined : `not ready: ${away.join(', ')}`;
+}
+
 function askAll<Reply>(bus: Bus, question: Question<Reply>): Promise<Answer<Reply>[]> {
   return Promise.all(
     SERVICES.map((service) =>

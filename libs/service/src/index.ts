@@ -1,5 +1,5 @@
 export { Counter, Gauge, Histogram, type Registry } from 'prom-client';
-export { type Answer, askEachService } from './ask-each-service.js';
+export { type Answer, askEachService, whyNotReady } from './ask-each-service.js';
 export { type BusAddress, busAddressFile } from './bus-address.js';
 export { ConfigError } from './config/errors.js';
 export { loadConfig, type LoadedConfig } from './config/load.js';
