@@ -7,7 +7,7 @@ import { describeWith } from '../src/lab/index.js';
 describeWith(['containerd', 'nats-server'], 'the soak', () => {
   test('two minutes leave descriptors and the census flat', { timeout: 400_000 }, async () => {
     await using scope = testScope();
-    const record = await soakNode(scope, { agent: 'caulk', seconds: 120, roundSeconds: 8 });
+    const record = await soakNode(scope, { agent: 'caulk', seconds: 120, roundSeconds: 3 });
 
     const findings = judgeCounts(record);
     expect(findings.filter(({ grows }) => grows)).toEqual([]);

@@ -9,6 +9,9 @@ import { sampleNode } from './sampler.js';
 /** The time that a killed client's stream has to be gone in. */
 const SETTLE_MS = 5_000;
 
+/** Enough for a trend after warm-up, however slow the machine is. */
+const FEWEST_ROUNDS = 8;
+
 export interface SoakOptions {
   agent: AgentName;
   seconds: number;
@@ -31,7 +34,7 @@ export async function soakNode(parent: Scope, options: SoakOptions): Promise<Soa
   const samples: Sample[] = [];
   const start = performance.now();
   const elapsedMs = (): number => performance.now() - start;
-  while (elapsedMs() < seconds * 1_000) {
+  while (elapsedMs() < seconds * 1_000 || samples.length < FEWEST_ROUNDS) {
     const dueMs = elapsedMs() + roundSeconds * 1_000;
     await churn.round(roundSeconds);
     await scope.sleep(Math.max(SETTLE_MS, dueMs - elapsedMs()));

@@ -2,7 +2,7 @@ import { median, slope } from '../driver/statistics.js';
 import { figure } from '../driver/table.js';
 import type { Sample, SoakRecord } from './record.js';
 
-export const WARM_UP_SHARE = 0.25;
+const WARM_UP_SHARE = 0.25;
 const MAX_BYTES_PER_OPERATION = 100;
 /** Under 20 minutes' quarters, this is less than half the pace of the kubelet's reported leak. */
 const RESIDENT_STEP_BYTES = 250_000;
