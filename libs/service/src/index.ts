@@ -6,7 +6,7 @@ export { loadConfig, type LoadedConfig } from './config/load.js';
 export { type Setting, variableOf } from './config/setting.js';
 export { parseDuration } from './config/value-types.js';
 export { serveHealth } from './health-server.js';
-export { joinBus } from './join-bus.js';
+export { EVENT_HISTORY, joinBus } from './join-bus.js';
 export { listenOn } from './listen.js';
 export { claimStateDir } from './lock.js';
 export { createLog, type Logger } from './log.js';

@@ -5,7 +5,7 @@ import { findBus } from './bus-address.js';
 import type { Logger } from './log.js';
 import type { Config } from './settings/index.js';
 
-const HISTORY = { maxBytes: 16 * 1024 * 1024, maxAgeMs: 7 * 24 * 3600 * 1000 };
+export const EVENT_HISTORY = { maxBytes: 16 * 1024 * 1024, maxAgeMs: 7 * 24 * 3600 * 1000 };
 
 /** Waits for a broker that is not up yet, so that services can start in any order. */
 export function joinBus(
@@ -31,6 +31,6 @@ export function joinBus(
       );
     }
     const namespace = busNamespace(config.nodeName);
-    return connectBus(scope, { url, name, namespace, history: HISTORY, onNotice });
+    return connectBus(scope, { url, name, namespace, history: EVENT_HISTORY, onNotice });
   });
 }

@@ -3,6 +3,7 @@ import { type AgentName, startContender } from '../driver/contender.js';
 import { heapProbe, type LeakKind } from '../driver/heap.js';
 import { startRig } from '../driver/rig.js';
 import { Churn } from './churn.js';
+import { fillHistory } from './history.js';
 import type { Sample, SoakRecord } from './record.js';
 import { sampleNode } from './sampler.js';
 
@@ -29,6 +30,7 @@ export async function soakNode(parent: Scope, options: SoakOptions): Promise<Soa
   const probe = await heapProbe(scope, leak);
   const contender = await startContender(scope, agent, rig.containerd, probe.env);
   const trial = { ...rig, scope, contender };
+  if (agent !== 'kubelet') await fillHistory(scope);
   const churn = await Churn.start(trial);
 
   const samples: Sample[] = [];

@@ -73,7 +73,7 @@ export function judgeCounts(record: SoakRecord): Finding[] {
       ...runtimeDescriptors,
     })),
     ...grown,
-    { what: 'census', trend: `${census.length - grown.length} kinds are flat`, grows: false },
+    { what: 'census', trend: `${grown.length} of ${census.length} kinds grow`, grows: false },
   ];
 }
 
