@@ -6,6 +6,7 @@ import { TOTALS } from './totals.js';
 const PANEL = { width: 225, height: 190 };
 const PLOT = { left: 48, top: 26, width: 135, height: 130 };
 const HEADER = 34;
+const LINE_HEIGHT = 13;
 const AGENTS: Record<AgentName, { label: string; colour: string }> = {
   kubelet: { label: 'kubelet', colour: '#c2410c' },
   caulk: { label: 'Caulk, with its broker', colour: '#0369a1' },
@@ -33,13 +34,18 @@ function panel(records: readonly SoakRecord[], { title, of }: (typeof TOTALS)[nu
     `<path d="M${PLOT.left} ${y(value)}h${PLOT.width}" stroke="#d4d4d8"/>`,
     text(PLOT.left - 5, y(value) + 4, figure(value), 'text-anchor="end"'),
   ]);
-  const lines = records.flatMap(({ agent, samples: own }) => {
+  const ends = records
+    .map((record) => ({ ...record, last: record.samples.map(of).at(-1) ?? 0 }))
+    .sort((a, b) => b.last - a.last);
+  let labelY = -Infinity;
+  const lines = ends.flatMap(({ agent, samples: own, last }) => {
     const { colour } = AGENTS[agent];
     const points = own.map((each) => `${x(each.seconds).toFixed(1)},${y(of(each)).toFixed(1)}`);
-    const last = own.map(of).at(-1) ?? 0;
+    // From the top down, so that the labels of lines that end together do not overlap.
+    labelY = Math.max(y(last) + 4, labelY + LINE_HEIGHT);
     return [
       `<polyline points="${points.join(' ')}" fill="none" stroke="${colour}" stroke-width="2"/>`,
-      text(x(lastSecond) + 4, y(last) + 4, figure(last), `fill="${colour}" font-weight="bold"`),
+      text(x(lastSecond) + 4, labelY, figure(last), `fill="${colour}" font-weight="bold"`),
     ];
   });
   return [
