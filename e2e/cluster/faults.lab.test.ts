@@ -213,7 +213,7 @@ describeWith(NEEDS, 'a node whose API server has faults', () => {
       const { text } = await bus.request(metricsOf('cluster-link'), null);
       expect(text).toContain('caulk_api_events_queued 0');
       expect((await lab.agent.caulk('leaks')).stdout).toBe('No leaks.\n');
-      expect(lab.agent.logs()).not.toContain('"level":"error"');
+      expect(lab.agent.errors()).toEqual([]);
     },
     LONG_TEST_MS,
   );

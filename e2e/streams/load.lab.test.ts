@@ -194,8 +194,9 @@ describeWith(['containerd', 'nats-server', 'kubectl', 'kubectl-1.20'], 'under lo
     async ({ annotate }) => {
       await using scope = testScope();
       await expect.poll(node.open, SLOW).toEqual([]);
+      // The pod's own loop forks all the time, and a fork in mid-exec has only a bracketed name.
       const processes = async () =>
-        (await node.processes(web)).filter((args) => !args.startsWith('usleep')).sort();
+        (await node.processes(web)).filter((args) => !/usleep|^\[(sh|busybox)]/.test(args)).sort();
       await expect.poll(processes, SLOW).not.toContain('cat');
       const processesBefore = await processes();
       await scope.sleep(200);

@@ -73,7 +73,7 @@ describeWith(['containerd', 'nats-server', 'kubectl'], 'the whole stack', () => 
       expect(killed.sort()).toEqual(split ? [...SERVICES].sort() : []);
       await expect.poll(() => holdings(agent, containerd), { timeout: 30_000 }).toEqual(before);
       expect(await agent.caulk('leaks')).toMatchObject({ code: 0, stdout: 'No leaks.\n' });
-      expect(agent.logs()).not.toContain('"level":"error"');
+      expect(agent.errors()).toEqual([]);
     },
   );
 

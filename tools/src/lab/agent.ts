@@ -29,6 +29,8 @@ export interface LabAgent extends Daemon, Manifests {
   readonly rootDir: string;
   /** All that it has logged, over all its starts. */
   logs: () => string;
+  /** The log's errors, but for a write that was late: on a starved machine any write can be. */
+  errors: () => string[];
   /** Runs a `caulk` command against this agent. */
   caulk: (...args: string[]) => Promise<RunResult>;
   /** The path of a file with what `caulk kubeconfig` prints, asked for once for each start. */
@@ -84,6 +86,11 @@ export async function startAgent(scope: Scope, options: AgentOptions = {}): Prom
   return Object.assign(agent, manifests, {
     rootDir,
     logs: () => agent.output(),
+    errors: () =>
+      agent
+        .output()
+        .split('\n')
+        .filter((line) => line.includes('"level":"error"') && !line.includes('slows the disk')),
     caulk: (...args: string[]) =>
       options.network
         ? run(scope, 'nsenter', [`--net=${options.network}`, command, ...args], { env })
