@@ -4,10 +4,10 @@ import type { LabContainerd } from '../../lab/containerd.js';
 import type { Daemon } from '../../lab/daemon.js';
 import { labKubeletConfig, startKubelet } from '../../lab/kubelet.js';
 import { type Manifests, manifestsIn } from '../../lab/manifests.js';
+import { processTree } from '../../lab/proc.js';
 import { tempDir } from '../../lab/temp-dir.js';
 import { execUrl, getPage, runCommand } from './clients.js';
 import { type BenchPod, manifestOf } from './pods.js';
-import { processTree } from './proc.js';
 
 /** The kubelet looks for device plugins here, whatever it is told. */
 export const ROOT_DIR = '/var/lib/kubelet';

@@ -1,17 +1,12 @@
 import { inspectionOf } from '@caulk/contracts';
 import { countByKind, type Scope } from '@caulk/scope';
 import { askEachService } from '@caulk/service';
+import { commandLine, processTree } from '../../lab/proc.js';
 import { joinAgentBus } from '../driver/agent-bus.js';
 import { getPage } from '../driver/clients.js';
 import type { AgentName } from '../driver/contender.js';
 import { type HeapProbe, kubeletHeapBytes } from '../driver/heap.js';
-import {
-  commandLine,
-  descriptorCount,
-  memoryBytes,
-  processTree,
-  programOf,
-} from '../driver/proc.js';
+import { descriptorCount, memoryBytes, programOf } from '../driver/proc.js';
 import type { Trial } from '../driver/rig.js';
 import { sum } from '../driver/statistics.js';
 import type { ProcessSample, Sample } from './record.js';
