@@ -7,7 +7,7 @@ import { checkAgainstDocs, differences } from '../parity/compare.js';
 import { MANIFESTS, writeHostFiles } from '../parity/manifests.js';
 import { listPods } from '../parity/node-api.js';
 import { type Observations, observe } from '../parity/observe.js';
-import { observeKubelet, removeSandboxes, saveManifests } from '../parity/reference.js';
+import { observeKubelet, saveManifests } from '../parity/reference.js';
 import { cluster } from './cluster.js';
 import { containers } from './containers.js';
 import { faults } from './faults.js';
@@ -68,8 +68,10 @@ describeWith(
         const underCompose = await observe(scope, { runtime: stack.runtime, listPods }).finally(
           () => [...MANIFESTS.keys()].forEach(stack.removeManifest),
         );
-        await removeSandboxes(stack.runtime);
         await expect.poll(listPods, PATIENT).toEqual([]);
+        await expect
+          .poll(() => stack.runtime.call('listPodSandbox', { filter: undefined }), PATIENT)
+          .toEqual({ items: [] });
 
         const found = differences(underKubelet, underCompose);
         expect(checkAgainstDocs(found)).toEqual({ undocumented: [], notFound: [] });

@@ -23,6 +23,7 @@ export function saveManifests(directory: string, edit = (text: string) => text):
   for (const [file, text] of MANIFESTS) writeFileSync(join(directory, file), edit(text));
 }
 
+/** Only with no agent running: containerd can fail one of two stops of a sandbox at once. */
 export async function removeSandboxes(runtime: Runtime): Promise<void> {
   const { items } = await runtime.call('listPodSandbox', { filter: undefined });
   await Promise.all(

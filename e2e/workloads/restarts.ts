@@ -32,6 +32,14 @@ export function restartTests(lab) {
   const tokenIn = (pod) => lab.sh(pod, `cat ${TOKEN_FILE}`);
   const viewOf = async (name) =>
     (await lab.bus.fetch(podsSnapshot)).pods.find(({ pod }) => pod.metadata.name === name);
+  /** By its process: a StopPodSandbox of the test's own could collide with pod-killer's. */
+  const killSandbox = async (name) => {
+    const podSandboxId = (await viewOf(name)).sandboxId;
+    const { info } = await lab.runtime.call('podSandboxStatus', { podSandboxId, verbose: true });
+    const { pid } = JSON.parse(info.info);
+    expect(pid).toBeGreaterThan(1);
+    process.kill(pid, 'SIGKILL');
+  };
 
   const refreshers = async () => {
     const { census } = await lab.bus.request(inspectionOf('pod-runner'), null);
@@ -56,9 +64,7 @@ export function restartTests(lab) {
     let second;
     try {
       await change('steady');
-      await lab.runtime.call('stopPodSandbox', {
-        podSandboxId: (await viewOf('steady')).sandboxId,
-      });
+      await killSandbox('steady');
       await eventually(
         async () => (second = (await viewOf('steady')).pod).status.containerStatuses[0],
       ).toMatchObject({ restartCount: 1, ready: true });
@@ -77,7 +83,7 @@ export function restartTests(lab) {
 
     // A subPath changes only with its container.
     expect(await lab.sh(second, 'cat /pinned')).toBe('old');
-    await lab.runtime.call('stopPodSandbox', { podSandboxId: (await viewOf('steady')).sandboxId });
+    await killSandbox('steady');
     let third;
     await eventually(
       async () => (third = (await viewOf('steady')).pod).status.containerStatuses[0],
