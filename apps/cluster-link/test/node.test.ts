@@ -3,16 +3,13 @@ import { expect, test } from 'vitest';
 import { nextBreaches, pressureConditions } from '../src/node/pressure.js';
 import { deviceAnnotation, isCurrent, nodeStatus, withTimes } from '../src/node/status.js';
 
-const GI = 2 ** 30;
+const GI = 2n ** 30n;
 const config = completeConfig({ kubeReserved: { cpu: '250m', memory: '1Gi' } });
 const seen = (more = {}) => ({
-  identity: { cpus: 4, nodeInfo: {} },
-  levels: {
-    signals: {
-      'memory.available': { available: GI, capacity: 8 * GI },
-      'nodefs.available': { available: 50 * GI, capacity: 100 * GI },
-    },
-    hugePages: { 'hugepages-2Mi': GI },
+  nodeInfo: {},
+  size: {
+    capacity: { milliCpu: 4000n, memoryBytes: 8n * GI, storageBytes: 100n * GI, pids: 1000n },
+    hugePages: new Map([[2n ** 21n, GI]]),
   },
   breaches: {},
   addresses: ['10.0.0.2'],
@@ -25,6 +22,7 @@ const seen = (more = {}) => ({
 test('allocatable leaves out reservations, huge pages and the eviction thresholds', () => {
   expect(nodeStatus(config, seen()).allocatable).toMatchObject({
     cpu: '3750m',
+    'hugepages-2Mi': `${1024 * 1024}Ki`,
     memory: `${(6 * 1024 - 100) * 1024}Ki`,
     'ephemeral-storage': `${90 * 1024 * 1024}Ki`,
   });

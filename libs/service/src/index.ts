@@ -13,6 +13,13 @@ export { createLog, type Logger } from './log.js';
 export { gatherMetrics, METRICS_CONTENT_TYPE } from './metrics.js';
 export { refuseLiveKubelet } from './neighbours.js';
 export { chooseNodeIPs, nodeAddressReader, parseDefaultRoutes } from './node-address.js';
+export {
+  allocatable,
+  measureNode,
+  type NodeAmounts,
+  type NodeSize,
+  unreserved,
+} from './node-size.js';
 export { caulkDirOf, stateDirOf } from './paths.js';
 export { prepare, SUPERVISED_VARIABLE } from './prepare.js';
 export { printable } from './printable.js';

@@ -8,11 +8,11 @@ import {
 } from '@caulk/contracts';
 import { apiPath, hasCode, listAndWatch } from '@caulk/kube-api';
 import { type Scope, Wakeup } from '@caulk/scope';
-import { nodeAddressReader } from '@caulk/service';
+import { measureNode, nodeAddressReader } from '@caulk/service';
 import { type Context, troubleOf } from '../context.js';
 import { covers } from '../covers.js';
 import { isOlder } from '../versions.js';
-import { ARCHITECTURE, type Identity, readIdentity, readLevels } from './machine.js';
+import { ARCHITECTURE, type NodeInfo, readLevels, readNodeInfo } from './machine.js';
 import { type Breaches, nextBreaches } from './pressure.js';
 import { RuntimeReader } from './runtime-state.js';
 import {
@@ -79,7 +79,7 @@ export class NodeKeeper extends EventEmitter {
 
   async #run(scope: Scope): Promise<never> {
     const { api, bus, config, log } = this.#context;
-    const identity = await readIdentity(config);
+    const nodeInfo = await readNodeInfo(config);
     const registering = troubleOf(this.#context, scope, 'register the Node');
     let said: string | undefined;
     const warn = (error: unknown): void => {
@@ -87,7 +87,7 @@ export class NodeKeeper extends EventEmitter {
       if (api.failure && api.failure !== said) log.warn(api.failure);
       said = api.failure;
     };
-    const node = await api.retry(scope, warn, (attempt) => this.#register(attempt, identity));
+    const node = await api.retry(scope, warn, (attempt) => this.#register(attempt, nodeInfo));
     registering(undefined);
     this.#take(node);
     bus.publish(nodeRegistered, { uid: node.metadata.uid });
@@ -102,7 +102,7 @@ export class NodeKeeper extends EventEmitter {
     });
     const reporting = troubleOf(this.#context, scope, "update the Node's status");
     for (;;) {
-      const ready = await api.retry(scope, reporting, (attempt) => this.#report(attempt, identity));
+      const ready = await api.retry(scope, reporting, (attempt) => this.#report(attempt, nodeInfo));
       reporting(undefined);
       await scope.sleep(MIN_PERIOD_MS);
       const periodMs = ready ? config.nodeStatusUpdateFrequencyMs : NOT_READY_PERIOD_MS;
@@ -132,20 +132,21 @@ export class NodeKeeper extends EventEmitter {
     this.emit('uid');
   }
 
-  async #observe(scope: Scope, identity: Identity): Promise<Observation> {
+  async #observe(scope: Scope, nodeInfo: NodeInfo): Promise<Observation> {
     const { config } = this.#context;
     const runtime = await this.#runtime.read(scope, this.#node?.spec?.podCIDRs ?? []);
-    const levels = await readLevels(config, runtime.imageDir);
+    const size = measureNode(config);
+    const levels = await readLevels(config, size, runtime.imageDir);
     const timing = { now: performance.now(), holdMs: config.evictionPressureTransitionPeriodMs };
-    this.#breaches = nextBreaches(this.#breaches, levels.signals, config.evictionHard, timing);
+    this.#breaches = nextBreaches(this.#breaches, levels, config.evictionHard, timing);
     const addresses = this.#addresses();
     const own = [
       this.#runnerProblem(),
       addresses.length === 0 ? 'the node has no address: set --node-ip' : undefined,
     ];
     return {
-      identity,
-      levels,
+      nodeInfo,
+      size,
       breaches: this.#breaches,
       addresses,
       port: config.port,
@@ -155,7 +156,7 @@ export class NodeKeeper extends EventEmitter {
     };
   }
 
-  async #register(scope: Scope, identity: Identity): Promise<ApiNode> {
+  async #register(scope: Scope, nodeInfo: NodeInfo): Promise<ApiNode> {
     const { api, config } = this.#context;
     const { nodeName: name, providerId: providerID } = config;
     const labels = {
@@ -165,7 +166,7 @@ export class NodeKeeper extends EventEmitter {
       ...config.nodeLabels,
     };
     const annotations = { 'volumes.kubernetes.io/controller-managed-attach-detach': 'true' };
-    const seen = await this.#observe(scope, identity);
+    const seen = await this.#observe(scope, nodeInfo);
     try {
       const metadata = { name, labels, annotations: { ...annotations, ...deviceAnnotation(seen) } };
       const spec = { taints: config.registerWithTaints, providerID };
@@ -183,9 +184,9 @@ export class NodeKeeper extends EventEmitter {
   }
 
   /** Resolves to whether the node is ready. */
-  async #report(scope: Scope, identity: Identity): Promise<boolean> {
+  async #report(scope: Scope, nodeInfo: NodeInfo): Promise<boolean> {
     const { api, bus, config, log } = this.#context;
-    const seen = await this.#observe(scope, identity);
+    const seen = await this.#observe(scope, nodeInfo);
     const node = this.#node;
     if (!node) return true;
     const status = nodeStatus(config, seen, node);

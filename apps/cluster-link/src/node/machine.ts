@@ -1,7 +1,7 @@
-import { readdir, readFile, statfs } from 'node:fs/promises';
-import { cpus, freemem, release, totalmem } from 'node:os';
+import { readFile, statfs } from 'node:fs/promises';
+import { freemem, release } from 'node:os';
 import { join } from 'node:path';
-import type { Config } from '@caulk/service';
+import type { Config, NodeSize } from '@caulk/service';
 
 /** The release whose kubelet Caulk stands in for. Tools compare it, so it must be semver. */
 const KUBELET_VERSION = 'v1.34.0+caulk';
@@ -14,18 +14,10 @@ export interface Level {
   capacity: number;
 }
 
-/** What stays the same until a reboot. */
-export interface Identity {
-  cpus: number;
-  nodeInfo: Record<string, string>;
-}
+/** By eviction signal, such as `memory.available`. One that cannot be read is left out. */
+export type Levels = Record<string, Level>;
 
-export interface Levels {
-  /** By eviction signal, such as `memory.available`. One that cannot be read is left out. */
-  signals: Record<string, Level>;
-  /** Bytes set aside, by resource name. */
-  hugePages: Record<string, number>;
-}
+export type NodeInfo = Record<string, string>;
 
 function textOf(path: string): Promise<string> {
   return readFile(path, 'utf8').then(
@@ -34,26 +26,24 @@ function textOf(path: string): Promise<string> {
   );
 }
 
-export async function readIdentity({ hostRoot }: Config): Promise<Identity> {
+/** What stays the same until a reboot. */
+export async function readNodeInfo({ hostRoot }: Config): Promise<NodeInfo> {
   const onHost = (path: string): Promise<string> => textOf(join(hostRoot, path));
   const osRelease = (await onHost('etc/os-release')) || (await onHost('usr/lib/os-release'));
   const machineID = await onHost('etc/machine-id');
   return {
-    cpus: cpus().length,
-    nodeInfo: {
-      architecture: ARCHITECTURE,
-      bootID: await textOf('/proc/sys/kernel/random/boot_id'),
-      kernelVersion: release(),
-      kubeletVersion: KUBELET_VERSION,
-      machineID,
-      operatingSystem: 'linux',
-      osImage: /^PRETTY_NAME="?(.*?)"?$/m.exec(osRelease)?.[1] ?? 'Unknown',
-      systemUUID: (await onHost('sys/class/dmi/id/product_uuid')) || machineID,
-    },
+    architecture: ARCHITECTURE,
+    bootID: await textOf('/proc/sys/kernel/random/boot_id'),
+    kernelVersion: release(),
+    kubeletVersion: KUBELET_VERSION,
+    machineID,
+    operatingSystem: 'linux',
+    osImage: /^PRETTY_NAME="?(.*?)"?$/m.exec(osRelease)?.[1] ?? 'Unknown',
+    systemUUID: (await onHost('sys/class/dmi/id/product_uuid')) || machineID,
   };
 }
 
-async function diskLevels(name: string, path: string): Promise<Record<string, Level>> {
+async function diskLevels(name: string, path: string): Promise<Levels> {
   const disk = await statfs(path).catch(() => undefined);
   if (!disk) return {};
   const { bavail, blocks, bsize, ffree, files } = disk;
@@ -64,43 +54,21 @@ async function diskLevels(name: string, path: string): Promise<Record<string, Le
   };
 }
 
-async function pidLevel(): Promise<Record<string, Level>> {
-  const limits = ['pid_max', 'threads-max'].map((name) => textOf(`/proc/sys/kernel/${name}`));
-  const capacity = Math.min(...(await Promise.all(limits)).map(Number));
+async function pidLevel(capacity: number): Promise<Levels> {
   const threads = Number(/\/(\d+)/.exec(await textOf('/proc/loadavg'))?.[1]);
-  if (!(capacity > 0 && threads > 0)) return {};
-  return { 'pid.available': { available: capacity - threads, capacity } };
-}
-
-async function readHugePages(hostRoot: string): Promise<Record<string, number>> {
-  const directory = join(hostRoot, 'sys/kernel/mm/hugepages');
-  const pages: Record<string, number> = {};
-  for (const name of await readdir(directory).catch(() => [])) {
-    const kib = Number(/\d+/.exec(name)?.[0]);
-    const size =
-      kib % 2 ** 20 === 0
-        ? `${kib / 2 ** 20}Gi`
-        : kib % 1024 === 0
-          ? `${kib / 1024}Mi`
-          : `${kib}Ki`;
-    const count = Number(await textOf(join(directory, name, 'nr_hugepages')));
-    pages[`hugepages-${size}`] = count * kib * 1024;
-  }
-  return pages;
+  return threads > 0 ? { 'pid.available': { available: capacity - threads, capacity } } : {};
 }
 
 export async function readLevels(
   { hostRoot, rootDir, evictionHard }: Config,
+  { capacity }: NodeSize,
   imageDir: string | undefined,
 ): Promise<Levels> {
   return {
-    signals: {
-      // This is MemAvailable, so cache that the kernel can drop counts as free.
-      'memory.available': { available: freemem(), capacity: totalmem() },
-      ...(await diskLevels('nodefs', rootDir)),
-      ...(imageDir && (await diskLevels('imagefs', join(hostRoot, imageDir)))),
-      ...('pid.available' in evictionHard && (await pidLevel())),
-    },
-    hugePages: await readHugePages(hostRoot),
+    // This is MemAvailable, so cache that the kernel can drop counts as free.
+    'memory.available': { available: freemem(), capacity: Number(capacity.memoryBytes) },
+    ...(await diskLevels('nodefs', rootDir)),
+    ...(imageDir && (await diskLevels('imagefs', join(hostRoot, imageDir)))),
+    ...('pid.available' in evictionHard && (await pidLevel(Number(capacity.pids)))),
   };
 }

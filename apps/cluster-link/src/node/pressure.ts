@@ -1,5 +1,5 @@
 import { thresholdValue } from '@caulk/pod-spec';
-import type { Level } from './machine.js';
+import type { Levels } from './machine.js';
 import type { Condition } from './types.js';
 
 const PRESSURES = [
@@ -26,14 +26,14 @@ const PRESSURES = [
 /** When each signal was last below its threshold. */
 export type Breaches = Readonly<Record<string, number>>;
 
-export function thresholdOf(written: string | undefined, capacity: number): number {
+function thresholdOf(written: string | undefined, capacity: number): number {
   return Number(thresholdValue(written, BigInt(Math.floor(capacity))));
 }
 
 /** A breach is kept for `holdMs`, so that a level near its threshold does not flap. */
 export function nextBreaches(
   before: Breaches,
-  signals: Record<string, Level>,
+  signals: Levels,
   thresholds: Record<string, string>,
   { now, holdMs }: { now: number; holdMs: number },
 ): Breaches {

@@ -1,18 +1,18 @@
 import type { Resource } from '@caulk/contracts';
 import { apiTime } from '@caulk/kube-api';
-import { milliValue, wholeValue } from '@caulk/pod-spec';
-import type { Config } from '@caulk/service';
+import { milliValue } from '@caulk/pod-spec';
+import { allocatable, type Config, type NodeAmounts, type NodeSize } from '@caulk/service';
 import { covers } from '../covers.js';
-import type { Identity, Levels } from './machine.js';
-import { type Breaches, pressureConditions, thresholdOf } from './pressure.js';
+import type { NodeInfo } from './machine.js';
+import { type Breaches, pressureConditions } from './pressure.js';
 import type { ApiNode, Condition, NodeStatus, Quantities } from './types.js';
 
 /** The resources that device plugins have served. Any other extended one is the operator's. */
 const DEVICE_RESOURCES = 'caulk.io/device-resources';
 
 export interface Observation {
-  identity: Identity;
-  levels: Levels;
+  nodeInfo: NodeInfo;
+  size: NodeSize;
   breaches: Breaches;
   addresses: readonly string[];
   port: number;
@@ -27,41 +27,25 @@ export function deviceResourcesOf(node: ApiNode | undefined): string[] {
   return node?.metadata.annotations?.[DEVICE_RESOURCES]?.split(',').filter(Boolean) ?? [];
 }
 
-function amountsOf(
-  config: Config,
-  { identity, levels: { signals, hugePages } }: Observation,
-): Pick<NodeStatus, 'capacity' | 'allocatable'> {
-  const { kubeReserved, systemReserved, evictionHard, maxPods } = config;
-  const reserved = (name: string, read: typeof wholeValue): number =>
-    Number(read(kubeReserved[name]) + read(systemReserved[name]));
-  const totalOf = (signal: string): number => signals[signal]?.capacity ?? 0;
-  const leftOf = (name: string, signal: string): number =>
-    totalOf(signal) -
-    reserved(name, wholeValue) -
-    thresholdOf(evictionHard[signal], totalOf(signal));
-  const hugeBytes = Object.values(hugePages).reduce((sum, bytes) => sum + bytes, 0);
-  const same = {
-    pods: String(maxPods),
-    ...Object.fromEntries(Object.entries(hugePages).map(([name, bytes]) => [name, inKi(bytes)])),
-  };
+function quantitiesOf(amounts: NodeAmounts, { hugePages }: NodeSize, maxPods: number): Quantities {
   return {
-    capacity: {
-      cpu: String(identity.cpus),
-      memory: inKi(totalOf('memory.available')),
-      'ephemeral-storage': inKi(totalOf('nodefs.available')),
-      ...same,
-    },
-    allocatable: {
-      cpu: `${Math.max(0, identity.cpus * 1000 - reserved('cpu', milliValue))}m`,
-      memory: inKi(leftOf('memory', 'memory.available') - hugeBytes),
-      'ephemeral-storage': inKi(leftOf('ephemeral-storage', 'nodefs.available')),
-      ...same,
-    },
+    cpu: `${amounts.milliCpu}m`,
+    memory: inKi(amounts.memoryBytes),
+    'ephemeral-storage': inKi(amounts.storageBytes),
+    pods: String(maxPods),
+    ...Object.fromEntries(
+      [...hugePages].map(([size, bytes]) => [`hugepages-${inLargestUnit(size)}`, inKi(bytes)]),
+    ),
   };
 }
 
-function inKi(bytes: number): string {
-  return `${Math.max(0, Math.floor(bytes / 1024))}Ki`;
+function inKi(bytes: bigint): string {
+  return `${bytes / 1024n}Ki`;
+}
+
+function inLargestUnit(bytes: bigint): string {
+  if (bytes % 2n ** 30n === 0n) return `${bytes / 2n ** 30n}Gi`;
+  return bytes % 2n ** 20n === 0n ? `${bytes / 2n ** 20n}Mi` : inKi(bytes);
 }
 
 /** A resource that has vanished goes to 0 and stays, as pods that name it may still exist. */
@@ -85,15 +69,16 @@ function readyCondition(obstacles: string[]): Condition {
 
 /** The parts of the status that are the node's to say, without their times. */
 export function nodeStatus(config: Config, seen: Observation, node?: ApiNode): NodeStatus {
-  const { capacity, allocatable } = amountsOf(config, seen);
+  const spelled = (amounts: NodeAmounts): Quantities =>
+    quantitiesOf(amounts, seen.size, config.maxPods);
   const served = deviceResourcesOf(node);
   return {
-    capacity: { ...capacity, ...devicesOf(served, seen.resources, 'capacity') },
+    capacity: { ...spelled(seen.size.capacity), ...devicesOf(served, seen.resources, 'capacity') },
     allocatable: {
       // What an operator has added to the capacity is all allocatable.
       ...node?.status?.capacity,
       ...(!seen.resources && pick(node?.status?.allocatable, served)),
-      ...allocatable,
+      ...spelled(allocatable(config, seen.size)),
       ...devicesOf(served, seen.resources, 'allocatable'),
     },
     conditions: [
@@ -103,7 +88,7 @@ export function nodeStatus(config: Config, seen: Observation, node?: ApiNode): N
     addresses: seen.addresses.map((address) => ({ type: 'InternalIP', address })),
     daemonEndpoints: { kubeletEndpoint: { Port: seen.port } },
     nodeInfo: {
-      ...seen.identity.nodeInfo,
+      ...seen.nodeInfo,
       ...(seen.runtimeVersion && { containerRuntimeVersion: seen.runtimeVersion }),
     },
   };

@@ -4,7 +4,7 @@ import { type Runtime, RuntimeError } from '@caulk/cri';
 import { fullName, isScheduled, type Pod } from '@caulk/pod-spec';
 import type { ContainerConfig, DNSConfig, PodSandboxConfig } from '@caulk/proto/cri';
 import { messageOf, type Scope } from '@caulk/scope';
-import { nodeAddressReader, type Service } from '@caulk/service';
+import { measureNode, nodeAddressReader, type Service } from '@caulk/service';
 import { Reader } from '../supplies/reader.js';
 import { Refresher, type RefreshService } from '../supplies/refresh.js';
 import { supplyVariables } from '../supplies/variables.js';
@@ -32,7 +32,7 @@ import {
   hasStrictGroups,
 } from './runtime-features.js';
 import { ifPresent, onHost } from './system/files.js';
-import { readHugePages, readMachine } from './system/machine.js';
+import { readMachine } from './system/machine.js';
 import { removeTree } from './system/mounts.js';
 import { readTerminationMessage } from './termination-message.js';
 import { checkMachineCanHonour } from './translate/admission.js';
@@ -261,7 +261,7 @@ export class LinuxPodHost implements PodHost {
 
   async #admit(scope: Scope, node: NodeFacts, pod: Pod): Promise<void> {
     if (podHugePages(pod).size > 0) {
-      node.machine.hugePages = await readHugePages(node.config.hostRoot);
+      node.machine.hugePages = measureNode(node.config).hugePages;
     }
     checkMachineCanHonour(node, pod);
     const strict = pod.spec.securityContext?.supplementalGroupsPolicy === 'Strict';

@@ -5,7 +5,7 @@ import { nodeRoom } from '../../src/roster/node-room.js';
 test('the eviction thresholds are not for pods, as on the Node', () => {
   const requests = { memory: '1', 'ephemeral-storage': '1' };
   const pod = { spec: { containers: [{ name: 'main', resources: { requests } }] } };
-  const config = { rootDir: '/', kubeReserved: {}, systemReserved: {} };
+  const config = { rootDir: '/', hostRoot: '/', kubeReserved: {}, systemReserved: {} };
   const roomWith = (evictionHard) => nodeRoom({ ...config, evictionHard }, [pod]).allocatable;
   const whole = roomWith({ 'memory.available': '100%' });
   const less = roomWith({ 'memory.available': '1Mi', 'nodefs.available': '25%' });

@@ -1,6 +1,6 @@
 import { type Pod, qosClass } from '@caulk/pod-spec';
-import type { Config } from '@caulk/service';
-import { type NodeFacts, unreserved } from '../node-facts.js';
+import { type Config, unreserved } from '@caulk/service';
+import type { NodeFacts } from '../node-facts.js';
 import { segment } from '../paths.js';
 import {
   CPU_PERIOD_US,
@@ -82,7 +82,7 @@ export function podCgroup({ config, machine }: NodeFacts, pod: Pod): Cgroup {
 export function sharedCgroups(node: NodeFacts, burstableMilliCpu: bigint): Cgroup[] {
   const top = kubepods(node.config);
   const { milliCpu, memoryBytes, pids } = node.config.enforceNodeAllocatable.includes('pods')
-    ? unreserved(node)
+    ? unreserved(node.config, node.machine)
     : node.machine.capacity;
   if (memoryBytes === 0n || pids === 0n) {
     throw new Error('kubeReserved and systemReserved leave no memory or PIDs for pods: lower them');

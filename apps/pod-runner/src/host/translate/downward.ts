@@ -1,5 +1,6 @@
 import { allContainers, type Container, milliValue, type Pod, wholeValue } from '@caulk/pod-spec';
-import { allocatable, type NodeFacts } from '../node-facts.js';
+import { allocatable } from '@caulk/service';
+import type { NodeFacts } from '../node-facts.js';
 import { amountOf, pageSizeOf } from './resources.js';
 
 type ResourceSelector = NonNullable<
@@ -71,7 +72,7 @@ export function fieldValue(
 
 /** A container without a limit is told what the node has for pods. */
 function nodeLimit(node: NodeFacts, resource: string): bigint {
-  const { milliCpu, memoryBytes, storageBytes } = allocatable(node);
+  const { milliCpu, memoryBytes, storageBytes } = allocatable(node.config, node.machine);
   if (resource === 'cpu') return milliCpu;
   if (resource === 'memory') return memoryBytes;
   if (resource === 'ephemeral-storage') return storageBytes;

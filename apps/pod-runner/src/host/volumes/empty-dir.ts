@@ -2,7 +2,8 @@ import { chmod, chown, mkdir, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { type Pod, type Volume, wholeValue } from '@caulk/pod-spec';
 import type { Scope } from '@caulk/scope';
-import { allocatable, atMost, type NodeFacts } from '../node-facts.js';
+import { allocatable } from '@caulk/service';
+import { atMost, type NodeFacts } from '../node-facts.js';
 import { podHugePages, podLimit } from '../translate/resources.js';
 import { ifPresent } from '../system/files.js';
 import { mount } from '../system/mounts.js';
@@ -15,7 +16,7 @@ type EmptyDir = NonNullable<Volume['emptyDir']>;
 export function tmpfsBytes(node: NodeFacts, pod: Pod, { sizeLimit }: EmptyDir): bigint {
   return [wholeValue(sizeLimit), podLimit(pod, 'memory') ?? 0n]
     .filter((limit) => limit > 0n)
-    .reduce(atMost, allocatable(node).memoryBytes);
+    .reduce(atMost, allocatable(node.config, node.machine).memoryBytes);
 }
 
 function hugePageSize(pod: Pod, medium: string): bigint {
