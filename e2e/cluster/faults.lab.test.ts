@@ -1,16 +1,7 @@
-import { readFileSync } from 'node:fs';
-import { connect } from 'node:net';
-import {
-  healthOf,
-  metricsOf,
-  podsSnapshot,
-  streamsSnapshot,
-  terminationsSnapshot,
-} from '@caulk/contracts';
-import { openDescriptors, ownSocket } from '@caulk/scope';
+import { healthOf, metricsOf, podsSnapshot, terminationsSnapshot } from '@caulk/contracts';
 import { testScope } from '@caulk/scope/testing';
 import { joinNode, startApiProxy, startControlPlane } from '@caulk/tools/cluster';
-import { describeWith, freePort, program, rounds, spawnOwned, tempDir } from '@caulk/tools/lab';
+import { describeWith, rounds } from '@caulk/tools/lab';
 import { afterEach, expect, test } from 'vitest';
 import {
   admin,
@@ -214,70 +205,6 @@ describeWith(NEEDS, 'a node whose API server has faults', () => {
       expect(text).toContain('caulk_api_events_queued 0');
       expect((await lab.agent.caulk('leaks')).stdout).toBe('No leaks.\n');
       expect(lab.agent.errors()).toEqual([]);
-    },
-    LONG_TEST_MS,
-  );
-
-  test(
-    'kubectl clients that are killed while they stream through it leave no stream',
-    async () => {
-      await using scope = testScope();
-      const bus = await busOf(scope, lab.node);
-      const ticks = 'while echo tick; do sleep 0.2; done';
-      const script = `trap exit TERM; nc -ll -p 80 -e sh -c '${ticks}' & ${ticks}`;
-      await lab.create(PODS, pod('talker', { containers: [container(script)] }));
-      await lab.ready('talker');
-      /** The kernel's word: connections to the node's API, and to the runtime's stream server. */
-      const connections = () => {
-        const own = new Set(openDescriptors(lab.agent.pid).values());
-        const runtime = new Set(openDescriptors(lab.containerd.pid).values());
-        const rows = ['tcp', 'tcp6']
-          .flatMap((table) =>
-            readFileSync(`/proc/net/${table}`, 'utf8').trim().split('\n').slice(1),
-          )
-          .map((row) => row.trim().split(/\s+/))
-          .filter((row) => row[3] !== '0A');
-        return {
-          api: rows.filter((row) => own.has(`socket:[${row[9]}]`) && row[1].endsWith(':280A'))
-            .length,
-          runtime: rows.filter((row) => runtime.has(`socket:[${row[9]}]`)).length,
-        };
-      };
-      const env = { KUBECONFIG: lab.plane.adminKubeconfig, HOME: tempDir(scope) };
-      let mostOpen = 0;
-      await inLanes(rounds(200), async (round) => {
-        await using life = scope.child('client');
-        const port = await freePort();
-        const args = [
-          ['exec', 'talker', '--', 'sh', '-c', ticks],
-          ['attach', 'talker'],
-          ['logs', '--follow', '--tail=0', 'talker'],
-          ['port-forward', 'talker', `${port}:80`],
-          ['exec', '-i', 'talker', '--', 'sh', '-c', 'echo tick; cat'],
-        ][round % 5];
-        const websockets = String(round % 2 === 0);
-        const transport = {
-          KUBECTL_REMOTE_COMMAND_WEBSOCKETS: websockets,
-          KUBECTL_PORT_FORWARD_WEBSOCKETS: websockets,
-        };
-        const client = spawnOwned(life, program('kubectl'), args, {
-          env: { ...env, ...transport },
-        });
-        if (args[0] === 'port-forward') {
-          await client.waitForOutput('Forwarding from 127');
-          const socket = ownSocket(life, connect(port, '127.0.0.1'));
-          await life.wait(new Promise((resolve) => socket.once('data', resolve)), 60_000);
-        } else {
-          await client.waitForOutput('tick\n');
-        }
-        mostOpen = Math.max(mostOpen, connections().api);
-        await client.kill();
-      });
-
-      expect(mostOpen).toBeGreaterThan(1);
-      await eventually(() => bus.fetch(streamsSnapshot)).toEqual({ streams: [] });
-      await eventually(connections).toEqual({ api: 0, runtime: 0 });
-      expect((await lab.agent.caulk('leaks')).stdout).toBe('No leaks.\n');
     },
     LONG_TEST_MS,
   );

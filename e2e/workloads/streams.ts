@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { streamEnded, streamsSnapshot } from '@caulk/contracts';
@@ -16,6 +17,14 @@ const TRANSPORTS = {
   SPDY: { KUBECTL_REMOTE_COMMAND_WEBSOCKETS: 'false', KUBECTL_PORT_FORWARD_WEBSOCKETS: 'false' },
 };
 const AT_ONCE = 5;
+
+/** The kernel's word on how many TCP sockets a process has. */
+function tcpSocketsOf(pid) {
+  const own = new Set(openDescriptors(pid).values());
+  return readFileSync('/proc/net/tcp', 'utf8')
+    .split('\n')
+    .filter((row) => own.has(`socket:[${row.trim().split(/\s+/)[9]}]`)).length;
+}
 
 export function streamTests(lab) {
   const envOf = (transport) => ({
@@ -167,7 +176,8 @@ export function streamTests(lab) {
         Object.values(clients).map((start) => (owner) => start(owner, transport)),
       );
       await eventually(openStreams).toEqual([]);
-      const before = { sockets: sockets().length, held: await held() };
+      const atRuntime = () => tcpSocketsOf(lab.containerd.pid);
+      const before = { sockets: sockets().length, atRuntime: atRuntime(), held: await held() };
       const ended = [];
       lab.bus.subscribe(scope, streamEnded, (event) => ended.push(event));
 
@@ -179,6 +189,7 @@ export function streamTests(lab) {
         );
         const running = await Promise.all(starts.map((start) => start(batch)));
         expect((await openStreams()).length).toBeGreaterThanOrEqual(AT_ONCE);
+        expect(atRuntime()).toBeGreaterThan(1);
         for (const exit of await Promise.all(running.map((kubectl) => kubectl.kill()))) {
           expect(exit.signal).toBe('SIGKILL');
         }
@@ -196,6 +207,7 @@ export function streamTests(lab) {
       );
       await eventually(held, 20_000).toEqual(before.held);
       await eventually(() => sockets().length, 20_000).toBeLessThanOrEqual(before.sockets);
+      await eventually(atRuntime, 20_000).toBeLessThanOrEqual(before.atRuntime);
       expect(await lab.agent.caulk('leaks')).toMatchObject({ code: 0 });
     },
   );
