@@ -29,12 +29,13 @@ export class Watchdog {
 
   #arm(delayMs: number): void {
     this.#armed = true;
-    this.#scope.after(delayMs, this.#check);
+    // After a stall, timers come before the bytes that arrived meanwhile, so those get their turn first.
+    this.#scope.after(delayMs, () => setImmediate(this.#check));
   }
 
   readonly #check = (): void => {
     this.#armed = false;
-    if (this.#touchedAt === undefined) return;
+    if (this.#touchedAt === undefined || this.#scope.aborted) return;
     const leftMs = this.#touchedAt + this.#timeoutMs - performance.now();
     if (leftMs > 0) {
       this.#arm(Math.ceil(leftMs));

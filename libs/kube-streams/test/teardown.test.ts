@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { testScope } from '@caulk/scope/testing';
 import { describe, expect, test } from 'vitest';
 import { sendUpgrade, untilSteady } from './peers.js';
@@ -145,6 +146,23 @@ describe.each(Object.keys(CLIENTS))('teardown over %s', (transport) => {
     stopPinging();
     expect(await rig.outcome()).toMatchObject({ reason: 'idle' });
     expect(command.sawEof).toBe(true);
+  });
+
+  test('idle limit: payload that arrived while the process stood still counts', async () => {
+    await using scope = testScope();
+    const rig = await startRelay(scope, { limits: { idleTimeoutMs: 1_000 } });
+    const client = await rig.connect(transport);
+    const command = await rig.command();
+    // From here the event loop goes on to its timers, and only then to its sockets.
+    await setImmediate();
+    client.write('x');
+    await new Promise((resolve) => process.nextTick(resolve));
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1_100);
+    const wokeAt = performance.now();
+
+    expect(await failureOf(client)).toContain('carried no data for 1 s');
+    expect(performance.now() - wokeAt).toBeGreaterThan(900);
+    expect(command.input).toBe('x');
   });
 
   test('shutdown: a Failure for the client, and EOF for the command', async () => {
