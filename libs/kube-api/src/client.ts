@@ -83,7 +83,7 @@ export class KubeClient {
       const scope = parent.child('api-response');
       const stopTimer = this.#limit(scope, timeoutMs);
       try {
-        return await this.#open(scope, { method: 'GET', path });
+        return await this.#open(scope, { method: 'GET', path }, 'stream');
       } catch (error) {
         scope.end();
         throw error;
@@ -142,14 +142,20 @@ export class KubeClient {
       await using scope = parent.child('api-call', request.method);
       this.#limit(scope, timeoutMs);
       if (!urgent) await this.#gate.enter(scope);
-      return parseJson(await readBody(scope, await this.#open(scope, request))) as T;
+      return parseJson(await readBody(scope, await this.#open(scope, request, 'call'))) as T;
     });
   }
 
-  async #open(scope: Scope, request: HttpRequest): Promise<IncomingMessage> {
+  async #open(
+    scope: Scope,
+    request: HttpRequest,
+    kind: 'call' | 'stream',
+  ): Promise<IncomingMessage> {
     let response: IncomingMessage;
     try {
-      response = await (await this.#currentPool()).send(scope, request);
+      const pool = await this.#currentPool();
+      if (kind === 'call') pool.keepFor(scope);
+      response = await pool.send(scope, request);
     } catch (error) {
       if (!scope.aborted) this.#failure = messageOf(error);
       throw error;
@@ -181,7 +187,7 @@ export class KubeClient {
       this.#fingerprint = fingerprint;
       if (old && JSON.stringify(access) === JSON.stringify(old.access)) return old;
       this.#pool = new Pool(this.#scope, access);
-      old?.scope.end();
+      old?.retire();
     } catch (error) {
       // A file may be half written, or a certificate replaced before its key.
       this.#fingerprint = '';

@@ -3,7 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import { Agent, request } from 'node:https';
 import { isIP } from 'node:net';
 import { connect, type ConnectionOptions, createSecureContext, type TLSSocket } from 'node:tls';
-import { messageOf, ownSocket, type Scope } from '@caulk/scope';
+import { messageOf, ownSocket, type Scope, ScopedMap } from '@caulk/scope';
 import type { Access } from './kubeconfig.js';
 
 const KEEP_ALIVE_MS = 30_000;
@@ -46,6 +46,8 @@ export class Pool {
   readonly scope: Scope;
   readonly #url: URL;
   readonly #agent: Agent;
+  readonly #calls = new ScopedMap<Scope, undefined>(() => this.#endIfDue());
+  #retired = false;
 
   /** Throws if the certificate and key are not a pair. */
   constructor(parent: Scope, access: Access) {
@@ -65,6 +67,21 @@ export class Pool {
     this.#agent = new OwnedAgent(() =>
       ownSocket(this.scope, connect(options)).setNoDelay().setKeepAlive(true, KEEP_ALIVE_MS),
     );
+  }
+
+  /** Puts off a retirement until `call` closes, so `call` must have a deadline. */
+  keepFor(call: Scope): void {
+    this.#calls.set(call, call, undefined);
+  }
+
+  /** Ends once the calls under way have. */
+  retire(): void {
+    this.#retired = true;
+    this.#endIfDue();
+  }
+
+  #endIfDue(): void {
+    if (this.#retired && this.#calls.size === 0) this.scope.end();
   }
 
   /** Resolves at the head of the response. What is unread when `scope` aborts is dropped. */

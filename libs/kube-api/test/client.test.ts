@@ -1,5 +1,6 @@
 import { copyFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { testScope } from '@caulk/scope/testing';
 import { tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
@@ -89,6 +90,30 @@ test('a new certificate is used once its key is there, and the old connections e
   expect(await client.get(scope, '/')).toBe('old');
   copyFileSync(join(directory, 'new.key'), join(directory, 'old.key'));
   await expect.poll(() => client.get(scope, '/')).toBe('new');
+  await expect.poll(() => seen.open).toBe(1);
+});
+
+test('new credentials let a call under way finish, and then end the streams', async () => {
+  await using scope = testScope();
+  const tokenFile = join(tempDir(scope), 'token');
+  writeFileSync(tokenFile, 'first');
+  let slowResponse;
+  const answer = ({ request, response }) => {
+    if (request.url === '/slow') slowResponse = response;
+    else if (request.url === '/watch') response.write('{');
+    else response.end(`"${request.headers.authorization}"`);
+  };
+  const { client, seen } = await faultyServer(scope, answer, { tokenFile });
+  const watch = text(await client.stream(scope, '/watch')).catch(() => 'cut');
+  const slow = client.get(scope, '/slow').catch((error) => error);
+  await expect.poll(() => slowResponse).toBeDefined();
+
+  writeFileSync(tokenFile, 'second');
+  client.reload();
+  expect(await client.get(scope, '/')).toBe('Bearer second');
+  slowResponse.end('"whole"');
+
+  expect([await slow, await watch]).toEqual(['whole', 'cut']);
   await expect.poll(() => seen.open).toBe(1);
 });
 
