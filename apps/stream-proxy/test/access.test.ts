@@ -1,21 +1,15 @@
 import { generateKeyPairSync, X509Certificate } from 'node:crypto';
-import { once } from 'node:events';
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
-import { request } from 'node:https';
 import { connect } from 'node:net';
 import { join } from 'node:path';
-import { text } from 'node:stream/consumers';
-import { connectBus } from '@caulk/bus';
-import { busNamespace, getApiAccess, podsSnapshot } from '@caulk/contracts';
 import { ownSocket } from '@caulk/scope';
 import { testScope } from '@caulk/scope/testing';
-import { completeConfig, stateDirOf } from '@caulk/service';
-import { describeWith, startNats, tempDir } from '@caulk/tools/lab';
+import { describeWith, tempDir } from '@caulk/tools/lab';
 import { describe, expect, test, vi } from 'vitest';
 import { issueCertificate } from '../src/access/certificate.js';
 import { covers, ensureCertificates, pemOf } from '../src/access/node-authority.js';
 import { policyOf } from '../src/access/policy.js';
-import { start } from '../src/index.js';
+import { POD, startProxy } from './proxy.js';
 
 // The real policy, which a test may replace to see what an API server would be asked.
 vi.mock('../src/access/policy.js', { spy: true });
@@ -25,12 +19,6 @@ const SPDY = {
   Connection: 'Upgrade',
   Upgrade: 'SPDY/3.1',
   'X-Stream-Protocol-Version': 'v4.channel.k8s.io',
-};
-const POD = {
-  apiVersion: 'v1',
-  kind: 'Pod',
-  metadata: { name: 'web', namespace: 'default', uid: 'u1' },
-  spec: { containers: [{ name: 'main' }] },
 };
 
 function party(commonName, organizations) {
@@ -56,47 +44,6 @@ function saved(scope, content) {
   const path = join(tempDir(scope), 'file.pem');
   writeFileSync(path, content);
   return path;
-}
-
-async function startProxy(scope, settings = {}) {
-  const { url } = await startNats(scope);
-  const rootDir = tempDir(scope);
-  const bus = await connectBus(scope, { url, name: 'pod-runner', namespace: busNamespace('node') });
-  const state = { pods: [{ run: 1, pod: POD, origin: 'test' }] };
-  const shared = bus.share(scope, podsSnapshot, () => state.pods && { pods: state.pods });
-  await bus.flush();
-  const containerRuntimeEndpoint = `unix://${rootDir}/none.sock`;
-  await start(
-    scope,
-    completeConfig({
-      rootDir,
-      nats: url,
-      nodeName: 'node',
-      logLevel: 'silent',
-      port: 0,
-      containerRuntimeEndpoint,
-      ...settings,
-    }),
-  );
-  const access = await bus.request(getApiAccess, null);
-  const stateDir = stateDirOf(rootDir, 'stream-proxy');
-  const admin = () => {
-    const pem = readFileSync(join(stateDir, access.clientFile));
-    return { cert: pem, key: pem };
-  };
-  const get = async (path, options = admin()) => {
-    const sent = request(access.server + path, {
-      ca: access.authority,
-      servername: access.serverName,
-      agent: false,
-      ...options,
-    });
-    const [response] = await once(sent.end(), 'response');
-    const expires = Date.parse(response.socket.getPeerCertificate().valid_to);
-    return { status: response.statusCode, body: await text(response), expires };
-  };
-  const statusOf = async (...call) => (await get(...call)).status;
-  return { access, admin, get, statusOf, state, shared, stateDir, bus };
 }
 
 describeWith(['nats-server'], 'access', () => {

@@ -24,23 +24,39 @@ interface Target {
   containerId: string;
 }
 
+class MissingLog extends HttpError {}
+
 export function logRoutes(context: Context): Route[] {
   const paths = ['/containerLogs/:namespace/:pod/:container', `${POD_PATH}/log`];
   async function answer(call: PlainCall): Promise<void> {
     const options = logOptionsOf(call.query, Date.now());
-    const target = await context.pods.find(call, (view): Target => {
-      const name = containerOf(view.pod, call)?.name;
-      if (name)
-        return { view, name, containerId: instanceToRead(view.pod, name, options.previous) };
-      const { container = '', pod = '' } = call.parameters;
-      throw new HttpError(404, `container "${container}" not found in pod "${pod}"`);
-    });
-    const request = { kind: 'logs', view: target.view, container: target.name } as const;
-    await context.streams.run(call, request, (stream) =>
-      serve(context, call, stream, target, options),
-    );
+    const find = (): Promise<Target> =>
+      context.pods.find(call, (view) => targetOf(view, call, options));
+    const read = (target: Target): Promise<void> => {
+      const request = { kind: 'logs', view: target.view, container: target.name } as const;
+      return context.streams.run(call, request, (stream) =>
+        serve(context, call, stream, target, options),
+      );
+    };
+    const target = await find();
+    try {
+      await read(target);
+    } catch (error) {
+      if (!isNotFound(error) && !(error instanceof MissingLog)) throw error;
+      // pod-runner removes an old instance a moment before it tells of the next.
+      const newer = await context.pods.refresh(call.scope).then(find, () => target);
+      if (newer.containerId === target.containerId) throw error;
+      await read(newer);
+    }
   }
   return [{ methods: ['GET'], paths, debugging: true, answer }];
+}
+
+function targetOf(view: PodView, call: PlainCall, { previous }: LogOptions): Target {
+  const name = containerOf(view.pod, call)?.name;
+  if (name) return { view, name, containerId: instanceToRead(view.pod, name, previous) };
+  const { container = '', pod = '' } = call.parameters;
+  throw new HttpError(404, `container "${container}" not found in pod "${pod}"`);
 }
 
 async function serve(
@@ -102,7 +118,7 @@ async function openLog(scope: Scope, path: string, waitMs: number): Promise<LogF
   for (;;) {
     const file = await LogFile.open(scope, path);
     if (file) return file;
-    if (performance.now() >= deadline) throw new HttpError(500, `the log file ${path} is missing`);
+    if (performance.now() >= deadline) throw new MissingLog(500, `the log file ${path} is missing`);
     await scope.sleep(50);
   }
 }

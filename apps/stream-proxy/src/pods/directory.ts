@@ -34,7 +34,11 @@ export class PodDirectory {
 
   /** Never empty for lack of an answer: until pod-runner's first, it throws. */
   async all(scope: Scope): Promise<PodView[]> {
-    return (this.#followed.current ?? (await scope.wait(this.#followed.refresh(), Infinity))).pods;
+    return this.#followed.current?.pods ?? this.refresh(scope);
+  }
+
+  async refresh(scope: Scope): Promise<PodView[]> {
+    return (await scope.wait(this.#followed.refresh(), Infinity)).pods;
   }
 
   /**
@@ -46,13 +50,11 @@ export class PodDirectory {
     try {
       return pick(named(known, call));
     } catch (error) {
-      const fresh = await call.scope
-        .wait(this.#followed.refresh(), Infinity)
-        .catch((cause: unknown) => {
-          // What a pod has is known well enough; that there is no such pod is not.
-          throw known.some((view) => isNamed(view, call)) ? error : cause;
-        });
-      return pick(named(fresh.pods, call));
+      const fresh = await this.refresh(call.scope).catch((cause: unknown) => {
+        // What a pod has is known well enough; that there is no such pod is not.
+        throw known.some((view) => isNamed(view, call)) ? error : cause;
+      });
+      return pick(named(fresh, call));
     }
   }
 }
