@@ -30,6 +30,11 @@ export function shortened(message: string): string {
   return message.length > MAX_MESSAGE_LENGTH ? `${message.slice(0, MAX_MESSAGE_LENGTH)}…` : message;
 }
 
+/** For telling a new failure from a repeat: the runtime's errors name a new ID each time. */
+export function withoutIds(message: string): string {
+  return message.replace(/[0-9a-f]{32,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/g, '');
+}
+
 /** Events come from the difference between two records, so a restart does not repeat them. */
 export function announceChanges(service: Service, before: RunRecord, after: RunRecord): void {
   const about = { run: after.run, pod: identityOf(after.pod) };

@@ -3,7 +3,7 @@ import { isUnreachable } from '@caulk/cri';
 import { messageOf } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import { WaitingError } from '../waiting.js';
-import { announce, shortened } from './announce.js';
+import { announce, shortened, withoutIds } from './announce.js';
 import type { Hold } from './next-step.js';
 
 const FIRST_RETRY_MS = 100;
@@ -46,8 +46,10 @@ export class Holds {
       const hold = { reason, message, retryAt, failures, forDevices };
       if (container === undefined) this.pod = hold;
       else this.containers.set(container, hold);
+      const isRepeat =
+        reason === before?.reason && withoutIds(message) === withoutIds(before.message);
       // A runtime that is down is reported once, not once for each pod.
-      if (reason !== before?.reason && reason !== RUNTIME_NOT_READY) {
+      if (!isRepeat && reason !== RUNTIME_NOT_READY) {
         announce(this.#service, podWaiting, { ...this.#about, container, reason, message }, 'warn');
       }
       this.#changed();

@@ -3,7 +3,7 @@ import { isUnreachable } from '@caulk/cri';
 import { type ActionTarget, runProbe } from '@caulk/pod-actions';
 import type { Container, Probe } from '@caulk/pod-spec';
 import { messageOf, type Scope } from '@caulk/scope';
-import { announce, shortened } from './announce.js';
+import { announce, shortened, withoutIds } from './announce.js';
 import { graceSecondsOf, type Instance, stopFrom } from './record.js';
 import type { RunState } from './state.js';
 
@@ -105,8 +105,7 @@ export class Prober {
       const target = actionTargetOf(this.#state, this.#container, this.#instance.id);
       const outcome = await runProbe(scope, probe, target).catch((error: unknown) => {
         scope.throwIfAborted();
-        // An exec's error names a new ID each time.
-        const kind = messageOf(error).replace(/[0-9a-f]{32,}/g, '');
+        const kind = withoutIds(messageOf(error));
         if (kind !== lastError && !isUnreachable(error)) {
           this.#report(
             check,
