@@ -151,10 +151,12 @@ describeWith(NEEDS, 'a node whose API server has faults', () => {
         return rest;
       };
       await eventually(watches).toEqual(idleWatches);
-      await eventually(held).toSatisfy(
-        (kinds) => !kinds['api-call'] && !kinds['api-pod'] && kinds['api-stream'] === 3,
+      const work = ['api-call', 'api-pod', 'bus-request', 'bus-handler', 'pod-report'];
+      let before;
+      await eventually(async () => (before = await held())).toSatisfy(
+        (kinds) =>
+          !work.some((kind) => kinds[kind]) && kinds['api-stream'] === 3 && kinds.retry === 3,
       );
-      const before = await held();
 
       // While the server restarts, the test's own calls fail too.
       const insist = async (call, ...fine) => {

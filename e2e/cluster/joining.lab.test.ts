@@ -173,7 +173,7 @@ describeWith([...NEEDS, 'kubelet'], 'joining a cluster', () => {
       allocate: (ids) => ({ envs: { WIDGET: ids.join() } }),
     });
     const resources = { limits: { 'example.com/widget': 1 } };
-    const readinessProbe = { exec: { command: ['true'] }, periodSeconds: 1 };
+    const readinessProbe = { exec: { command: ['true'] }, periodSeconds: 1, timeoutSeconds: 30 };
     await lab.create(
       PODS,
       pod('kept', { containers: [container(POLITE, { readinessProbe, resources })] }),
@@ -185,9 +185,9 @@ describeWith([...NEEDS, 'kubelet'], 'joining a cluster', () => {
     );
     const [before] = await Promise.all(['kept', 'dropped'].map(lab.ready));
     await eventually(async () => (await lab.getPod('done')).status.phase).toBe('Succeeded');
-    const done = await lab.getPod('done');
     const widget = /WIDGET=w\d/.exec(await exec(containerIdOf(before), 'env'))[0];
     await kubelet.stop();
+    const done = await lab.getPod('done');
     await lab.remove(`${PODS}/dropped`, { gracePeriodSeconds: 0 });
 
     const { agent } = await joinNode(scope, lab.plane, { containerd, rootDir });

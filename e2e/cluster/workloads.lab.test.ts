@@ -256,6 +256,7 @@ describeWith(NEEDS, 'a node in a cluster', () => {
 
     writeFileSync(join(directory, 'release'), '');
     await eventually(journal).toEqual(['old-up', 'hook', 'old-down', 'new-up']);
+    await eventually(() => lab.running('web-node')).toHaveLength(1);
     await eventually(async () => containerIdOf(await lab.getPod('web-node'))).toBe(
       (await lab.running('web-node'))[0],
     );

@@ -114,6 +114,8 @@ describeWith(['containerd'], 'pods with devices', () => {
       await expect.poll(status, SLOW).toContain(`no device plugin serves ${GPU}`);
       await plugin();
       await expect.poll(() => written(out, 'a'), SLOW).toBe('g0');
+      // The runtime kills a container whose StartContainer call is cut.
+      await expect.poll(status, SLOW).toMatch(/a-node +Running/);
 
       await agent.kill();
       writeFileSync(join(agent.rootDir, 'device-plugins/kubelet_internal_checkpoint'), 'damaged');

@@ -21,6 +21,7 @@ describeWith(['containerd', 'nats-server'], 'one deadline', () => {
     node.write('hooked', hooked('hooked', exec(`${note('hooked-hook')}; sleep 9999`)));
     node.write('sleeper', hooked('sleeper', { sleep: { seconds: 12 } }));
     await node.ready('plain', 'hooked', 'sleeper');
+    await node.up('plain', 'hooked', 'sleeper');
     const id = await node.containerId('plain');
 
     for (const name of ['plain', 'hooked', 'sleeper']) node.remove(name);
@@ -53,6 +54,7 @@ describeWith(['containerd', 'nats-server'], 'one deadline', () => {
       containers: [container('main', stubborn('alone'))],
     });
     await node.ready('alone');
+    await node.up('alone');
     const id = await node.containerId('alone');
     const [runner, killer] = [await node.health('pod-runner'), await node.health('pod-killer')];
 
@@ -89,6 +91,7 @@ describeWith(['containerd', 'nats-server'], 'one deadline', () => {
       containers: [container('main', stubborn('full'))],
     });
     await node.ready('full');
+    await node.up('full');
     const fill = (disk) => writeFileSync(join(disk, 'filler'), Buffer.alloc(1 << 20));
     // Twice, with a pause, as a record that is being replaced frees its old pages.
     for (const pauseMs of [500, 0]) {

@@ -48,8 +48,8 @@ describeWith(['containerd', 'nats-server'], 'faults of the runtime', () => {
     await using scope = testScope();
     // With no stream of exits, as on another runtime, so that the poll alone has to do.
     const node = await startNode(scope, { proxy: { exits: false } });
-    const version = (mark) => ({
-      terminationGracePeriodSeconds: 2,
+    const version = (mark, terminationGracePeriodSeconds = 2) => ({
+      terminationGracePeriodSeconds,
       containers: [container('main', stubborn(mark))],
     });
     const marks = async () => (await node.fetch(terminationsSnapshot)).terminations;
@@ -64,7 +64,8 @@ describeWith(['containerd', 'nats-server'], 'faults of the runtime', () => {
 
     const broken = node.faults.fail('stopPodSandbox', 'before', { times: Infinity });
     node.faults.fail('stopContainer', 'before', { times: 3 });
-    node.write('app', version('after-errors'));
+    // With so long a grace period, its stop can end only because the runtime no longer has it.
+    node.write('app', version('after-errors', 600));
     await expect.poll(() => broken.hits).toBeGreaterThan(0);
     await expect.poll(marks).toMatchObject([{ waitingFor: [expect.stringContaining('injected')] }]);
     broken.clear();

@@ -158,6 +158,13 @@ export async function startNode(scope, { machine, proxy, ...options } = {}) {
             .toBe(true),
         ),
       ),
+    /** A shell that is signalled before it has set its trap drops the signal. */
+    up: (...names) =>
+      Promise.all(
+        names.map((name) =>
+          expect.poll(() => machine.times(`${name}-up`), { timeout: 40_000 }).not.toEqual([]),
+        ),
+      ),
     gone: (...names) =>
       Promise.all(
         names.map((name) =>

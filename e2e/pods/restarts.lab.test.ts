@@ -28,7 +28,9 @@ describeWith(['containerd', 'nats-server'], 'restarts', () => {
     node.write('steady', { containers: [container('main', POLITE, { readinessProbe })] });
     node.write('crash', { containers: [container('main', `${note('crash')}; exit 1`)] });
     await node.ready('steady');
-    await expect.poll(() => node.times('crash'), LONG).toHaveLength(2);
+    await expect
+      .poll(async () => (await node.status('crash')).containerStatuses[0], LONG)
+      .toMatchObject({ restartCount: 1, state: { waiting: { reason: 'CrashLoopBackOff' } } });
     const before = await node.status('steady');
 
     await node.agent.stop();
@@ -126,7 +128,7 @@ describeWith(['containerd', 'nats-server'], 'restarts', () => {
     const node = await startNode(scope);
     const exits = node.recordExits(scope);
     const orphan = (name) => ({
-      terminationGracePeriodSeconds: 5,
+      terminationGracePeriodSeconds: 7,
       containers: [
         container('main', stubborn(name), { lifecycle: { preStop: exec(note(`${name}-hook`)) } }),
       ],
@@ -135,6 +137,7 @@ describeWith(['containerd', 'nats-server'], 'restarts', () => {
     node.write('unstored', orphan('unstored'));
     node.write('kept');
     await node.ready('stored', 'unstored', 'kept');
+    await node.up('stored', 'unstored');
     const ids = {};
     for (const name of ['stored', 'unstored', 'kept']) ids[name] = await node.containerId(name);
     const recordOf = async (name) =>
@@ -196,6 +199,7 @@ describeWith(['containerd', 'nats-server', 'kubelet'], 'taking over', () => {
       machine.manifest('app', { containers: [container('main', script, more)] }),
     );
     await expect.poll(() => machine.notes('app'), LONG).toEqual(['app-got-w0']);
+    await expect.poll(() => machine.containers('app'), LONG).toMatchObject([{ state: 1 }]);
     await kubelet.stop();
     kubelet.removeManifest('other.json');
 

@@ -82,7 +82,7 @@ describeWith(['containerd', 'nats-server'], 'running pods', () => {
       restartPolicy: 'Never',
       containers: [container('main', '', { command: ['/no/such/program'] })],
     });
-    node.write('overdue', { activeDeadlineSeconds: 1 });
+    node.write('overdue', { activeDeadlineSeconds: 1, terminationGracePeriodSeconds: 1 });
 
     await expect
       .poll(() => main('crash'), { timeout: 40_000 })

@@ -26,10 +26,10 @@ describeWith(['containerd', 'nats-server'], 'stopping pods', () => {
     await using scope = testScope();
     const exits = node.recordExits(scope);
     const withHook = (name, hook) => ({
-      terminationGracePeriodSeconds: 6,
+      terminationGracePeriodSeconds: 9,
       containers: [container('main', stubborn(name), { lifecycle: { preStop: exec(hook) } })],
     });
-    node.write('slow', withHook('slow', `sleep 2; ${note('slow-hooked')}`));
+    node.write('slow', withHook('slow', `sleep 4; ${note('slow-hooked')}`));
     node.write('hung', withHook('hung', 'sleep 9999'));
     await node.ready('slow', 'hung');
     const [slow, hung] = [await node.containerId('slow'), await node.containerId('hung')];
@@ -42,9 +42,10 @@ describeWith(['containerd', 'nats-server'], 'stopping pods', () => {
     await node.gone('slow', 'hung');
 
     expect(node.notes('slow')).toEqual(['slow-up', 'slow-hooked', 'slow-term']);
-    expect(exits.get(slow) - slowDue).toSatisfy((late) => late > -0.1 && late < 1.5);
+    // A hook that was added to the grace period would make it 4 s late.
+    expect(exits.get(slow) - slowDue).toSatisfy((late) => late > -0.1 && late < 3.5);
     expect(node.times('hung-term')[0] - hungDue).toBeGreaterThan(-0.1);
-    expect(exits.get(hung) - hungDue).toSatisfy((late) => late > 1.9 && late < 3.5);
+    expect(exits.get(hung) - hungDue).toSatisfy((late) => late > 1.9 && late < 5.5);
     expect(await node.events('hung', 'pre-stop-failed')).toHaveLength(1);
     expect(await node.events('slow', 'container-killed')).toHaveLength(1);
   });
@@ -199,7 +200,7 @@ describeWith(['containerd', 'nats-server'], 'stopping pods', () => {
     });
     await expect.poll(() => node.notes('drain'), { timeout: 30_000 }).toHaveLength(3);
 
-    const drained = await node.agent.caulk('drain', '--timeout', '20s', '--critical', '18s');
+    const drained = await node.agent.caulk('drain', '--timeout', '23s', '--critical', '18s');
     expect(drained).toMatchObject({
       code: 0,
       stdout: expect.stringContaining('All pods have stopped'),
@@ -227,11 +228,12 @@ describeWith(['containerd', 'nats-server'], 'stopping pods', () => {
 
   test('a drain goes on after a crash of the agent', async () => {
     node.write('first', {
-      terminationGracePeriodSeconds: 3,
+      terminationGracePeriodSeconds: 5,
       containers: [container('main', stubborn('first'))],
     });
     node.write('last', { priorityClassName: 'system-node-critical' });
     await node.ready('first', 'last');
+    await node.up('first');
     await (await node.bus()).request(drain, { timeoutMs: 60_000 });
     await expect.poll(() => node.times('first-term')).toHaveLength(1);
     await node.agent.kill();

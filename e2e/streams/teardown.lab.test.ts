@@ -272,42 +272,41 @@ describeWith(NEEDS, 'streams on a real node', () => {
 });
 
 describeWith(NEEDS, 'time limits', () => {
-  test(
-    'end an idle exec and a stalled attach, but not a log follower',
-    { timeout: 180_000 },
-    async () => {
-      await using scope = testScope();
-      const args = ['--streaming-connection-idle-timeout=3s', '--stream-stall-timeout=2s'];
-      const node = await startNode(scope, { args });
-      const flood =
-        'echo up; until [ -e /tmp/go ]; do sleep 0.1; done; head -c 30000000 /dev/zero; touch /tmp/done; exec sleep 999';
-      const [quiet, loud] = await Promise.all([
-        node.addPod('quiet', container('echo up; exec sleep 999')),
-        node.addPod('loud', container(flood)),
-      ]);
-      const run = (pod, cmd) =>
-        node.http(`/run/default/${pod}/main?cmd=${cmd}`, { method: 'POST' });
-      const follower = node.spawn(scope, WEBSOCKET, ['logs', '-f', quiet]);
-      await follower.waitForOutput('up');
-      const idle = node.spawn(scope, WEBSOCKET, ['exec', '-i', quiet, '--', 'cat']);
-      const attach = new WebSocket(`${node.server}/attach/default/${loud}/main?output=1`, node.tls);
-      scope.defer(() => attach.terminate());
-      await Promise.all([once(attach, 'open'), run(loud, 'touch+/tmp/go')]);
-      attach.pause();
+  test('end an idle exec, but not a log follower', { timeout: 180_000 }, async () => {
+    await using scope = testScope();
+    const node = await startNode(scope, { args: ['--streaming-connection-idle-timeout=3s'] });
+    const quiet = await node.addPod('quiet', container('echo up; exec sleep 999'));
+    const follower = node.spawn(scope, WEBSOCKET, ['logs', '-f', quiet]);
+    await follower.waitForOutput('up');
+    const idle = node.spawn(scope, WEBSOCKET, ['exec', '-i', quiet, '--', 'cat']);
 
-      await expectFailures([idle], 'carried no data for 3 s');
-      await expect.poll(async () => (await run(loud, 'ls+/tmp/done')).status, SLOW).toBe(200);
-      await expect
-        .poll(() => node.ended.find(({ kind }) => kind === 'attach')?.reason)
-        .toMatch(/^client-(stalled|silent)$/);
-      const { abandoned } = await vi.waitUntil(
-        () => node.ended.find(({ kind }) => kind === 'exec'),
-        SLOW,
-      );
-      expect(await node.metric(`caulk_abandoned_execs_total{outcome="${abandoned}"}`)).toBe(1);
-      await expect.poll(() => node.processes(quiet), SLOW).not.toContain('cat');
-      await node.kubectl(WEBSOCKET, ['exec', quiet, '--', 'sh', '-c', 'echo still >/proc/1/fd/1']);
-      await follower.waitForOutput('still');
-    },
-  );
+    await expectFailures([idle], 'carried no data for 3 s');
+    const { abandoned } = await vi.waitUntil(
+      () => node.ended.find(({ kind }) => kind === 'exec'),
+      SLOW,
+    );
+    expect(await node.metric(`caulk_abandoned_execs_total{outcome="${abandoned}"}`)).toBe(1);
+    await expect.poll(() => node.processes(quiet), SLOW).not.toContain('cat');
+    await node.kubectl(WEBSOCKET, ['exec', quiet, '--', 'sh', '-c', 'echo still >/proc/1/fd/1']);
+    await follower.waitForOutput('still');
+  });
+
+  test('end a stalled attach, and its container goes on', { timeout: 180_000 }, async () => {
+    await using scope = testScope();
+    const node = await startNode(scope, { args: ['--stream-stall-timeout=2s'] });
+    const flood =
+      'echo up; until [ -e /tmp/go ]; do sleep 0.1; done; head -c 30000000 /dev/zero; touch /tmp/done; exec sleep 999';
+    const loud = await node.addPod('loud', container(flood));
+    const run = (cmd) => node.http(`/run/default/${loud}/main?cmd=${cmd}`, { method: 'POST' });
+    const attach = new WebSocket(`${node.server}/attach/default/${loud}/main?output=1`, node.tls);
+    scope.defer(() => attach.terminate());
+    await once(attach, 'open');
+    attach.pause();
+    await run('touch+/tmp/go');
+
+    await expect.poll(async () => (await run('ls+/tmp/done')).status, SLOW).toBe(200);
+    await expect
+      .poll(() => node.ended.find(({ kind }) => kind === 'attach')?.reason)
+      .toMatch(/^client-(stalled|silent)$/);
+  });
 });

@@ -33,7 +33,8 @@ describeWith(['containerd', 'nats-server', 'kubectl'], 'the demo', () => {
       expect(outputs[1]).toMatch(/example.com\/widget +3 +3 +2\n[^]*default\/demo-node +Running/);
       expect(network()).toEqual(before);
 
-      expect(await demo.stop('SIGINT')).toEqual({ code: 0, signal: null });
+      demo.child.kill('SIGINT');
+      expect(await demo.exited).toEqual({ code: 0, signal: null });
       expect(demo.stderr()).toBe('');
       expect(existsSync(dirname(rootDir))).toBe(false);
       expect(mountsUnder(dirname(rootDir))).toEqual([]);
@@ -53,7 +54,8 @@ describeWith(['containerd', 'nats-server', 'kubectl'], 'the demo', () => {
       });
       expect(demo.stdout()).toContain('Pods cannot run here: namespaces need root');
       expect(outputs[0]).toContain('widget-2');
-      expect(await demo.stop('SIGINT')).toEqual({ code: 0, signal: null });
+      demo.child.kill('SIGINT');
+      expect(await demo.exited).toEqual({ code: 0, signal: null });
       expect(existsSync(rootDir)).toBe(false);
     },
   );

@@ -5,6 +5,7 @@ import { ownSocket } from '@caulk/scope';
 import { testScope } from '@caulk/scope/testing';
 import { heapAfterGc, run, spawnOwned, startNats, tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
+import { discountProgressTimer } from '../src/vitest/progress-timer.js';
 
 test('a closing scope ends its process and removes its directory', async () => {
   const scope = testScope();
@@ -49,5 +50,6 @@ test('heapAfterGc sees what is held, and not what was dropped', async () => {
 });
 
 test.each([1, 2, 3])("Vitest's own timers are not counted by the leak check (%i)", () => {
+  discountProgressTimer();
   expect(process.getActiveResourcesInfo()).not.toContain('Timeout');
 });

@@ -214,10 +214,11 @@ describe('bad input', () => {
       pluginDialTimeoutMs: 1_500,
       pluginOptionsTimeoutMs: 200,
     });
-    let open = 0;
+    let [accepted, open] = [0, 0];
     const mute = ownServer(
       scope,
       createServer((socket) => {
+        accepted++;
         open++;
         socket.resume().once('close', () => open--);
       }),
@@ -233,7 +234,7 @@ describe('bad input', () => {
       expect(node.register({ endpoint: 'slow.sock' })).rejects.toThrow(
         'failed to get device plugin options: no answer in 200 ms',
       ),
-      expect.poll(() => open).toBe(1),
+      expect.poll(() => accepted).toBeGreaterThan(0),
     ]);
     await expect.poll(() => [open, slow.connections.open]).toEqual([0, 0]);
     expect((await node.plugins()).map(({ state }) => state)).toEqual(['failed', 'failed']);

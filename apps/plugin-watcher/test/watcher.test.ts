@@ -221,7 +221,10 @@ describe('bad input', () => {
 
   test('a dead socket and a GetInfo that hangs are named', async () => {
     await using scope = testScope();
-    const lab = await runningWatcher(scope, { pluginDialTimeoutMs: 1_000 });
+    const lab = await runningWatcher(scope, {
+      pluginDialTimeoutMs: 1_000,
+      pluginInfoTimeoutMs: 1_000,
+    });
     const gone = await serve(scope, join(lab.rootDir, 'gone'), []);
     linkSync(gone.address, join(lab.rootDir, 'dead'));
     await gone.close();

@@ -54,7 +54,9 @@ test('works over TCP and TLS, and refuses a server that it cannot trust', async 
   });
   await using trusting = dial(cert);
   expect(await trusting.call('say', {})).toEqual({ name: 'secure' });
-  await expect(dial(null).call('say', {})).rejects.toThrow('self-signed');
+  const wary = dial(null);
+  await expect(wary.call('say', {})).rejects.toThrow('self-signed');
+  await wary.close();
   await trusting.close();
   await expect.poll(() => secure.connections).toEqual({ accepted: 2, open: 0 });
 });

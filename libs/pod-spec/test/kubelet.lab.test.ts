@@ -25,7 +25,6 @@ describeWith(['containerd', 'kubelet'], 'the real kubelet', () => {
     const containerd = await startContainerd(scope);
     await startKubelet(scope, { containerd, manifestDir, config: { readOnlyPort: 10255 } });
 
-    // One listing of the directory brings all of its pods at once.
     const list = async () => {
       const url = 'http://127.0.0.1:10255/pods';
       return (
@@ -33,7 +32,9 @@ describeWith(['containerd', 'kubelet'], 'the real kubelet', () => {
           .items ?? []
       );
     };
-    await expect.poll(list, { interval: 200 }).not.toEqual([]);
+    await expect
+      .poll(async () => (await list()).length, { interval: 200 })
+      .toBeGreaterThanOrEqual(valid.length);
     const theirs = (await list()).map((pod) =>
       decodePod({ ...pod, apiVersion: 'v1', kind: 'Pod' }),
     );

@@ -23,6 +23,7 @@ export async function watcherLab(scope, settings = {}) {
     nodeName: 'node',
     logLevel: 'silent',
     pluginRescanPeriodMs: 0,
+    pluginInfoTimeoutMs: 30_000,
     ...settings,
   });
   const bus = await connectBus(scope, {

@@ -233,6 +233,6 @@ describeWith(['namespaces', 'nats-server'], 'volumes from the API server', () =>
       reason: 'CreateContainerConfigError',
     });
     expect(await variablesOf(podWith())).toEqual([]);
-    expect(link.refusals).toBe(2);
+    await expect.poll(() => link.refusals).toBe(2);
   });
 });
