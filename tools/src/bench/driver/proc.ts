@@ -20,10 +20,6 @@ export function memoryBytes(pid: number, kind: 'Pss' | 'Rss'): number {
   return 1024 * Number(line?.[1] ?? 0);
 }
 
-export function descriptorCount(pid: number): number {
-  return list(`/proc/${pid}/fd`).length;
-}
-
 /** From the scheduler, which counts nanoseconds where `stat` counts hundredths of a second. */
 export function cpuMs(pid: number): number {
   const ofThread = (thread: string): number =>
