@@ -29,6 +29,7 @@ const steps = fc.array(
     step(4, 'release', { pod: fc.nat() }),
     step(1, 'crash', { checkpoint: fc.constantFrom('kept', 'kept', 'lost', 'damaged') }),
     step(3, 'pause', { ms: fc.nat(25) }),
+    step(3, 'settle', {}),
   ),
   { minLength: 40, maxLength: 60 },
 );
@@ -46,7 +47,7 @@ test(
     const property = fc.asyncProperty(steps, moods, (...drawn) => play(seen, ...drawn));
     await fc.assert(property, { seed: 20_261, numRuns: rounds(100), endOnFailure: true });
     if (process.env.CAULK_TEST_FULL) console.log(seen);
-    for (const count of Object.values(seen)) expect(count).toBeGreaterThan(0);
+    for (const [what, count] of Object.entries(seen)) expect(count, what).toBeGreaterThan(0);
   },
 );
 
@@ -141,6 +142,8 @@ async function play(seen, script, moodList) {
       });
     },
     pause: ({ ms }) => scope.sleep(ms),
+    // Or on a slow machine every pod would be gone before its answer came.
+    settle: () => Promise.all(inFlight),
   };
   for (const name of RESOURCES) await register({ resource: name, socket: 0 });
   await Promise.all([...plugins.values()].map((plugin) => plugin.ready()));
