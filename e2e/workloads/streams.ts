@@ -51,7 +51,7 @@ export function streamTests(lab) {
         '--',
         'sh',
         '-c',
-        'echo up; exec sleep 999',
+        'echo $$ >> /tmp/abandoned; echo up; exec sleep 999',
       );
       await kubectl.waitForOutput('up\n');
       return kubectl;
@@ -207,6 +207,8 @@ export function streamTests(lab) {
       );
       await eventually(held, 20_000).toEqual(before.held);
       await eventually(() => sockets().length, 20_000).toBeLessThanOrEqual(before.sockets);
+      // containerd keeps its own end of an exec for as long as the process lives.
+      await lab.sh(await lab.getPod(MIRROR), 'kill $(cat /tmp/abandoned)');
       await eventually(atRuntime, 20_000).toBeLessThanOrEqual(before.atRuntime);
       expect(await lab.agent.caulk('leaks')).toMatchObject({ code: 0 });
     },
