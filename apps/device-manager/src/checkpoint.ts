@@ -13,6 +13,8 @@ import {
 } from './checkpoint-format.js';
 
 const FILE_NAME = 'kubelet_internal_checkpoint';
+/** Encoding holds the event loop, so a list that keeps changing is written the rarer the longer it is. */
+const REST_MS_PER_MB = 2_000;
 const RETRY = { firstDelayMs: 500, maxDelayMs: 5_000 };
 
 /** A damaged file is set aside, and what can be read of it still keeps its pods' devices. */
@@ -49,6 +51,7 @@ export class CheckpointFile {
     const path = join(directory, FILE_NAME);
     let problem: string | undefined;
     let written: string | undefined;
+    let megabytes = 0;
     let writing: Promise<unknown> = Promise.resolve();
     this.flush = serialWriter(async () => {
       scope.throwIfAborted();
@@ -56,6 +59,7 @@ export class CheckpointFile {
       this.#dirty = false;
       try {
         const bytes = Buffer.from(encodeCheckpoint(read()));
+        megabytes = Math.floor(bytes.length / 1e6);
         // Off the event loop, as a node with 100,000 devices has megabytes here.
         const digest = Buffer.from(await subtle.digest('SHA-256', bytes)).toString('hex');
         scope.throwIfAborted();
@@ -81,6 +85,7 @@ export class CheckpointFile {
       for (;;) {
         await this.#due.wait(task, Infinity);
         await retry(task, RETRY, this.flush);
+        if (megabytes > 0) await task.sleep(megabytes * REST_MS_PER_MB);
       }
     });
   }

@@ -7,7 +7,7 @@ import { quote } from './errors.js';
 export const MAX_LIST_BYTES = 64 * 1024 * 1024;
 const MAX_DEVICES = 1_000_000;
 /** Decoded between two turns of the event loop, so that a huge list stalls nothing else. */
-const SLICE = 2_000;
+const SLICE = 200;
 const DEVICES_FIELD = 1;
 const LENGTH_DELIMITED = 2;
 
