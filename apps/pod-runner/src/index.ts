@@ -18,7 +18,7 @@ import { followScheduledPods } from './scheduled/source.js';
 
 const SWEEP_PERIOD_MS = 60_000;
 /** Each hint makes followers read all pods, so the fuller the node, the rarer the hints. */
-const HINT_DELAY = { leastMs: 50, perPodMs: 2 };
+const HINT_DELAY = { leastMs: 50, perPodMs: 5, perRunMs: 2 };
 
 export function start(scope: Scope, config: Config): Promise<void> {
   return startService(scope, 'pod-runner', config, setUp);
@@ -34,7 +34,9 @@ async function setUp(service: Service): Promise<void> {
   // Nothing below awaits, so no callback can run before all the parts are there.
   let roster: Roster | undefined = undefined;
   let drain: Drain | undefined = undefined;
-  const runs = bus.share(scope, runsSnapshot, () => roster?.snapshot);
+  const runs = bus.share(scope, runsSnapshot, () => roster?.snapshot, {
+    hintDelayMs: () => (roster?.size ?? 0) * HINT_DELAY.perRunMs,
+  });
   const readPods = (): { pods: PodView[] } | undefined => {
     const views = roster?.podViews;
     return views && { pods: views, ...(roster?.draining && { draining: true }) };
