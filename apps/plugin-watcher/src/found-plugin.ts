@@ -13,20 +13,27 @@ import {
   unknownTypeError,
 } from '@caulk/plugin-client';
 import type { PluginInfo } from '@caulk/proto/pluginregistration';
-import { messageOf, retry, type Scope, Wakeup } from '@caulk/scope';
+import { type Gate, messageOf, retry, type Scope, Wakeup } from '@caulk/scope';
 import type { Service } from '@caulk/service';
-import type { Gate } from './gate.js';
 import type { Handler } from './handlers.js';
 
 const BACKOFF = { firstDelayMs: 500, maxDelayMs: 122_000 };
 /** A service that was only frozen does not announce its return. */
 const PEER_RETRY_MS = 5_000;
+/** After this a handshake goes on without its place, so a hung one blocks nobody. */
+const LONGEST_TURN_MS = 500;
 
 export interface WatcherParts {
   service: Service;
   handlers: ReadonlyMap<string, Handler>;
   gate: Gate;
   changed: () => void;
+}
+
+async function takeTurn(attempt: Scope, gate: Gate): Promise<void> {
+  const turn = attempt.child('gate');
+  await gate.enter(turn);
+  turn.after(LONGEST_TURN_MS, () => turn.end());
 }
 
 /** One incarnation of one socket, from its first dial to its deregistration. */
@@ -56,7 +63,7 @@ export class FoundPlugin {
     };
     await retry(scope, { ...BACKOFF, wakeup: this.#wakeup, onFailure }, async (attempt) => {
       // Retries are spread out already, and dead sockets must not crowd out new ones.
-      if (attempts++ === 0 || this.#waitsForPeer) await gate.enter(attempt);
+      if (attempts++ === 0 || this.#waitsForPeer) await takeTurn(attempt, gate);
       const registration = scope.child('registration');
       try {
         await this.#handshake(attempt, registration);

@@ -1,14 +1,13 @@
 import { join } from 'node:path';
 import { socketsSnapshot } from '@caulk/contracts';
-import type { Scope } from '@caulk/scope';
+import { Gate, type Scope } from '@caulk/scope';
 import { type Config, Gauge, type Service, startService } from '@caulk/service';
-import { Gate } from './gate.js';
 import { createHandlers } from './handlers.js';
 import { watchSocketTree } from './socket-tree.js';
 import { Sockets } from './sockets.js';
 
+/** So that a thousand handshakes do not make each other miss their deadlines. */
 const HANDSHAKES_AT_ONCE = 16;
-const HANDSHAKE_HOLD_MS = 500;
 /** However many sockets change, followers read the snapshot no more often than this. */
 const HINT_SPACING_MS = 50;
 
@@ -23,7 +22,7 @@ function setUp(service: Service): void {
   const sockets: Sockets = new Sockets(scope, {
     service,
     handlers: createHandlers(service),
-    gate: new Gate(HANDSHAKES_AT_ONCE, HANDSHAKE_HOLD_MS),
+    gate: new Gate(HANDSHAKES_AT_ONCE),
     changed: spaced(scope, shared.changed),
   });
   bus.onReturn(scope, 'device-manager', () => {

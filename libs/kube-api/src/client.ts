@@ -1,7 +1,6 @@
 import type { IncomingMessage } from 'node:http';
-import { messageOf, retry, type Scope, ScopedMap, TimeoutError, Wakeup } from '@caulk/scope';
+import { Gate, messageOf, retry, type Scope, ScopedMap, TimeoutError, Wakeup } from '@caulk/scope';
 import { ApiError, parseJson, refusalOf } from './errors.js';
-import { Gate } from './gate.js';
 import type { Access } from './kubeconfig.js';
 import { fingerprintOf, type HttpRequest, Pool } from './pool.js';
 

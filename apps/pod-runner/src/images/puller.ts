@@ -3,7 +3,7 @@ import { imagePulled, imagePulling } from '@caulk/contracts';
 import { isUnreachable, type Runtime } from '@caulk/cri';
 import { type Container, parseImageReference, type Pod } from '@caulk/pod-spec';
 import { type Image, ImageSpec, type PodSandboxConfig } from '@caulk/proto/cri';
-import { messageOf, type Scope } from '@caulk/scope';
+import { Gate, messageOf, type Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import { announce } from '../run/announce.js';
 import { readPullSecrets } from '../supplies/pull-secrets.js';
@@ -11,7 +11,6 @@ import { Reader } from '../supplies/reader.js';
 import { WaitingError } from '../waiting.js';
 import { credentialsFor } from './keyring.js';
 import { credentialPaths, readNodeCredentials } from './node-credentials.js';
-import { PullQueue } from './pull-queue.js';
 import type { ImageUsage, RunImages } from './usage.js';
 
 const FIRST_BACKOFF_MS = 10_000;
@@ -43,7 +42,7 @@ export class Puller {
   readonly #service: Service;
   readonly #runtime: Runtime;
   readonly #usage: ImageUsage;
-  readonly #queue: PullQueue;
+  readonly #queue: Gate;
   readonly #credentialPaths: string[];
 
   constructor(service: Service, runtime: Runtime, usage: ImageUsage) {
@@ -52,7 +51,7 @@ export class Puller {
     this.#service = service;
     this.#runtime = runtime;
     this.#usage = usage;
-    this.#queue = new PullQueue(serializeImagePulls ? 1 : Math.max(1, parallel));
+    this.#queue = new Gate(serializeImagePulls ? 1 : Math.max(1, parallel));
     this.#credentialPaths = credentialPaths(rootDir, '.', homedir());
   }
 

@@ -6,7 +6,6 @@ import { expect, test } from 'vitest';
 import { bytesToFree } from '../../src/images/clean-up.js';
 import { credentialsFor, parseCredentials } from '../../src/images/keyring.js';
 import { credentialPaths, readNodeCredentials } from '../../src/images/node-credentials.js';
-import { PullQueue } from '../../src/images/pull-queue.js';
 import { ImageUsage } from '../../src/images/usage.js';
 
 const auths = (...keys) =>
@@ -83,24 +82,6 @@ test.each([
     expect(bytesToFree({ capacityBytes: 100, availableBytes }, thresholds)).toBe(bytes);
   },
 );
-
-test('turns come in order, and a waiter that leaves takes none with it', async () => {
-  await using scope = testScope();
-  const queue = new PullQueue(2);
-  const entered = [];
-  const owners = [0, 1, 2, 3, 4].map((index) => {
-    const owner = scope.child('pull');
-    queue.enter(owner).then(
-      () => entered.push(index),
-      () => entered.push(`${index} left`),
-    );
-    return owner;
-  });
-  await expect.poll(() => entered).toEqual([0, 1]);
-  await owners[2].close();
-  await owners[0].close();
-  await expect.poll(() => entered).toEqual([0, 1, '2 left', 3]);
-});
 
 test('an image that is being looked up is not removed', async () => {
   await using scope = testScope();

@@ -1,12 +1,12 @@
-import type { Scope } from '@caulk/scope';
+import type { Scope } from './scope.js';
 
-/** Turns to pull, first come first served. It holds one entry for each container that waits. */
-export class PullQueue {
+/** Lets a few scopes in at a time, in the order that they came. It holds an entry for each that waits. */
+export class Gate {
   readonly #waiting = new Set<() => void>();
   #free: number;
 
-  constructor(parallel: number) {
-    this.#free = parallel;
+  constructor(places: number) {
+    this.#free = places;
   }
 
   /** Resolves when it is `owner`'s turn. Closing `owner` gives up the turn, or the place in line. */
@@ -20,7 +20,7 @@ export class PullQueue {
       }, 'turn');
     });
     this.#admit();
-    // Each pull ahead has its own deadline.
+    // The deadline is the owner's, or that of each scope ahead of it.
     await owner.wait(turn, Infinity);
   }
 
