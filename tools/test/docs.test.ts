@@ -45,7 +45,10 @@ test('the docs list every metric, and the alerts use only those', () => {
   const namesIn = (text, pattern) => [
     ...new Set([...text.matchAll(pattern)].map(([, name]) => name)),
   ];
-  const inCode = namesIn(sources, /(?:name: '|# HELP )((?:caulk|kubelet|plugin_manager)_\w+)/g);
+  const inCode = namesIn(
+    sources,
+    /(?:name: '|counter\(\s*'|# HELP )((?:caulk|kubelet|plugin_manager)_\w+)/g,
+  );
   const documented = rowsOf('docs/metrics.md').flatMap(([names]) => quoted(names));
   expect(inCode.length).toBeGreaterThan(10);
   expect(documented).toEqual(expect.arrayContaining(inCode));
