@@ -12,7 +12,7 @@ import {
   type Logger,
   stateDirOf,
 } from '@caulk/service';
-import { CorruptStateError, StateFile, writeFileAtomically } from '@caulk/state-file';
+import { StateFile, writeFileAtomically } from '@caulk/state-file';
 import * as z from 'zod';
 import { brokerConfig } from './broker-config.js';
 
@@ -67,10 +67,9 @@ async function keepPasswords(stateDir: string, log: Logger): Promise<Passwords> 
     version: 1,
     parse: (data) => passwords.parse(data),
   });
-  const stored = await file.read().catch((error: unknown) => {
-    if (!(error instanceof CorruptStateError)) throw error;
-    log.warn(`${error.message}: restart the stack, so that it uses the new passwords`);
-  });
+  const stored = await file.readUnlessDamaged((error) =>
+    log.warn(`${error.message}: restart the stack, so that it uses the new passwords`),
+  );
   const known: Passwords = stored ?? {};
   const newcomers = busClients().filter(({ name }) => !(name in known));
   for (const { name } of newcomers) known[name] = randomBytes(32).toString('hex');

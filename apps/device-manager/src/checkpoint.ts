@@ -1,10 +1,15 @@
 import { subtle } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { readdir, readFile, rm } from 'node:fs/promises';
+import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf, retry, Wakeup } from '@caulk/scope';
 import type { Service } from '@caulk/service';
-import { serialWriter, setAside, TEMPORARY_FILE, writeFileAtomically } from '@caulk/state-file';
+import {
+  removeTemporaryFiles,
+  serialWriter,
+  setAside,
+  writeFileAtomically,
+} from '@caulk/state-file';
 import {
   type Checkpoint,
   decodeCheckpoint,
@@ -20,12 +25,8 @@ const RETRY = { firstDelayMs: 500, maxDelayMs: 5_000 };
 /** A damaged file is set aside, and what can be read of it still keeps its pods' devices. */
 export async function loadCheckpoint(service: Service, directory: string): Promise<Checkpoint> {
   const path = join(directory, FILE_NAME);
-  const names = await readdir(directory);
-  for (const name of names) {
-    if (name.startsWith(`.${FILE_NAME}`) && TEMPORARY_FILE.test(name))
-      await rm(join(directory, name));
-  }
-  if (!names.includes(FILE_NAME)) return { entries: [], registered: new Map() };
+  await removeTemporaryFiles(directory, FILE_NAME);
+  if (!existsSync(path)) return { entries: [], registered: new Map() };
   let text = '';
   try {
     text = await readFile(path, 'utf8');

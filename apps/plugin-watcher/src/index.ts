@@ -18,12 +18,14 @@ export function start(scope: Scope, config: Config): Promise<void> {
 function setUp(service: Service): void {
   const { scope, config, bus } = service;
   // No request is read before this function returns, so none sees the time before the first scan.
-  const shared = bus.share(scope, socketsSnapshot, () => ({ sockets: sockets.views() }));
+  const shared = bus.share(scope, socketsSnapshot, () => ({ sockets: sockets.views() }), {
+    hintDelayMs: () => HINT_SPACING_MS,
+  });
   const sockets: Sockets = new Sockets(scope, {
     service,
     handlers: createHandlers(service),
     gate: new Gate(HANDSHAKES_AT_ONCE),
-    changed: spaced(scope, shared.changed),
+    changed: shared.changed,
   });
   bus.onReturn(scope, 'device-manager', () => {
     for (const plugin of sockets.plugins()) plugin.peerReturned();
@@ -39,18 +41,6 @@ function setUp(service: Service): void {
       return lastError === undefined ? [] : [`the plugin at ${socket}: ${lastError}`];
     }),
   ]);
-}
-
-function spaced(scope: Scope, call: () => void): () => void {
-  let due = false;
-  return () => {
-    if (due) return;
-    due = true;
-    scope.after(HINT_SPACING_MS, () => {
-      due = false;
-      call();
-    });
-  };
 }
 
 function addGauge({ metrics }: Service, sockets: Sockets): void {

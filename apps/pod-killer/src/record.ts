@@ -1,7 +1,7 @@
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { type TerminateRequest, terminateRequest } from '@caulk/contracts';
-import { CorruptStateError, StateFile } from '@caulk/state-file';
+import { type CorruptStateError, StateFile } from '@caulk/state-file';
 import * as z from 'zod';
 
 const record = z.object({
@@ -32,13 +32,8 @@ export async function readRecords(
   for (const name of await readdir(directory)) {
     const key = /^((?:sandbox|container)-.+)\.json$/.exec(name)?.[1];
     if (key === undefined) continue;
-    try {
-      const stored = await recordFile(directory, key).read();
-      if (stored) records.push(stored);
-    } catch (error) {
-      if (!(error instanceof CorruptStateError)) throw error;
-      onDamage(error);
-    }
+    const stored = await recordFile(directory, key).readUnlessDamaged(onDamage);
+    if (stored) records.push(stored);
   }
   return records;
 }

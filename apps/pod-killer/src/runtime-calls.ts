@@ -1,5 +1,5 @@
 import type { TerminateRequest } from '@caulk/contracts';
-import { isNotFound, type Runtime } from '@caulk/cri';
+import { type Runtime, unlessGone } from '@caulk/cri';
 import { ContainerFilter, ContainerState } from '@caulk/proto/cri';
 import type { Scope } from '@caulk/scope';
 
@@ -46,14 +46,4 @@ export async function stopContainer(
 
 export async function stopSandbox(scope: Scope, runtime: Runtime, id: string): Promise<void> {
   await unlessGone(runtime.call('stopPodSandbox', { podSandboxId: id }, { signal: scope.signal }));
-}
-
-/** What the runtime does not know has stopped. */
-async function unlessGone<T>(call: Promise<T>): Promise<T | undefined> {
-  try {
-    return await call;
-  } catch (error) {
-    if (isNotFound(error)) return undefined;
-    throw error;
-  }
 }

@@ -70,10 +70,9 @@ const inspection = z.object({
 
 const metrics = z.object({ text: z.string() });
 
-export type Health = z.infer<typeof health>;
 export type Inspection = z.infer<typeof inspection>;
 
-type Question<Reply> = (owner: ServiceName) => RequestDefinition<null, Reply>;
+export type Question<Reply> = (owner: ServiceName) => RequestDefinition<null, Reply>;
 
 function askEach<Reply>(name: string, reply: z.ZodType<Reply>): Question<Reply> {
   return (owner) => defineRequest({ owner, name, request: z.null(), reply });

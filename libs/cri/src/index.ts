@@ -5,4 +5,5 @@ export {
   Runtime,
   RuntimeError,
   type RuntimeOptions,
+  unlessGone,
 } from './runtime.js';

@@ -38,6 +38,16 @@ export function isNotFound(error: unknown): boolean {
   return hasStatus(error, status.NOT_FOUND);
 }
 
+/** Undefined in place of the runtime's word that it has no such thing. */
+export async function unlessGone<T>(call: Promise<T>): Promise<T | undefined> {
+  try {
+    return await call;
+  } catch (error) {
+    if (isNotFound(error)) return undefined;
+    throw error;
+  }
+}
+
 export function isUnreachable(error: unknown): boolean {
   return hasStatus(error, status.UNAVAILABLE);
 }

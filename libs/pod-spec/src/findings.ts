@@ -1,3 +1,5 @@
+import { printable } from './printable.js';
+
 export type FieldPath = readonly (string | number)[];
 
 /** Something to say about one field. An error refuses the pod, and a warning does not. */
@@ -49,12 +51,4 @@ export function formatPath(path: FieldPath): string {
 export function formatDiagnostic({ file, line, severity, field, message }: Diagnostic): string {
   const place = line === undefined ? file : `${file}:${line}`;
   return printable([place, severity, field, message].filter(Boolean).join(': '));
-}
-
-/** Spells out control characters, and those that cannot be seen. */
-export function printable(text: string): string {
-  return text.replace(
-    /[\p{Cc}\p{Cf}\u00a0\u2028\u2029]/gu,
-    (character) => `\\u${(character.codePointAt(0) ?? 0).toString(16).padStart(4, '0')}`,
-  );
 }

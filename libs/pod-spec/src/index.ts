@@ -20,7 +20,10 @@ export {
 export type * from './types.js';
 export { decodePod } from './decode.js';
 export { withDefaults } from './defaults.js';
-export { type Diagnostic, type Finding, formatDiagnostic, isError, printable } from './findings.js';
+export { type Diagnostic, type Finding, formatDiagnostic, isError } from './findings.js';
+export { nearest } from './nearest.js';
+export { printable } from './printable.js';
+export { containerStatusesOf, hasFinished, readyCount, runtimeIdOf } from './status-facts.js';
 export { type ImageReference, parseImageReference } from './image-reference.js';
 export { type Manifest, podFromManifest, readManifest } from './manifest.js';
 export { checkStatic, CONFIG_ANNOTATION, type Origin, podDigest } from './static-pod.js';

@@ -1,5 +1,5 @@
-import type { Bus, RequestDefinition } from '@caulk/bus';
-import { healthOf, type ServiceName, SERVICES, servicesOf } from '@caulk/contracts';
+import type { Bus } from '@caulk/bus';
+import { healthOf, type Question, type ServiceName, SERVICES, servicesOf } from '@caulk/contracts';
 import { messageOf } from '@caulk/scope';
 
 const ANSWER_TIMEOUT_MS = 5_000;
@@ -7,8 +7,6 @@ const ANSWER_TIMEOUT_MS = 5_000;
 export type Answer<Reply> = { service: ServiceName } & (
   { reply: Reply; failure?: undefined } | { reply?: undefined; failure: string }
 );
-
-type Question<Reply> = (service: ServiceName) => RequestDefinition<null, Reply>;
 
 /** Asks the node's services at once. One that does not answer is in the result, with the reason. */
 export async function askEachService<Reply>(

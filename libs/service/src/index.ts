@@ -5,6 +5,7 @@ export { ConfigError } from './config/errors.js';
 export { loadConfig, type LoadedConfig } from './config/load.js';
 export { type Setting, variableOf } from './config/setting.js';
 export { parseDuration } from './config/value-types.js';
+export * as der from './der.js';
 export { serveHealth } from './health-server.js';
 export { EVENT_HISTORY, joinBus } from './join-bus.js';
 export { listenOn } from './listen.js';
@@ -22,7 +23,6 @@ export {
 } from './node-size.js';
 export { caulkDirOf, stateDirOf } from './paths.js';
 export { prepare, SUPERVISED_VARIABLE } from './prepare.js';
-export { printable } from './printable.js';
 export { ExitCode, printError, runProcess, untilClosed } from './process.js';
 export { runAlone, type Start } from './run-alone.js';
 export { type Service, startService } from './service.js';

@@ -1,7 +1,7 @@
-import { mkdir, readdir, rm } from 'node:fs/promises';
+import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf, type Scope } from '@caulk/scope';
-import { takeLock, TEMPORARY_FILE } from '@caulk/state-file';
+import { removeTemporaryFiles, takeLock } from '@caulk/state-file';
 import { caulkDirOf, stateDirOf } from './paths.js';
 
 /** A predecessor that was just told to stop may still be letting go. */
@@ -29,8 +29,6 @@ export async function claimStateDir(scope: Scope, rootDir: string, name: string)
       `another Caulk ${name} is running in ${rootDir}: stop it, or give this one another --root-dir`,
     );
   }
-  for (const file of await readdir(stateDir)) {
-    if (TEMPORARY_FILE.test(file)) await rm(join(stateDir, file), { force: true });
-  }
+  await removeTemporaryFiles(stateDir);
   return stateDir;
 }

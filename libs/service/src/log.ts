@@ -1,5 +1,5 @@
+import { printable } from '@caulk/pod-spec';
 import { type Logger, pino } from 'pino';
-import { printable } from './printable.js';
 import type { Config } from './settings/index.js';
 
 export type { Logger };

@@ -1,5 +1,5 @@
+import { printable } from '@caulk/pod-spec';
 import { messageOf, Scope } from '@caulk/scope';
-import { printable } from './printable.js';
 
 /** Longer than a service's own deadline, so that the service names what is stuck. */
 const SHUTDOWN_TIMEOUT_MS = 15_000;

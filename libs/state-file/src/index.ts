@@ -1,4 +1,4 @@
-export { TEMPORARY_FILE, writeFileAtomically } from './atomic-write.js';
+export { removeTemporaryFiles, writeFileAtomically } from './atomic-write.js';
 export { takeLock } from './lock.js';
 export { serialWriter } from './serial-writer.js';
 export {

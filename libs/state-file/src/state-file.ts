@@ -58,6 +58,17 @@ export class StateFile<T> {
     }
   }
 
+  /** `read`, for a caller that can go on without a damaged file. */
+  async readUnlessDamaged(onDamage: (error: CorruptStateError) => void): Promise<T | undefined> {
+    try {
+      return await this.read();
+    } catch (error) {
+      if (!(error instanceof CorruptStateError)) throw error;
+      onDamage(error);
+      return undefined;
+    }
+  }
+
   /** Resolves once this value, or a later one, is on disk. */
   write(data: T): Promise<void> {
     this.#latest = { data };

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import type { Scope } from '@caulk/scope';
 import { claimStateDir, type Config, type Logger } from '@caulk/service';
-import { CorruptStateError, StateFile, writeFileAtomically } from '@caulk/state-file';
+import { StateFile, writeFileAtomically } from '@caulk/state-file';
 import * as z from 'zod';
 import { type Child, spawnChild } from './child-process.js';
 import { supervise } from './supervise.js';
@@ -30,10 +30,7 @@ export function brokerStateFile(stateDir: string): StateFile<BrokerState> {
 export async function startBroker(scope: Scope, config: Config, log: Logger): Promise<string> {
   const stateDir = await claimStateDir(scope, config.rootDir, 'broker');
   const file = brokerStateFile(stateDir);
-  const stored = await file.read().catch((error: unknown) => {
-    if (!(error instanceof CorruptStateError)) throw error;
-    log.warn(error.message);
-  });
+  const stored = await file.readUnlessDamaged((error) => log.warn(error.message));
   const state = stored ?? { password: randomBytes(32).toString('hex'), port: ANY_PORT };
   // In a file, since any user can read a command line.
   const configFile = join(stateDir, 'nats.conf');

@@ -1,4 +1,4 @@
-import { printable } from '@caulk/service';
+import { printable } from '@caulk/pod-spec';
 
 export type Cell = string | number;
 

@@ -1,4 +1,4 @@
-import { printable } from '@caulk/service';
+import { printable } from '@caulk/pod-spec';
 
 /** Prints each argument as one line. Control characters in it are escaped. */
 export function printLines(...lines: string[]): void {

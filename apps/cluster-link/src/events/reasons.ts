@@ -10,8 +10,9 @@ import {
   podWarning,
   preStopFailed,
 } from '@caulk/contracts';
+import { hasFinished } from '@caulk/pod-spec';
 import type { Context } from '../context.js';
-import { type BoundPod, type BoundPods, isTerminal } from '../pods/bound-pods.js';
+import type { BoundPod, BoundPods } from '../pods/bound-pods.js';
 import type { EventRecorder, Occurrence } from './recorder.js';
 
 type Said = Pick<Occurrence, 'type' | 'reason' | 'message'>;
@@ -92,7 +93,7 @@ export function reportLifecycle(
   // Said here, as a pod that is already running can gain such a field: an ephemeral container.
   scope.on(pods, 'scheduled', ({ pod, scheduled }: BoundPod) => {
     const { uid, name, namespace, deletionTimestamp } = pod.metadata;
-    if (deletionTimestamp || isTerminal(pod)) return;
+    if (deletionTimestamp || hasFinished(pod)) return;
     for (const message of scheduled?.unsupported ?? []) {
       recorder.record({ pod: { uid, name, namespace }, ...warning(UNSUPPORTED, message) });
     }

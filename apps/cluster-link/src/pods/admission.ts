@@ -1,10 +1,17 @@
 import { checkPodFit, runtimeHandlerOf } from '@caulk/contracts';
 import { apiPath, hasCode } from '@caulk/kube-api';
-import { allContainers, deviceLimits, isExtendedResource, wholeValue } from '@caulk/pod-spec';
+import {
+  allContainers,
+  containerStatusesOf,
+  deviceLimits,
+  isExtendedResource,
+  runtimeIdOf,
+  wholeValue,
+} from '@caulk/pod-spec';
 import type { Context } from '../context.js';
 import type { NodeKeeper } from '../node/keeper.js';
 import { deviceResourcesOf } from '../node/status.js';
-import { type BoundPods, containerStatusesOf } from './bound-pods.js';
+import type { BoundPods } from './bound-pods.js';
 import { refusalOf } from './fit.js';
 
 /** Answers what pod-runner must know of the cluster before it starts a pod. */
@@ -30,8 +37,8 @@ export function answerAdmission(context: Context, pods: BoundPods, keeper: NodeK
       refusal: refusalOf(pod, node),
       pluginlessResources: Object.fromEntries(pluginless),
       startTime: pod.status?.startTime,
-      startedContainers: containerStatusesOf(pod).flatMap(({ containerID = '', started, ready }) =>
-        started ? { id: containerID.replace(/^.*:\/\//, ''), ready } : [],
+      startedContainers: containerStatusesOf(pod).flatMap(({ containerID, started, ready }) =>
+        started ? { id: runtimeIdOf(containerID) ?? '', ready } : [],
       ),
     };
   });

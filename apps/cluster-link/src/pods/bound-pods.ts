@@ -4,8 +4,8 @@ import { type ScheduledPod, scheduledPodsSnapshot } from '@caulk/contracts';
 import { listAndWatch } from '@caulk/kube-api';
 import {
   CONFIG_ANNOTATION,
-  type ContainerStatus,
   fullName,
+  hasFinished,
   type Pod,
   readScheduledPod,
 } from '@caulk/pod-spec';
@@ -25,19 +25,11 @@ export function isMirror({ metadata }: Pod): boolean {
   return metadata.annotations?.[CONFIG_ANNOTATION.mirror] !== undefined;
 }
 
-export function isTerminal({ status }: Pod): boolean {
-  return status?.phase === 'Succeeded' || status?.phase === 'Failed';
-}
-
-export function containerStatusesOf({ status }: Pod): ContainerStatus[] {
-  return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
-}
-
 function scheduledFrom(given: Pod): ScheduledPod {
   const { pod, unsupported } = readScheduledPod(given);
   const gates = new Set(pod.spec.readinessGates?.map(({ conditionType }) => conditionType));
   const conditions = (given.status?.conditions ?? []).filter(({ type }) => gates.has(type));
-  const status = { conditions, ...(isTerminal(given) && { phase: given.status?.phase }) };
+  const status = { conditions, ...(hasFinished(given) && { phase: given.status?.phase }) };
   return { pod: { ...pod, status }, unsupported };
 }
 

@@ -1,6 +1,13 @@
 import type { PodView } from '@caulk/contracts';
-import { CONFIG_ANNOTATION, isScheduled, type Pod, podDigest } from '@caulk/pod-spec';
-import { containerStatusesOf, isMirror, isTerminal } from './bound-pods.js';
+import {
+  CONFIG_ANNOTATION,
+  containerStatusesOf,
+  hasFinished,
+  isScheduled,
+  type Pod,
+  podDigest,
+} from '@caulk/pod-spec';
+import { isMirror } from './bound-pods.js';
 import { statusPatch } from './status-patch.js';
 
 /** A manifest that sets its own UID keeps it when edited, so the hash alone may not show an edit. */
@@ -29,7 +36,7 @@ export function nextWrite(
     const view = views.find(({ pod }) => pod.metadata.uid === held.metadata.uid);
     // Until pod-runner says that the pod has ended, it may be about to start it.
     if (!view) return undefined;
-    const ended = held.metadata.deletionTimestamp && isTerminal(view.pod) && !view.stopping;
+    const ended = held.metadata.deletionTimestamp && hasFinished(view.pod) && !view.stopping;
     return patchOf(held, view) ?? (ended ? deletionOf(held) : undefined);
   }
   const view = views.find(({ pod }) => !isScheduled(pod));
@@ -50,11 +57,11 @@ function patchOf(pod: Pod, view: PodView): Write | undefined {
 function knowsBetter(held: Pod, { pod, run, waiting }: PodView): boolean {
   const hasContainers = (each: Pod): boolean =>
     containerStatusesOf(each).some(({ containerID }) => containerID);
-  if (isTerminal(held)) {
+  if (hasFinished(held)) {
     return !hasContainers(pod) || !containerStatusesOf(held).some(({ state }) => state?.running);
   }
   // A pod that is being adopted looks new until pod-runner has found its containers.
-  const mayBeAdopted = run === undefined || (!waiting && !isTerminal(pod));
+  const mayBeAdopted = run === undefined || (!waiting && !hasFinished(pod));
   return !isMirror(held) && mayBeAdopted && hasContainers(held) && !hasContainers(pod);
 }
 
@@ -68,7 +75,7 @@ function reflects(mirror: Pod, pod: Pod, node: NodeRef | undefined): boolean {
   const { annotations = {}, deletionTimestamp, ownerReferences } = mirror.metadata;
   const stopping = pod.metadata.deletionTimestamp !== undefined;
   // The server never lets a pod leave a terminal phase, as a static pod does after a drain.
-  const outdated = deletionTimestamp !== undefined || (isTerminal(mirror) && !isTerminal(pod));
+  const outdated = deletionTimestamp !== undefined || (hasFinished(mirror) && !hasFinished(pod));
   return (
     annotations[CONFIG_ANNOTATION.mirror] === pod.metadata.uid &&
     annotations[DIGEST_ANNOTATION] === podDigest(pod) &&

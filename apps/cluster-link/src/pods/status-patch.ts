@@ -1,6 +1,12 @@
-import type { ContainerStatus, Pod, PodStatus } from '@caulk/pod-spec';
+import {
+  type ContainerStatus,
+  containerStatusesOf,
+  hasFinished,
+  type Pod,
+  type PodStatus,
+} from '@caulk/pod-spec';
 import { covers } from '../covers.js';
-import { containerStatusesOf, isMirror, isTerminal } from './bound-pods.js';
+import { isMirror } from './bound-pods.js';
 
 const REPLACE = { $patch: 'replace' };
 
@@ -25,7 +31,7 @@ export function statusPatch(held: Pod, local: Pod): object | undefined {
     return { type, status, lastTransitionTime, reason: reason ?? null, message: message ?? null };
   });
   // The server refuses to move a pod out of its terminal phase, whoever put it there.
-  const verdict = isTerminal(held) ? before : own;
+  const verdict = hasFinished(held) ? before : own;
   const { generation } = local.metadata;
   const wanted = {
     phase: verdict.phase,

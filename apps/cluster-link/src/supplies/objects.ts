@@ -5,9 +5,10 @@ import {
   readObject,
 } from '@caulk/contracts';
 import { type ApiObject, apiPath, listAndWatch } from '@caulk/kube-api';
+import { hasFinished } from '@caulk/pod-spec';
 import { messageOf, type Scope, ScopedMap } from '@caulk/scope';
 import type { Context } from '../context.js';
-import { type BoundPod, type BoundPods, isTerminal } from '../pods/bound-pods.js';
+import type { BoundPod, BoundPods } from '../pods/bound-pods.js';
 import { FirstList } from './first-list.js';
 import { referencesOf } from './references.js';
 
@@ -73,7 +74,7 @@ export function supplyObjects({ api, bus, scope: owner }: Context, pods: BoundPo
 
   owner.on(pods, 'scheduled', ({ pod, scope: podScope }: BoundPod) => {
     const { uid } = pod.metadata;
-    if (isTerminal(pod)) return uses.ownerOf(uid)?.end();
+    if (hasFinished(pod)) return uses.ownerOf(uid)?.end();
     // What a pod names cannot change.
     if (uses.ownerOf(uid)?.aborted === false) return;
     const use = podScope.child('api-object-use');

@@ -2,6 +2,7 @@ import { chmod, mkdir, readFile, readlink, rm, stat, symlink, writeFile } from '
 import { dirname, join } from 'node:path';
 import type { Container, Pod } from '@caulk/pod-spec';
 import type { Mount } from '@caulk/proto/cri';
+import { removeContainerLogs } from '../logs/files.js';
 import type { NodeFacts } from './node-facts.js';
 import type { PodPaths } from './paths.js';
 import type { ContainerInstance } from './pod-host.js';
@@ -72,10 +73,7 @@ export async function removeInstanceFiles(
 ): Promise<void> {
   const { name, restartCount } = container;
   await removeLinkInto(paths.logFile(name, restartCount), paths.logLink(container));
-  const directory = paths.containerLogs(name);
-  for (const file of await namesIn(directory)) {
-    if (file.startsWith(`${restartCount}.log`)) await rm(join(directory, file), { force: true });
-  }
+  await removeContainerLogs(paths.logFile(name, restartCount));
   await rm(paths.messageFile(name, restartCount), { force: true });
 }
 

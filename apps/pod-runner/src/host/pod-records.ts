@@ -1,8 +1,7 @@
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { messageOf } from '@caulk/scope';
 import type { Logger } from '@caulk/service';
-import { CorruptStateError, StateFile, type StateFormat, TEMPORARY_FILE } from '@caulk/state-file';
+import { removeTemporaryFiles, StateFile, type StateFormat } from '@caulk/state-file';
 import * as z from 'zod';
 import { segment } from './paths.js';
 import { namesIn } from './system/files.js';
@@ -41,16 +40,12 @@ export class PodRecords {
   static async open(directory: string, log: Pick<Logger, 'warn'>): Promise<PodRecords> {
     await mkdir(directory, { recursive: true, mode: 0o700 });
     const records = new PodRecords(directory);
+    await removeTemporaryFiles(directory);
     for (const name of await namesIn(directory)) {
-      if (TEMPORARY_FILE.test(name)) await rm(join(directory, name), { force: true });
       if (!name.endsWith('.json')) continue;
-      try {
-        const record = await new StateFile(join(directory, name), FORMAT).read();
-        if (record) records.#records.set(record.uid, record);
-      } catch (error) {
-        if (!(error instanceof CorruptStateError)) throw error;
-        log.warn(messageOf(error));
-      }
+      const file = new StateFile(join(directory, name), FORMAT);
+      const record = await file.readUnlessDamaged((error) => log.warn(error.message));
+      if (record) records.#records.set(record.uid, record);
     }
     return records;
   }

@@ -1,27 +1,23 @@
 import { createReadStream, createWriteStream } from 'node:fs';
-import { readdir, rename, rm, unlink } from 'node:fs/promises';
+import { rename, rm, unlink } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
+import { hasCode, namesIn } from '../host/system/files.js';
 
 const ROTATED = /\.(\d{4})(\d\d)(\d\d)-(\d\d)(\d\d)(\d\d)(\.gz)?$/;
 const LOG_MODE = 0o640;
 
 export function isMissing(error: unknown): boolean {
-  return (error as NodeJS.ErrnoException).code === 'ENOENT';
+  return hasCode(error, 'ENOENT');
 }
 
 /** Every `<log>.<suffix>` beside a log, oldest first. */
 export async function siblingsOf(logPath: string): Promise<string[]> {
   const directory = dirname(logPath);
   const prefix = `${basename(logPath)}.`;
-  try {
-    const names = (await readdir(directory)).filter((name) => name.startsWith(prefix));
-    return names.sort().map((name) => join(directory, name));
-  } catch (error) {
-    if (isMissing(error)) return [];
-    throw error;
-  }
+  const names = (await namesIn(directory)).filter((name) => name.startsWith(prefix));
+  return names.sort().map((name) => join(directory, name));
 }
 
 export interface RotationPlan {

@@ -3,6 +3,7 @@ import { isNotFound, isUnreachable, ownLabels, type Runtime } from '@caulk/cri';
 import { ContainerState, ListContainersRequest } from '@caulk/proto/cri';
 import { messageOf, type Scope } from '@caulk/scope';
 import type { Config } from '@caulk/service';
+import { ifPresent } from '../host/system/files.js';
 import { compress, isMissing, planRotation, siblingsOf } from './files.js';
 import { nextCheckMs, type Sample } from './pace.js';
 
@@ -131,10 +132,5 @@ export class LogRotation {
 }
 
 async function sizeOf(path: string): Promise<number | undefined> {
-  try {
-    return (await stat(path)).size;
-  } catch (error) {
-    if (isMissing(error)) return undefined;
-    throw error;
-  }
+  return (await ifPresent(stat(path)))?.size;
 }

@@ -1,7 +1,7 @@
 import { podDigest, type SourcePod } from '@caulk/pod-spec';
 import { messageOf, retry, type Scope, Wakeup } from '@caulk/scope';
 import type { Service } from '@caulk/service';
-import { CorruptStateError, type StateFile } from '@caulk/state-file';
+import type { StateFile } from '@caulk/state-file';
 import { listManifests } from './listing.js';
 import { Source } from './source.js';
 import { manifestStore, type StoredManifests } from './store.js';
@@ -82,11 +82,7 @@ class ManifestWatcher {
       this.#report([`no manifest is read until ${this.#store.path} can be: ${messageOf(error)}`]);
     };
     return retry(this.#scope, { firstDelayMs: RETRY_MS, maxDelayMs: 30_000, onFailure }, () =>
-      this.#store.read().catch((error: unknown) => {
-        if (!(error instanceof CorruptStateError)) throw error;
-        this.#service.log.warn(error.message);
-        return undefined;
-      }),
+      this.#store.readUnlessDamaged((error) => this.#service.log.warn(error.message)),
     );
   }
 

@@ -1,4 +1,5 @@
-import { allContainers, isExtendedResource, milliValue, type Pod } from '@caulk/pod-spec';
+import { allContainers, isExtendedResource, type Pod } from '@caulk/pod-spec';
+import { podRequest } from '../host/translate/resources.js';
 import { labelOf } from '../run/record.js';
 
 /** Thousandths of each resource's unit, by the resource's name. */
@@ -78,23 +79,12 @@ export class Admission {
 
 /** The most that the pod asks for at any one time. */
 export function requestsOf(pod: Pod): Amounts {
-  const lasting = new Map<string, bigint>();
-  const peak = new Map<string, bigint>();
-  for (const { container, kind } of allContainers(pod)) {
-    // A plain init container runs beside the sidecars before it, and then is gone.
-    const together = kind === 'init' ? new Map(lasting) : lasting;
-    add(together, amountsOf(container.resources?.requests));
-    for (const [resource, amount] of together) {
-      if (amount > (peak.get(resource) ?? 0n)) peak.set(resource, amount);
-    }
-  }
-  add(peak, amountsOf(pod.spec.overhead));
-  return peak;
-}
-
-function amountsOf(quantities: Record<string, string> = {}): Amounts {
+  const lists = allContainers(pod).map(({ container }) => container.resources?.requests);
+  const resources = new Set(
+    [...lists, pod.spec.overhead].flatMap((list) => Object.keys(list ?? {})),
+  );
   return new Map(
-    Object.entries(quantities).map(([name, quantity]) => [name, milliValue(quantity)]),
+    [...resources].map((name) => [name, podRequest(pod, name) * (name === 'cpu' ? 1n : 1000n)]),
   );
 }
 

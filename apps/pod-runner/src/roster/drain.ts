@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { cancelDrain, drain } from '@caulk/contracts';
 import { messageOf, type Scope, Wakeup } from '@caulk/scope';
 import type { Service } from '@caulk/service';
-import { CorruptStateError, StateFile } from '@caulk/state-file';
+import { StateFile } from '@caulk/state-file';
 import * as z from 'zod';
 import { type DrainLimits, drainStep } from './drain-plan.js';
 import type { Roster } from './roster.js';
@@ -30,11 +30,7 @@ export async function interruptedDrain({
   log,
 }: Service): Promise<DrainLimits | undefined> {
   const file = drainFile(stateDir);
-  const stored = await file.read().catch((error: unknown) => {
-    if (!(error instanceof CorruptStateError)) throw error;
-    log.error(error.message);
-    return undefined;
-  });
+  const stored = await file.readUnlessDamaged((error) => log.error(error.message));
   if (!stored || stored.bootId === (await bootId())) return stored;
   await file.remove();
   return undefined;

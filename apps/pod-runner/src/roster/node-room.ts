@@ -1,8 +1,7 @@
-import { type Pod, wholeValue } from '@caulk/pod-spec';
+import type { Pod } from '@caulk/pod-spec';
 import { allocatable, type Config, measureNode } from '@caulk/service';
+import { pageSizeOf } from '../host/translate/resources.js';
 import { type NodeRoom, requestsOf } from './admission.js';
-
-const HUGE_PAGES = 'hugepages-';
 
 /** The node as it is now, in the resources that these pods ask for. */
 export function nodeRoom(config: Config, pods: readonly Pod[]): NodeRoom {
@@ -17,8 +16,8 @@ export function nodeRoom(config: Config, pods: readonly Pod[]): NodeRoom {
     ['ephemeral-storage', storageBytes * 1000n],
   ]);
   for (const resource of resources) {
-    if (!resource.startsWith(HUGE_PAGES)) continue;
-    const pageBytes = wholeValue(resource.slice(HUGE_PAGES.length));
+    const pageBytes = pageSizeOf(resource);
+    if (pageBytes === undefined) continue;
     amounts.set(resource, (size.hugePages.get(pageBytes) ?? 0n) * 1000n);
   }
   return { maxPods, allocatable: amounts };

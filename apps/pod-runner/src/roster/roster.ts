@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type PodView, podWaiting, podWarning, type Runs } from '@caulk/contracts';
-import { fullName } from '@caulk/pod-spec';
+import { fullName, type Pod } from '@caulk/pod-spec';
 import { retry, type Scope, ScopedMap } from '@caulk/scope';
 import { announce } from '../run/announce.js';
 import type { RunContext } from '../run/context.js';
@@ -236,21 +236,13 @@ export class Roster {
   }
 
   #stopDeletedKubeletPods({ wanted }: Sources): void {
-    const { service, store } = this.#context;
+    const { service } = this.#context;
     const left = this.#strays?.kubeletScheduled;
     if (!left?.size) return;
     const known = new Set([...wanted, ...this.#records].map(({ pod }) => pod.metadata.uid));
     for (const [uid, stray] of left) {
       if (known.has(uid) || !isLeftIn(service.config.rootDir, stray)) continue;
-      const found = {
-        pod: stray.pod,
-        source: 'runtime',
-        origin: 'left by a kubelet',
-        revision: '',
-      };
-      const record = newRecord(store.nextNumber(), found, Date.now());
-      const run = this.#begin({ ...record, adoptedSandboxes: stray.sandboxIds }, 'found');
-      run?.retire(STOP_REASON.orphaned);
+      this.#retireKubeletPod(stray.pod, stray, STOP_REASON.orphaned);
     }
   }
 
@@ -295,13 +287,14 @@ export class Roster {
     if (source !== SOURCE.manifests) return;
     const twin = this.#strays?.kubeletPods.get(fullName(model));
     if (!twin || this.#isBeingTakenOver(twin)) return;
-    const { service, store } = this.#context;
-    if (!isLeftIn(service.config.rootDir, twin)) return;
-    const pod = withLayoutOf(model, twin.pod);
+    if (!isLeftIn(this.#context.service.config.rootDir, twin)) return;
+    this.#retireKubeletPod(withLayoutOf(model, twin.pod), twin, STOP_REASON.takenOver);
+  }
+
+  #retireKubeletPod(pod: Pod, { sandboxIds }: Stray, reason: string): void {
     const found = { pod, source: 'runtime', origin: 'left by a kubelet', revision: '' };
-    const record = newRecord(store.nextNumber(), found, Date.now());
-    const run = this.#begin({ ...record, adoptedSandboxes: twin.sandboxIds }, 'found');
-    run?.retire(STOP_REASON.takenOver);
+    const record = newRecord(this.#context.store.nextNumber(), found, Date.now());
+    this.#begin({ ...record, adoptedSandboxes: sandboxIds }, 'found')?.retire(reason);
   }
 
   #isBeingTakenOver({ sandboxIds }: Stray): boolean {

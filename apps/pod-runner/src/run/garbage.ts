@@ -1,4 +1,4 @@
-import { isNotFound } from '@caulk/cri';
+import { unlessGone } from '@caulk/cri';
 import type { Scope } from '@caulk/scope';
 import { type ContainerView, garbageOf } from './next-step.js';
 import type { RunState } from './state.js';
@@ -9,16 +9,16 @@ export async function removeContainer(
   { id, name, attempt }: ContainerView,
 ): Promise<void> {
   await context.host.removeContainerFiles(record.pod, { id, name, restartCount: attempt });
-  await context.runtime
-    .call('removeContainer', { containerId: id }, { signal: scope.signal })
-    .catch(unlessGone);
+  await unlessGone(
+    context.runtime.call('removeContainer', { containerId: id }, { signal: scope.signal }),
+  );
 }
 
 /** The runtime removes a sandbox's containers with it. */
 export async function removeSandbox(scope: Scope, state: RunState, id: string): Promise<void> {
-  await state.context.runtime
-    .call('removePodSandbox', { podSandboxId: id }, { signal: scope.signal })
-    .catch(unlessGone);
+  await unlessGone(
+    state.context.runtime.call('removePodSandbox', { podSandboxId: id }, { signal: scope.signal }),
+  );
 }
 
 /** Resolves false if there was nothing to remove. */
@@ -27,8 +27,4 @@ export async function collectGarbage(scope: Scope, state: RunState): Promise<boo
   for (const container of containers) await removeContainer(scope, state, container);
   for (const id of sandboxes) await removeSandbox(scope, state, id);
   return containers.length + sandboxes.length > 0;
-}
-
-function unlessGone(error: unknown): void {
-  if (!isNotFound(error)) throw error;
 }

@@ -1,4 +1,4 @@
-import { isNotFound, LABEL, runOf } from '@caulk/cri';
+import { LABEL, runOf, unlessGone } from '@caulk/cri';
 import {
   type Container,
   ContainerFilter,
@@ -167,12 +167,9 @@ export class Observer {
     const known = this.#instances.get(id);
     if (known && (known.state === 'exited' || known.state === STATES[listed.state])) return known;
     const { context, record } = this.#state;
-    const { status } = await context.runtime
-      .call('containerStatus', { containerId: id, verbose: false }, this.#options)
-      .catch((error: unknown) => {
-        if (isNotFound(error)) return { status: undefined };
-        throw error;
-      });
+    const request = { containerId: id, verbose: false };
+    const reply = await unlessGone(context.runtime.call('containerStatus', request, this.#options));
+    const status = reply?.status;
     if (!status) return undefined;
     // The agent went down in the middle of the start, which is no failure of the container's.
     if (status.startedAt === 0n && status.message.includes('context canceled')) return undefined;

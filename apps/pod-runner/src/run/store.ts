@@ -1,6 +1,6 @@
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { CorruptStateError, StateFile } from '@caulk/state-file';
+import { type CorruptStateError, StateFile } from '@caulk/state-file';
 import * as z from 'zod';
 import { type RunRecord, runRecord } from './record.js';
 
@@ -36,31 +36,26 @@ export class RunStore {
   }
 
   async open(onDamage: (error: CorruptStateError) => void): Promise<StoredRuns> {
-    const unlessDamaged = async <T>(file: StateFile<T>): Promise<T | undefined | null> => {
-      try {
-        return await file.read();
-      } catch (error) {
-        if (!(error instanceof CorruptStateError)) throw error;
-        onDamage(error);
-        return null;
-      }
-    };
-    const counted = await unlessDamaged(this.#counter);
+    const count = { lost: false };
+    const counted = await this.#counter.readUnlessDamaged((error) => {
+      count.lost = true;
+      onDamage(error);
+    });
     this.#counted = counted ?? 0;
     // With the count lost, the clock gives a number above any that can have been used.
-    this.noteStored(counted === null ? Math.floor(Date.now() / 1000) : this.#counted);
+    this.noteStored(count.lost ? Math.floor(Date.now() / 1000) : this.#counted);
     const stored: StoredRuns = { records: [], damaged: new Set() };
     for (const name of await readdir(this.#directory)) {
       const run = Number(RECORD_NAME.exec(name)?.[1]);
       if (!run) continue;
       this.noteStored(run);
-      const record = await unlessDamaged(this.fileOf(run));
+      const record = await this.fileOf(run).readUnlessDamaged(onDamage);
       if (record) stored.records.push(record);
       else stored.damaged.add(run);
     }
     stored.records.sort((a, b) => a.run - b.run);
     // If the disk is full, the next removal of a record tries again.
-    if (counted === null || stored.damaged.size > 0) await this.#count().catch(() => undefined);
+    if (count.lost || stored.damaged.size > 0) await this.#count().catch(() => undefined);
     return stored;
   }
 

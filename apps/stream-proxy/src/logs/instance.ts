@@ -1,6 +1,6 @@
-import type { Pod } from '@caulk/pod-spec';
+import { type Pod, runtimeIdOf } from '@caulk/pod-spec';
 import { HttpError } from '../http/errors.js';
-import { runtimeIdOf, statusOfContainer } from '../pods/containers.js';
+import { statusOfContainer } from '../pods/containers.js';
 
 /** The ID of the container instance whose log is asked for. */
 export function instanceToRead(pod: Pod, name: string, previous: boolean): string {

@@ -1,5 +1,11 @@
 import type { PodView } from '@caulk/contracts';
-import type { Container, ContainerStatus, Pod } from '@caulk/pod-spec';
+import {
+  type Container,
+  type ContainerStatus,
+  containerStatusesOf,
+  type Pod,
+  runtimeIdOf,
+} from '@caulk/pod-spec';
 import { HttpError } from '../http/errors.js';
 import type { Call } from '../http/route.js';
 
@@ -25,14 +31,8 @@ export function containerOf({ spec, metadata }: Pod, call: Call): Container | un
   );
 }
 
-export function statusOfContainer({ status }: Pod, name: string): ContainerStatus | undefined {
-  const all = [...(status?.containerStatuses ?? []), ...(status?.initContainerStatuses ?? [])];
-  return all.find((each) => each.name === name);
-}
-
-/** The runtime's own ID, from a status's `containerd://ID`. */
-export function runtimeIdOf(containerId: string | undefined): string | undefined {
-  return containerId ? containerId.replace(/^.*:\/\//, '') : undefined;
+export function statusOfContainer(pod: Pod, name: string): ContainerStatus | undefined {
+  return containerStatusesOf(pod).find((each) => each.name === name);
 }
 
 export function runningContainer(view: PodView, call: Call): RunningContainer {
@@ -44,10 +44,6 @@ export function runningContainer(view: PodView, call: Call): RunningContainer {
     500,
     `container not found ("${container?.name ?? call.parameters.container ?? ''}")`,
   );
-}
-
-export function hasFinished({ status }: Pod): boolean {
-  return status?.phase === 'Succeeded' || status?.phase === 'Failed';
 }
 
 /** Only on evidence: a status that says nothing about the container does not end its streams. */

@@ -1,5 +1,4 @@
-import type { ContainerStatus, Pod } from '@caulk/pod-spec';
-import { hasFinished } from './containers.js';
+import { type ContainerStatus, hasFinished, type Pod, readyCount } from '@caulk/pod-spec';
 
 const NONE = '<none>';
 
@@ -48,7 +47,7 @@ export function cellsOf(pod: Pod, now: number): string[] {
   const created = metadata.creationTimestamp ?? status.startTime;
   return [
     metadata.name,
-    `${lasting.filter((each) => each.ready).length}/${spec.containers.length + sidecars.length}`,
+    readyCount(pod),
     summaryOf(pod, pendingInit),
     restartsOf(pendingInit ? inits : lasting, now),
     created ? age(now - Date.parse(created)) : '<unknown>',

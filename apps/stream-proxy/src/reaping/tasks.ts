@@ -1,5 +1,6 @@
 import { constants } from 'node:os';
-import { connect, type Connection, hasStatus, status } from '@caulk/grpc';
+import { unlessGone } from '@caulk/cri';
+import { connect, type Connection } from '@caulk/grpc';
 import { ProcessDetails, TasksClient } from '@caulk/proto/containerd-tasks';
 import type { Scope } from '@caulk/scope';
 import { Metadata } from '@grpc/grpc-js';
@@ -67,14 +68,5 @@ export class Tasks {
     const request = { containerId, execId, signal: constants.signals[name] };
     const options = { signal: scope.signal, metadata: this.#metadata };
     await unlessGone(this.#connection.call('kill', request, options));
-  }
-}
-
-export async function unlessGone<T>(call: Promise<T>): Promise<T | undefined> {
-  try {
-    return await call;
-  } catch (error) {
-    if (hasStatus(error, status.NOT_FOUND)) return undefined;
-    throw error;
   }
 }

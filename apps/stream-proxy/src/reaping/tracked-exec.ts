@@ -1,15 +1,10 @@
+import { unlessGone } from '@caulk/cri';
 import type { RemoteCommand } from '@caulk/kube-streams';
 import { type Scope, Wakeup } from '@caulk/scope';
 import type { Lane } from './lanes.js';
 import { judge, type Verdict, type Wanted } from './match.js';
 import { isAlive, readProcess, signalProcess, TICK_MS } from './processes.js';
-import {
-  type ContainerProcess,
-  type ExecProcess,
-  isExec,
-  type Tasks,
-  unlessGone,
-} from './tasks.js';
+import { type ContainerProcess, type ExecProcess, isExec, type Tasks } from './tasks.js';
 
 /** Well within the minute that the runtime's URL lasts. */
 const TURN_TIMEOUT_MS = 30_000;

@@ -1,6 +1,6 @@
 import type { PodView } from '@caulk/contracts';
+import { containerStatusesOf, runtimeIdOf } from '@caulk/pod-spec';
 import type { ContainerStats, UInt64Value } from '@caulk/proto/cri';
-import { runtimeIdOf } from '../pods/containers.js';
 
 /** Times are in milliseconds since 1970. The other names are those of the kubelet's summary. */
 export interface Cpu {
@@ -59,12 +59,11 @@ export function withRate(cpu: Cpu, earlier: Cpu | undefined): Cpu {
 }
 
 function containersOf(
-  { pod: { status } }: PodView,
+  { pod }: PodView,
   stats: ReadonlyMap<string | undefined, ContainerStats>,
   earlier: ReadonlyMap<string, Cpu>,
 ): ContainerUsage[] {
-  const statuses = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
-  return statuses.flatMap(({ name, containerID, state }) => {
+  return containerStatusesOf(pod).flatMap(({ name, containerID, state }) => {
     const id = runtimeIdOf(containerID) ?? '';
     const { cpu, memory, writableLayer } = stats.get(id) ?? {};
     // One that has only just exited has no figures, and zeros would be wrong ones.

@@ -1,10 +1,10 @@
 import type { PodView } from '@caulk/contracts';
 import { relayPortForward } from '@caulk/kube-streams';
+import { hasFinished } from '@caulk/pod-spec';
 import type { Scope } from '@caulk/scope';
 import type { Context } from '../context.js';
 import { HttpError } from '../http/errors.js';
 import { type Call, POD_PATH, type Route, type UpgradeCall } from '../http/route.js';
-import { hasFinished } from '../pods/containers.js';
 
 export function portForwardRoutes(context: Context): Route[] {
   const { runtime, pods, limits, service } = context;

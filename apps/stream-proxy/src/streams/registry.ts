@@ -12,11 +12,11 @@ import {
   streamStarted,
 } from '@caulk/contracts';
 import type { Traffic } from '@caulk/kube-streams';
+import { hasFinished } from '@caulk/pod-spec';
 import { type Scope, ScopedMap } from '@caulk/scope';
 import { Counter, Gauge, type Service } from '@caulk/service';
 import { HttpError } from '../http/errors.js';
 import type { Call } from '../http/route.js';
-import { hasFinished } from '../pods/containers.js';
 import type { PodDirectory } from '../pods/directory.js';
 
 /** How long a stream whose pod has gone may take to deliver its last output and its own Status. */

@@ -1,5 +1,5 @@
 import { dirname } from 'node:path';
-import { closest, distance } from 'fastest-levenshtein';
+import { nearest } from '@caulk/pod-spec';
 import { completeConfig, type Config, SETTINGS, type Settings } from '../settings/index.js';
 import { type FileValue, readConfigFiles } from './config-file.js';
 import { ConfigError } from './errors.js';
@@ -128,9 +128,4 @@ function reviewUnused(flags: Map<string, string[]>, fields: Map<string, FileValu
     warnings.push(`Caulk does not act on these kubelet settings: ${unused.join(', ')}`);
   }
   return warnings;
-}
-
-function nearest(name: string, known: string[]): string | undefined {
-  const guess = closest(name, known);
-  return distance(name.toLowerCase(), guess.toLowerCase()) <= 3 ? guess : undefined;
 }

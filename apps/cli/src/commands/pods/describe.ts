@@ -1,6 +1,6 @@
 import type { EventRecord } from '@caulk/bus';
 import type { PodView } from '@caulk/contracts';
-import type { ContainerStatus } from '@caulk/pod-spec';
+import { type ContainerStatus, containerStatusesOf } from '@caulk/pod-spec';
 import { age, table } from '../../output/format.js';
 import { nameOf, statusOf, timeLeft } from './summary.js';
 
@@ -37,7 +37,7 @@ export function eventsOf(
 export function renderPod(view: PodView, now: number): string[] {
   const { pod, run, origin, waiting, stopping } = view;
   const { status = {} } = pod;
-  const statuses = [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])];
+  const statuses = containerStatusesOf(pod);
   const conditions = (status.conditions ?? []).map(({ type, status, message = '' }) => [
     type,
     status,

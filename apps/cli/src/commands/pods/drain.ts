@@ -1,5 +1,6 @@
 import { BusError } from '@caulk/bus';
 import { cancelDrain, drain, podsSnapshot, type PodView } from '@caulk/contracts';
+import { hasFinished } from '@caulk/pod-spec';
 import { type Scope, Wakeup } from '@caulk/scope';
 import { parseDuration } from '@caulk/service';
 import { InvalidArgumentError } from 'commander';
@@ -58,6 +59,6 @@ export async function runDrain(scope: Scope, { bus }: Agent, options: DrainOptio
   printLines('All pods have stopped. `caulk drain --cancel` starts them again.');
 }
 
-function isUnfinished({ run, pod: { status } }: PodView): boolean {
-  return run !== undefined && status?.phase !== 'Succeeded' && status?.phase !== 'Failed';
+function isUnfinished({ run, pod }: PodView): boolean {
+  return run !== undefined && !hasFinished(pod);
 }

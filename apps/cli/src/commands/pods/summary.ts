@@ -1,5 +1,5 @@
 import type { PodView } from '@caulk/contracts';
-import type { ContainerStatus } from '@caulk/pod-spec';
+import { type ContainerStatus, containerStatusesOf, readyCount } from '@caulk/pod-spec';
 import { age, table } from '../../output/format.js';
 
 export function nameOf({ pod: { metadata } }: PodView): string {
@@ -8,21 +8,14 @@ export function nameOf({ pod: { metadata } }: PodView): string {
 
 export function renderPods(views: readonly PodView[], now: number): string[] {
   const rows = views.map((view) => {
-    const { metadata, spec, status } = view.pod;
-    const { containerStatuses = [], initContainerStatuses = [], startTime } = status ?? {};
-    const sidecars = initContainerStatuses.filter(
-      (_, index) => spec.initContainers?.[index]?.restartPolicy === 'Always',
-    );
-    const lasting = [...sidecars, ...containerStatuses];
+    const { pod } = view;
+    const startTime = pod.status?.startTime;
     return [
-      metadata.namespace,
-      metadata.name,
-      `${lasting.filter(({ ready }) => ready).length}/${lasting.length}`,
+      pod.metadata.namespace,
+      pod.metadata.name,
+      readyCount(pod),
       statusOf(view),
-      [...initContainerStatuses, ...containerStatuses].reduce(
-        (sum, each) => sum + each.restartCount,
-        0,
-      ),
+      containerStatusesOf(pod).reduce((sum, each) => sum + each.restartCount, 0),
       startTime ? age(now - Date.parse(startTime)) : '-',
       detailOf(view, now),
     ];
