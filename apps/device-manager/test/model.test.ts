@@ -60,6 +60,7 @@ async function play(seen, script, moodList) {
   const inFlight = [];
   const clashes = [];
   let calls = 0;
+  let sinceCrash = new AbortController();
 
   const behave = async (call) => {
     const mood = moodList[calls++ % moodList.length];
@@ -86,7 +87,7 @@ async function play(seen, script, moodList) {
   };
   // Not awaited by the script, so that releases and crashes fall in the middle of allocations.
   const ask = async (pod) => {
-    const reply = await pod.allocate().catch(() => undefined);
+    const reply = await pod.allocate({ signal: sinceCrash.signal }).catch(() => undefined);
     if (!reply || !pods.has(pod)) return;
     seen[reply.outcome]++;
     if (reply.outcome === 'failed') return release(pod);
@@ -140,6 +141,9 @@ async function play(seen, script, moodList) {
         if (checkpoint === 'lost') rmSync(node.checkpoint, { force: true });
         if (checkpoint === 'damaged') writeFileSync(node.checkpoint, '{"Data":');
       });
+      // A request that died unread would otherwise take 5 s to fail.
+      sinceCrash.abort();
+      sinceCrash = new AbortController();
     },
     pause: ({ ms }) => scope.sleep(ms),
     // Or on a slow machine every pod would be gone before its answer came.

@@ -109,8 +109,12 @@ export async function startNode(scope, settings = {}, { running = true } = {}) {
       return {
         run,
         pod,
-        async allocate({ record = true, timeoutMs = 30_000 } = {}) {
-          const reply = await bus.request(allocate, { run, pod, containers }, { timeoutMs });
+        async allocate({ record = true, timeoutMs = 30_000, signal = undefined } = {}) {
+          const reply = await bus.request(
+            allocate,
+            { run, pod, containers },
+            { timeoutMs, signal },
+          );
           if (reply.outcome === 'allocated' && record) {
             reply.containers.forEach(({ devices }, index) => (listed[index].devices = devices));
             shared.changed();
