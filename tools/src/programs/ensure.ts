@@ -1,7 +1,7 @@
 import { existsSync, statSync } from 'node:fs';
 import { mkdir, mkdtemp, rename, rm, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { LIBRARY_DIRS, PROGRAM_NAMES, type ProgramName, PROGRAMS } from './catalog.js';
+import { LIBRARY_DIRS, PROGRAM_NAMES, type ProgramName, PROGRAMS, type Source } from './catalog.js';
 import { findProgram, howToInstall, PROGRAMS_DIR, UNPACKED_BIN } from './find.js';
 import { Unpacker } from './packages.js';
 
@@ -18,13 +18,18 @@ export async function ensurePrograms(
   const workDir = await mkdtemp(join(PROGRAMS_DIR, '.work-'));
   const unpacker = new Unpacker(workDir);
   const failures: string[] = [];
-  for (const name of missing) {
-    try {
-      await install(name, unpacker, workDir);
-    } catch (error) {
-      failures.push(`${howToInstall(name)} (${(error as Error).message})`);
+  const installFrom = async (from: Source['from']): Promise<void> => {
+    for (const name of missing.filter((each) => PROGRAMS[each].source.from === from)) {
+      try {
+        await install(name, unpacker, workDir);
+      } catch (error) {
+        failures.push(`${howToInstall(name)} (${(error as Error).message})`);
+      }
     }
-  }
+  };
+  // Side by side, but one package at a time from each: a source's packages share its cache.
+  const sources = new Set(missing.map((name) => PROGRAMS[name].source.from));
+  await Promise.all([...sources].map(installFrom));
   await rm(workDir, { recursive: true, force: true });
   return failures;
 }

@@ -48,8 +48,10 @@ export class Unpacker {
   async #fromDebian(name: string, root: string, options: string[]): Promise<void> {
     const downloads = `${root}.debs`;
     await mkdir(downloads, { recursive: true });
+    // Container images turn apt's index off, and each call would parse all the lists again.
+    const index = ['-o', `Dir::Cache::pkgcache=${join(this.#workDir, 'pkgcache.bin')}`];
     const apt = (...args: string[]): Promise<string> =>
-      tool('apt-get', [...options, ...args], downloads);
+      tool('apt-get', [...options, ...index, ...args], downloads);
     const plan = await apt('install', '--simulate', '--no-install-recommends', name);
     const missingLibraries = plan.match(/(?<=^Inst )lib\S+/gm) ?? [];
     await apt('download', name, ...missingLibraries);
