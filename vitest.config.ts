@@ -1,8 +1,14 @@
+import { availableParallelism } from 'node:os';
 import { defaultExclude, defineConfig } from 'vitest/config';
+import { isFullRun } from './tools/src/lab/measure.js';
 import { sandboxPool } from './tools/src/vitest/sandbox-pool.js';
+import { SlowestFirst } from './tools/src/vitest/sequencer.js';
 
 const FOLDERS = ['{apps,libs}/*/test', '{proto,tools}/test', 'e2e'];
 const filesNamed = (pattern: string) => FOLDERS.map((folder) => `${folder}/**/${pattern}`);
+
+/** The files that only `npm run test:full` runs. */
+const exclude = [...defaultExclude, ...(isFullRun() ? [] : ['**/*.full.*'])];
 
 const project = (own: object) => ({
   // Node 20 cannot parse `await using`.
@@ -10,7 +16,7 @@ const project = (own: object) => ({
   ssr: { resolve: { conditions: ['@caulk/source', 'node'] } },
   test: {
     setupFiles: 'tools/src/vitest/each-test.ts',
-    execArgv: ['--expose-gc'],
+    execArgv: ['--expose-gc', '--max-semi-space-size=64'],
     testTimeout: 60_000,
     hookTimeout: 60_000,
     expect: { poll: { timeout: 15_000, interval: 20 } },
@@ -21,15 +27,20 @@ const project = (own: object) => ({
 export default defineConfig({
   test: {
     globalSetup: 'tools/src/vitest/each-run.ts',
-    // Tests mostly wait for other processes, so no core is kept free.
-    maxWorkers: '100%',
+    // A test waits for about half of its time.
+    maxWorkers: 2 * availableParallelism() + 1,
+    sequence: { sequencer: SlowestFirst },
     projects: [
       project({
         name: 'plain',
+        // Loading the libs takes longer than most of these files, and each test checks for leaks.
+        isolate: false,
         include: filesNamed('*.test.ts'),
-        exclude: [...defaultExclude, '**/*.lab.test.ts'],
+        exclude: [...exclude, '**/*.{lab,mocked}.test.ts'],
       }),
-      project({ name: 'lab', include: filesNamed('*.lab.test.ts'), pool: sandboxPool() }),
+      // `vi.mock` cannot reach a module that an earlier file has loaded.
+      project({ name: 'mocked', include: filesNamed('*.mocked.test.ts'), exclude }),
+      project({ name: 'lab', include: filesNamed('*.lab.test.ts'), exclude, pool: sandboxPool() }),
     ],
   },
 });

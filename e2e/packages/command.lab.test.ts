@@ -5,6 +5,7 @@ import { testScope } from '@caulk/scope/testing';
 import {
   BUSYBOX_IMAGE,
   describeWith,
+  isFullRun,
   manifestsIn,
   REPOSITORY,
   runOk,
@@ -78,6 +79,8 @@ describeWith(['containerd', 'nats-server'], 'the caulk command, outside the chec
     await installAndRunPod(scope, join(directory, readdirSync(directory)[0]));
   });
 
+  // It builds the same package again, from nothing.
+  if (!isFullRun()) return;
   test('installs from a git URL, and runs a pod', SLOW, async () => {
     await using scope = testScope();
     const [registry, repository] = [await startNpmMirror(scope), await repositoryOfCheckout(scope)];

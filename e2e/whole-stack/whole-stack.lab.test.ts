@@ -19,7 +19,7 @@ import {
   statusOf,
 } from './round-trip.js';
 
-const ROUNDS = rounds(50);
+const ROUNDS = rounds(50, 2);
 const SERVICES = servicesOf(false);
 
 async function setUp(scope, split) {

@@ -37,10 +37,10 @@ test.for(['alive throughout', 'restarting each round'])(
         .toMatchObject([{ state: 'serving', routes: ['kubelet'] }]);
       await node.pod([]).allocate();
     };
-    await repeat(rounds(1_000));
+    await repeat(rounds(1_000, 40));
     const leaks = await node.checkLeaks();
     const before = { descriptors: openDescriptors().size, heap: await heapInUse() };
-    await repeat(rounds(2_000));
+    await repeat(rounds(2_000, 60));
     await leaks.verify();
     await expect.poll(() => openDescriptors().size).toBe(before.descriptors);
     const growth = (await heapInUse()) - before.heap;

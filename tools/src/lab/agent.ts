@@ -55,6 +55,12 @@ export async function startAgent(scope: Scope, options: AgentOptions = {}): Prom
     writeFileSync(join(directory, 'kubelet.yaml'), text);
     args.push('--config', join(directory, 'kubelet.yaml'));
   }
+  // A cluster's node sets kernel tunables and iptables chains, which must not be the machine's.
+  if (options.args?.includes('--kubeconfig') && currentSandbox() !== 'private') {
+    throw new Error(
+      'an agent with --kubeconfig runs only in a sandbox: name the test file *.lab.test.ts',
+    );
+  }
   if (options.split) args.push('--split');
   // Outside a sandbox, the default ports and the pods' log directory are the machine's.
   if (currentSandbox() !== 'private') {
@@ -66,7 +72,7 @@ export async function startAgent(scope: Scope, options: AgentOptions = {}): Prom
     label: 'caulk up',
     command,
     args: [...args, ...(options.args ?? [])],
-    env: { ...logsDir, ...options.env },
+    env: { CAULK_KUBECONFIG: '', ...logsDir, ...options.env },
     network: options.network,
     ready: (started) => started.waitForOutput('agent is ready'),
   });

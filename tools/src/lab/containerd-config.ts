@@ -8,13 +8,27 @@ export const POD_CIDR = '10.88.0.0/16';
 
 const CRI = 'plugins."io.containerd.grpc.v1.cri"';
 
-export function containerdToml(directory: string, socket: string, criConfig: string): string {
+export interface ContainerdSettings {
+  /** More TOML lines for the CRI plugin's table, such as `stream_idle_timeout = "2s"`. */
+  criConfig?: string;
+  systemdCgroup?: boolean;
+  /** A program to run in runc's place. */
+  runc?: string;
+}
+
+export function containerdToml(
+  directory: string,
+  socket: string,
+  { criConfig = '', systemdCgroup = false, runc = '' }: ContainerdSettings,
+): string {
   const runtimes = ['runc', EXTRA_RUNTIME_HANDLER].map(
     (handler) => `
 [${CRI}.containerd.runtimes.${handler}]
 runtime_type = "io.containerd.runc.v2"
 [${CRI}.containerd.runtimes.${handler}.options]
-Root = "${directory}/runc"`,
+Root = "${directory}/runc"
+BinaryName = "${runc}"
+SystemdCgroup = ${String(systemdCgroup)}`,
   );
   return `version = 2
 root = "${directory}/root"

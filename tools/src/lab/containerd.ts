@@ -4,7 +4,7 @@ import type { Runtime } from '@caulk/cri';
 import { Scope } from '@caulk/scope';
 import { program } from '../programs/find.js';
 import { currentSandbox, type SandboxNetwork } from '../sandbox/command.js';
-import { cniConfig, containerdToml } from './containerd-config.js';
+import { cniConfig, type ContainerdSettings, containerdToml } from './containerd-config.js';
 import { Daemon } from './daemon.js';
 import { imageArchive, type ImageSpec, LAB_IMAGES } from './images.js';
 import { killShims } from './leftovers.js';
@@ -13,11 +13,9 @@ import { tempDir } from './temp-dir.js';
 
 const REMOVE_PODS_MS = 6_000;
 
-export interface ContainerdOptions {
+export interface ContainerdOptions extends ContainerdSettings {
   /** In a directory of its own if absent. */
   socket?: string;
-  /** More TOML lines for the CRI plugin's table, such as `stream_idle_timeout = "2s"`. */
-  criConfig?: string;
   /** The path of a network namespace to run in. */
   network?: string | undefined;
   /** Leaves `cniDir` empty, so that the runtime's network is not ready. */
@@ -41,9 +39,9 @@ export class LabContainerd extends Daemon {
     const network = requireSandbox('containerd');
     // In memory, where an overlay works whatever file system /tmp has.
     const directory = tempDir(scope, '/run');
-    const { socket = join(directory, 'containerd.sock'), criConfig = '' } = options;
+    const { socket = join(directory, 'containerd.sock') } = options;
     const configFile = join(directory, 'config.toml');
-    writeFileSync(configFile, containerdToml(directory, socket, criConfig));
+    writeFileSync(configFile, containerdToml(directory, socket, options));
     mkdirSync(join(directory, 'cni'));
     if (!options.withoutCni) {
       writeFileSync(join(directory, 'cni/10-lab.conflist'), JSON.stringify(cniConfig(network)));

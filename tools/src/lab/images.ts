@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
-import { copyFile, mkdir, readFile, symlink, writeFile, chmod } from 'node:fs/promises';
+import { existsSync } from 'node:fs';
+import { copyFile, mkdir, readFile, rename, symlink, writeFile, chmod } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { Scope } from '@caulk/scope';
 import { program } from '../programs/find.js';
@@ -8,6 +9,8 @@ import { tempDir } from './temp-dir.js';
 
 export const BUSYBOX_IMAGE = 'localhost/busybox:1';
 export const PAUSE_IMAGE = 'localhost/pause:1';
+
+const BASE_FILE = 'base.tar';
 
 /** An image that holds BusyBox. */
 export interface ImageSpec {
@@ -33,11 +36,12 @@ export async function imageArchive(scope: Scope, images: readonly ImageSpec[]): 
     // The same bytes each time, so that an image keeps its ID.
     const fixed = ['--sort=name', '--mtime=@0', '--owner=0', '--group=0', '--numeric-owner'];
     await runOk(scope, 'tar', [...fixed, '-C', root, '-cf', tar, '.']);
-    const digest = createHash('sha256').update(await readFile(tar));
-    return { file, digest: `sha256:${digest.digest('hex')}` };
+    return layerIn(directory, file);
   };
 
-  const base = await layer('base.tar', (root) => addBusybox(scope, root));
+  const base = await baseLayer(directory, () =>
+    layer(BASE_FILE, (root) => addBusybox(scope, root)),
+  );
   const manifest = [];
   for (const [index, { name, config, files }] of images.entries()) {
     const layers = [base];
@@ -61,6 +65,23 @@ export async function imageArchive(scope: Scope, images: readonly ImageSpec[]): 
 interface Layer {
   file: string;
   digest: string;
+}
+
+async function layerIn(directory: string, file: string): Promise<Layer> {
+  const digest = createHash('sha256').update(await readFile(join(directory, file)));
+  return { file, digest: `sha256:${digest.digest('hex')}` };
+}
+
+/** Nearly every test needs it, so a run of the tests makes it once. */
+async function baseLayer(directory: string, make: () => Promise<Layer>): Promise<Layer> {
+  const runDir = process.env.CAULK_TEST_DIR;
+  if (!runDir) return make();
+  const [own, shared] = [join(directory, BASE_FILE), join(runDir, BASE_FILE)];
+  if (existsSync(shared)) return copyFile(shared, own).then(() => layerIn(directory, BASE_FILE));
+  const made = await make();
+  await copyFile(own, `${own}.shared`);
+  await rename(`${own}.shared`, shared);
+  return made;
 }
 
 async function addBusybox(scope: Scope, root: string): Promise<void> {

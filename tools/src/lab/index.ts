@@ -1,7 +1,7 @@
 export { POD_PROGRAMS, type ProgramName } from '../programs/catalog.js';
 export { program } from '../programs/find.js';
 export { freePort } from './free-port.js';
-export { heapAfterGc, rounds } from './measure.js';
+export { heapAfterGc, isFullRun, rounds } from './measure.js';
 export { type LabNats, type NatsOptions, startNats } from './nats.js';
 export { type Exit, type OwnedProcess, run, runOk, type RunResult, spawnOwned } from './process.js';
 export { mountsUnder, tempDir } from './temp-dir.js';
@@ -18,3 +18,4 @@ export { type Manifests, manifestsIn } from './manifests.js';
 export { describeWith, type Need } from './needs.js';
 export { startNpmMirror } from './npm-mirror.js';
 export { REPOSITORY } from '../repository.js';
+export { startSystemd } from './systemd.js';

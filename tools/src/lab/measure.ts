@@ -1,8 +1,13 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 
-/** How often to repeat: `full` times with CAULK_TEST_FULL=1, and otherwise a tenth of that. */
-export function rounds(full: number): number {
-  return process.env.CAULK_TEST_FULL === '1' ? full : Math.ceil(full / 10);
+/** Whether this is `npm run test:full`, which also has the long repeats of other tests. */
+export function isFullRun(): boolean {
+  return process.env.CAULK_TEST_FULL === '1';
+}
+
+/** How often to repeat: `full` times in a full run, and otherwise `quick` times. */
+export function rounds(full: number, quick = Math.ceil(full / 10)): number {
+  return isFullRun() ? full : quick;
 }
 
 /** The bytes in use on the heap once garbage is gone. */

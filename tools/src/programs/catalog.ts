@@ -67,6 +67,11 @@ const CATALOG = {
     file: 'usr/sbin/iptables-nft',
     env: { XTABLES_LIBDIR: `$root/usr/lib/${MULTIARCH}/xtables` },
   },
+  ip6tables: {
+    source: debian('iptables'),
+    file: 'usr/sbin/ip6tables-nft',
+    env: { XTABLES_LIBDIR: `$root/usr/lib/${MULTIARCH}/xtables` },
+  },
   'docker-registry': { source: debian('docker-registry'), file: 'usr/bin/docker-registry' },
   kubectl: {
     source: conda('kubernetes-client=1.34'),

@@ -12,6 +12,8 @@ export default async function setUp(project: TestProject): Promise<() => Promise
   // Tests that run a program as another user need it to reach their files.
   chmodSync(directory, 0o711);
   process.env.PATH = pathWithPrograms();
+  // Most peers are Go programs, whose collector would take CPU time from the tests.
+  process.env.GOGC = '400';
   process.env.CAULK_TEST_DIR = directory;
   project.onTestsRerun(() => rmSync(join(directory, 'bundle'), { recursive: true, force: true }));
   return () => removeTree(directory);

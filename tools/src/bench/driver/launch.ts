@@ -5,22 +5,25 @@ import type { Scope } from '@caulk/scope';
 import { bundleProgram } from '../../build/program.js';
 import { runOk } from '../../lab/process.js';
 import { tempDir } from '../../lab/temp-dir.js';
-import { POD_PROGRAMS } from '../../programs/catalog.js';
+import { POD_PROGRAMS, type ProgramName } from '../../programs/catalog.js';
 import { ensurePrograms } from '../../programs/ensure.js';
 import { program } from '../../programs/find.js';
 import { REPOSITORY } from '../../repository.js';
-import { whyNoSandbox } from '../../sandbox/command.js';
+import { type SandboxNetwork, whyNoSandbox } from '../../sandbox/command.js';
 import { runInSandbox } from '../../sandbox/run.js';
 
 export const RESULTS_DIR = join(REPOSITORY, 'results');
 
 /** Runs this script again, in a sandbox of its own, and resolves to its exit code. */
-export type Relaunch = (args: readonly string[]) => Promise<number>;
+export type Relaunch = (args: readonly string[], network?: SandboxNetwork) => Promise<number>;
 
 /** Gets the programs and bundles the current source. */
-export async function prepareLab(scope: Scope): Promise<Relaunch> {
-  const obstacle =
-    whyNoSandbox() ?? (await ensurePrograms(['nats-server', 'kubelet', ...POD_PROGRAMS]))[0];
+export async function prepareLab(
+  scope: Scope,
+  more: readonly ProgramName[] = [],
+): Promise<Relaunch> {
+  const programs = ['nats-server', 'kubelet', 'iptables', ...POD_PROGRAMS, ...more] as const;
+  const obstacle = (await ensurePrograms(programs))[0] ?? whyNoSandbox();
   if (obstacle) throw new Error(`this needs a real node: ${obstacle}`);
   const directory = tempDir(scope);
   await bundleProgram('caulk', 'apps/cli/src/main.ts', join(directory, 'bundle'));
@@ -32,7 +35,8 @@ export async function prepareLab(scope: Scope): Promise<Relaunch> {
   process.env.PATH = [join(directory, 'bin'), process.env.PATH].join(delimiter);
 
   const self = [process.execPath, ...process.execArgv, ...process.argv.slice(1, 2)];
-  return (args) => runInSandbox(scope, [...self, ...args], { env: { CAULK_TEST_DIR: directory } });
+  return (args, network) =>
+    runInSandbox(scope, [...self, ...args], { network, env: { CAULK_TEST_DIR: directory } });
 }
 
 /** One line that says where the figures come from. */

@@ -30,6 +30,10 @@ export const CONTROL_PLANE_PROGRAMS: readonly ProgramName[] = [
 export interface ControlPlaneOptions {
   /** How long the certificates that it signs for nodes last, such as `40s`. */
   certificateLifetime?: string;
+  /** Without it, only those that the tests of this repository need. */
+  everyController?: boolean;
+  /** For the API server, such as `ContainerRestartRules=true`. */
+  featureGates?: readonly string[];
 }
 
 /** Real etcd, API server, scheduler and controller manager, with kubeadm's keys and roles. */
@@ -45,7 +49,10 @@ export class ControlPlane {
   readonly #etcd: Daemon;
   readonly #controllers: Daemon[];
 
-  constructor(scope: Scope, { certificateLifetime = '24h' }: ControlPlaneOptions) {
+  constructor(
+    scope: Scope,
+    { certificateLifetime = '24h', everyController, featureGates = [] }: ControlPlaneOptions,
+  ) {
     if (requireSandbox('the control plane') === 'host') {
       throw new Error('the control plane needs a sandbox with a private network');
     }
@@ -80,8 +87,9 @@ export class ControlPlane {
       'enable-admission-plugins': 'NodeRestriction',
       'enable-bootstrap-token-auth': 'true',
       'allow-privileged': 'true',
+      'kubelet-preferred-address-types': 'InternalIP',
       // With etcd 3.4 this only fills the log with timeouts.
-      'feature-gates': 'SizeBasedListCostEstimate=false',
+      'feature-gates': ['SizeBasedListCostEstimate=false', ...featureGates].join(),
       'client-ca-file': this.caFile,
       'tls-cert-file': pki('apiserver.crt'),
       'tls-private-key-file': pki('apiserver.key'),
@@ -104,7 +112,8 @@ export class ControlPlane {
       daemon('kube-scheduler', common),
       daemon('kube-controller-manager', {
         ...common,
-        controllers: CONTROLLERS.join(),
+        controllers: everyController ? '*' : CONTROLLERS.join(),
+        'service-account-private-key-file': pki('sa.key'),
         'root-ca-file': this.caFile,
         'cluster-signing-cert-file': this.caFile,
         'cluster-signing-key-file': pki('ca.key'),

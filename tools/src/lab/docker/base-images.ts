@@ -8,7 +8,18 @@ import { tempDir } from '../temp-dir.js';
 import type { LabDocker } from './engine.js';
 
 /** What the builds and the services use of Debian's slim image. */
-const SLIM_PROGRAMS = ['sh', 'bash', 'env', 'cat', 'dirname', 'rm', 'flock', 'mount', 'umount'];
+const SLIM_PROGRAMS = [
+  'sh',
+  'bash',
+  'env',
+  'cat',
+  'dirname',
+  'rm',
+  'chroot',
+  'flock',
+  'mount',
+  'umount',
+];
 
 /** A native addon may ask for these, though no program here does. */
 const GLIBC_PARTS = ['librt.so.1', 'libpthread.so.0', 'libdl.so.2'];
