@@ -1,0 +1,44 @@
+import { readFileSync } from 'node:fs';
+
+/** One test of `e2e.test`, as Ginkgo reports it. */
+export interface Spec {
+  name: string;
+  state: string;
+  failure: string;
+}
+
+interface SpecReport {
+  ContainerHierarchyTexts: string[] | null;
+  LeafNodeType: string;
+  LeafNodeText: string;
+  State: string;
+  Failure?: { Message: string };
+}
+
+const NODE_TEST = /\[NodeConformance\]|^\[sig-(node|storage)\].*\[Conformance\]/;
+/** These need the cluster to themselves, a second node, a registry, or half an hour. */
+const UNSUITED =
+  /\[(Serial|Disruptive|Flaky)\]|Node Lifecycle|with a new image|observedGeneration field set in pod conditions|cap back-off/;
+
+/** Without a focus, the node tests that can run in the sandbox. */
+export function isChosen(name: string, focus: RegExp | undefined): boolean {
+  return focus ? focus.test(name) : NODE_TEST.test(name) && !UNSUITED.test(name);
+}
+
+/** The focus that chooses one test alone. Ginkgo puts the suite's name before it. */
+export function focusOn(name: string): string {
+  return ` ${name.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')}$`;
+}
+
+/** The tests in a JSON report, and any step of the suite's own that failed. */
+export function readReport(file: string): Spec[] {
+  const suites = JSON.parse(readFileSync(file, 'utf8')) as { SpecReports: SpecReport[] }[];
+  return suites
+    .flatMap(({ SpecReports }) => SpecReports)
+    .filter(({ LeafNodeType, Failure }) => LeafNodeType === 'It' || Failure)
+    .map(({ ContainerHierarchyTexts, LeafNodeText, State, Failure }) => ({
+      name: [...(ContainerHierarchyTexts ?? []), LeafNodeText].filter(Boolean).join(' '),
+      state: State,
+      failure: Failure?.Message ?? '',
+    }));
+}
