@@ -9,6 +9,8 @@ export {
   priorityOf,
   type QosClass,
   qosClass,
+  restartPolicyOf,
+  restartsAfter,
 } from './pod-facts.js';
 export {
   milliValue,
@@ -33,3 +35,6 @@ export { validatePod } from './validation/index.js';
 export { toYaml } from './workloads.js';
 export { fileRole, settleClashes, SKIPPED, type SourcePod } from './directory.js';
 export { isScheduled, readScheduledPod } from './scheduled-pod.js';
+export { expand, probeCommand } from './expansion.js';
+export { decodeBytes, readSettingsText } from './text/encoding.js';
+export { TextError } from './text/limits.js';

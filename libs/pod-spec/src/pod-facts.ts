@@ -29,6 +29,18 @@ export function allContainers({ spec }: Pick<Pod, 'spec'>): PodContainer[] {
 }
 
 /** `<name>_<namespace>`. One pod at a time runs under each. */
+/** A container's own policy, which Kubernetes 1.35 allows on any container, beats its pod's. */
+export function restartPolicyOf(pod: Pod, name: string): string {
+  const own = allContainers(pod).find(({ container }) => container.name === name);
+  return own?.container.restartPolicy ?? pod.spec.restartPolicy ?? 'Always';
+}
+
+/** Whether that policy has a container run again after an exit. */
+export function restartsAfter(pod: Pod, name: string, succeeded: boolean): boolean {
+  const policy = restartPolicyOf(pod, name);
+  return policy === 'Always' || (policy === 'OnFailure' && !succeeded);
+}
+
 export function fullName({ metadata }: { metadata: { name: string; namespace: string } }): string {
   return `${metadata.name}_${metadata.namespace}`;
 }

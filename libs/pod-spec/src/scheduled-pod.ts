@@ -21,8 +21,13 @@ export function isScheduled({ metadata }: Pick<Pod, 'metadata'>): boolean {
 /**
  * Gives a pod from the API server the form of one from a file, without its status. The server has
  * validated it, so all that can be wrong is what Caulk cannot do: `unsupported` names each such field.
+ * `ignored` names the fields of a later Kubernetes, without which the pod runs as under an older kubelet.
  */
-export function readScheduledPod(given: Pod): { pod: Pod; unsupported: string[] } {
+export function readScheduledPod(given: Pod): {
+  pod: Pod;
+  unsupported: string[];
+  ignored: string[];
+} {
   const { managedFields, resourceVersion, finalizers, ownerReferences, ...rest } = given.metadata;
   const metadata = {
     ...rest,
@@ -30,7 +35,7 @@ export function readScheduledPod(given: Pod): { pod: Pod; unsupported: string[] 
   };
   const whole: Pod = { apiVersion: 'v1', kind: 'Pod', metadata, spec: given.spec };
   const decoded = decodePod(whole);
-  if (!decoded.pod) return { pod: whole, unsupported: decoded.findings.map(describe) };
+  if (!decoded.pod) return { pod: whole, unsupported: decoded.findings.map(describe), ignored: [] };
   const pod = { ...withDefaults(decoded.pod), metadata };
   const readable = new Set<string>();
   walk(POD, pod, ({ field: { refersTo = '' }, path }) => {
@@ -39,11 +44,21 @@ export function readScheduledPod(given: Pod): { pod: Pod; unsupported: string[] 
   const refused = checkSupport(pod).filter(
     (finding) => isError(finding) && !readable.has(formatPath(finding.path)),
   );
-  // Left out, it would give the pod an empty directory or value in place of what it asked for.
   const unknown = decoded.findings
-    .filter(({ path }) => SOURCE_FIELD.test(formatPath(path)))
-    .map((finding) => ({ ...finding, message: 'is not supported: Caulk does not know it' }));
-  return { pod, unsupported: [...refused, ...unknown].map(describe) };
+    .map(({ path }) => formatPath(path))
+    .filter((field) => field.startsWith('spec.'));
+  // Left out, it would give the pod an empty directory or value in place of what it asked for.
+  const sources = unknown.filter((field) => SOURCE_FIELD.test(field));
+  return {
+    pod,
+    unsupported: [
+      ...refused.map(describe),
+      ...sources.map((field) => `${field} is not supported: Caulk does not know it`),
+    ],
+    ignored: unknown
+      .filter((field) => !sources.includes(field))
+      .map((field) => `${field} has no effect: Caulk knows the fields of Kubernetes 1.34`),
+  };
 }
 
 function describe({ path, message }: Finding): string {

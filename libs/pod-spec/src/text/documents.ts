@@ -1,6 +1,6 @@
 import { Composer, CST, Lexer, LineCounter, Parser, type YAMLError } from 'yaml';
 import type { FieldPath } from '../findings.js';
-import { decodeText, lineAt } from './encoding.js';
+import { decodeText, lineAt, pasteDamage } from './encoding.js';
 import {
   MAX_DEPTH,
   MAX_LINES,
@@ -94,9 +94,9 @@ function* parse(text: string, lines: LineCounter): Generator<CST.Token> {
 }
 
 function explain({ code, message }: YAMLError, line: string): string {
-  if (line.startsWith('```')) return 'has a Markdown fence: remove it';
+  const damage = pasteDamage(line);
+  if (damage) return damage;
   if (line.trimStart().startsWith('//')) return 'has a // comment: start it with # instead';
-  if (line.includes('\u00a0')) return 'has a no-break space: replace it with a plain one';
   if (code === 'TAB_AS_INDENT') return 'YAML is indented with spaces, not tabs';
   const hint =
     code === 'BLOCK_AS_IMPLICIT_KEY'
