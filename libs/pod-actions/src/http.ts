@@ -1,107 +1,118 @@
 import { once } from 'node:events';
-import { type IncomingMessage, request } from 'node:http';
-import { connect, isIP, type Socket } from 'node:net';
+import { connect, isIP } from 'node:net';
 import type { Probe } from '@caulk/pod-spec';
 import { ownSocket, type Scope } from '@caulk/scope';
-import { authorityOf, type Endpoint, MAX_OUTPUT_BYTES } from './target.js';
+import { getOverHttp1, type HttpRequest, type HttpResponse } from './http1.js';
+import { requestTarget } from './request-target.js';
+import { authorityOf, type Endpoint } from './target.js';
 
 type HttpGet = NonNullable<Probe['httpGet']>;
-type Headers = Record<string, string[]>;
+type Headers = HttpRequest['headers'];
 
 const MAX_REQUESTS = 10;
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
-const MAX_HEADER_BYTES = 256 * 1024;
+const NEVER_SENT = new Set([
+  'Host',
+  'User-Agent',
+  'Content-Length',
+  'Transfer-Encoding',
+  'Trailer',
+]);
 
 interface Location extends Endpoint {
   secure: boolean;
-  path: string;
+  target: string;
+  /** The Host header. */
+  authority: string;
 }
 
-export interface HttpAnswer {
-  status: number;
-  body: string;
-}
-
-/** A GET with no proxy, keep-alive or certificate check, that follows redirects on one host. */
+/**
+ * A GET with no proxy, keep-alive or certificate check, that follows redirects on one host.
+ * The last connection stays open, for the body, until `scope` closes.
+ */
 export async function httpGet(
   scope: Scope,
   action: HttpGet,
   endpoint: Endpoint,
   userAgent: string,
-): Promise<HttpAnswer> {
-  const headers = headersOf(action, userAgent);
-  // Parsed under a stand-in host, so that nothing in the path can name another.
-  const { pathname, search } = new URL(`http://pod/${(action.path ?? '').replace(/^\//, '')}`);
+): Promise<HttpResponse> {
+  const given = givenHeaders(action);
+  const first = (wanted: string): string | undefined =>
+    given.find(([name]) => name === wanted)?.[1];
+  const agent = first('User-Agent') ?? userAgent;
+  const others = given.filter(
+    ([name]) => !NEVER_SENT.has(name) && (name !== 'Accept' || first(name)),
+  );
+  if (first('Accept') === undefined) others.push(['Accept', '*/*']);
+  const host = first('Host') ?? '';
   let location: Location = {
     ...endpoint,
     secure: action.scheme === 'HTTPS',
-    path: pathname + search,
+    target: requestTarget(action.path),
+    authority: host === '' ? authorityOf(endpoint) : host,
   };
+  let referer: Headers = [];
   for (let requests = 0; requests < MAX_REQUESTS; requests++) {
-    await using hop = scope.child('http-request');
-    const response = await send(hop, location, headers);
+    const headers: Headers = [['Host', location.authority]];
+    if (agent) headers.push(['User-Agent', agent]);
+    headers.push(...[...others, ...referer].sort(([a], [b]) => Number(a > b) - Number(a < b)));
+    const hop = scope.child('http-request');
+    const response = await send(hop, location, { target: location.target, headers });
     const next = redirectOf(response, location);
-    if (!next) return { status: response.statusCode ?? 0, body: await readBody(hop, response) };
+    if (!next) return response;
+    await hop.close();
+    const refers = first('Referer') === undefined && (next.secure || !location.secure);
+    referer = refers ? [['Referer', urlOf(location)]] : [];
     location = next;
   }
   throw new Error(`stopped after ${MAX_REQUESTS} redirects`);
 }
 
-function headersOf({ httpHeaders = [] }: HttpGet, userAgent: string): Headers {
-  const given = new Map<string, string[]>();
-  for (const { name, value } of httpHeaders as { name: string; value?: string }[]) {
+function givenHeaders({ httpHeaders = [] }: HttpGet): Headers {
+  return (httpHeaders as { name: string; value?: string }[]).map(({ name, value = '' }) => {
+    if (/[^\t -~\x80-\uffff]/.test(value))
+      throw new Error(`the header ${name} has a control character`);
     // Go's spelling, which is what servers have always got from the kubelet.
     const key = name.toLowerCase().replace(/(^|-)[a-z]/g, (start) => start.toUpperCase());
-    given.set(key, [...(given.get(key) ?? []), value ?? '']);
-  }
-  for (const [key, value] of Object.entries({ 'User-Agent': userAgent, Accept: '*/*' })) {
-    if (!given.has(key)) given.set(key, [value]);
-    else if (given.get(key)?.[0] === '') given.delete(key);
-  }
-  return Object.fromEntries(given);
-}
-
-async function send(scope: Scope, location: Location, headers: Headers): Promise<IncomingMessage> {
-  const socket = await dial(scope, location);
-  const outgoing = request({
-    createConnection: () => socket,
-    path: location.path,
-    headers: { ...headers, Host: headers.Host?.[0] ?? authorityOf(location), Connection: 'close' },
-    maxHeaderSize: MAX_HEADER_BYTES,
+    return [key, Buffer.from(value.trim()).toString('latin1')];
   });
-  // A socket that the scope destroys fails its request, with nobody left to hear it.
-  outgoing.on('error', () => undefined).end();
-  const [response] = (await scope.wait(once(outgoing, 'response'), Infinity)) as [IncomingMessage];
-  return response.on('error', () => undefined);
 }
 
-async function dial(scope: Scope, { host, port, secure }: Location): Promise<Socket> {
-  if (!secure) return ownSocket(scope, connect({ host, port }));
+async function send(
+  scope: Scope,
+  { host, port, secure }: Location,
+  request: HttpRequest,
+): Promise<HttpResponse> {
+  if (!secure) return getOverHttp1(scope, ownSocket(scope, connect({ host, port })), request);
   const tls = await import('node:tls');
   const name = isIP(host) === 0 && { servername: host };
-  return ownSocket(scope, tls.connect({ host, port, rejectUnauthorized: false, ...name }));
+  const options = {
+    host,
+    port,
+    rejectUnauthorized: false,
+    ALPNProtocols: ['h2', 'http/1.1'],
+    ...name,
+  };
+  const socket = ownSocket(scope, tls.connect(options));
+  await scope.wait(once(socket, 'secureConnect'), Infinity);
+  if (socket.alpnProtocol !== 'h2') return getOverHttp1(scope, socket, request);
+  return (await import('./http2.js')).getOverHttp2(scope, socket, request);
+}
+
+function urlOf(location: Location): string {
+  return `${location.secure ? 'https' : 'http'}://${authorityOf(location)}${location.target}`;
 }
 
 /** A redirect to another host is not followed, and so stands as the answer. */
-function redirectOf({ statusCode = 0, headers }: IncomingMessage, from: Location): Location | null {
-  if (!REDIRECTS.has(statusCode) || !headers.location) return null;
-  const base = new URL(`${from.secure ? 'https' : 'http'}://${authorityOf(from)}${from.path}`);
-  const url = new URL(headers.location, base);
+function redirectOf({ status, location }: HttpResponse, from: Location): Location | null {
+  if (!REDIRECTS.has(status) || !location) return null;
+  const base = new URL(urlOf(from));
+  const url = new URL(Buffer.from(location, 'latin1').toString(), base);
   if (url.hostname !== base.hostname) return null;
   const secure = url.protocol === 'https:';
+  if (!secure && url.protocol !== 'http:') throw new Error(`it redirects to ${url.protocol}`);
   const port = url.port ? Number(url.port) : secure ? 443 : 80;
-  return { host: from.host, port, secure, path: url.pathname + url.search };
-}
-
-async function readBody(scope: Scope, response: IncomingMessage): Promise<string> {
-  const read = async (): Promise<string> => {
-    const chunks: Buffer[] = [];
-    let bytes = 0;
-    for await (const chunk of response as AsyncIterable<Buffer>) {
-      chunks.push(chunk);
-      if ((bytes += chunk.length) >= MAX_OUTPUT_BYTES) break;
-    }
-    return Buffer.concat(chunks).toString('utf8', 0, MAX_OUTPUT_BYTES);
-  };
-  return scope.wait(read(), Infinity);
+  // A Host header that the probe sets lasts only through relative redirects.
+  const authority = URL.canParse(location) ? url.host : from.authority;
+  return { host: from.host, port, secure, authority, target: url.pathname + url.search };
 }

@@ -18,7 +18,10 @@ import {
 const USER_AGENT = 'kube-probe/1.34';
 
 /** Errors that say that this machine could not probe, and nothing about the container. */
-const OWN_FAULTS = new Set(['EMFILE', 'ENFILE', 'ENOMEM', 'ENOBUFS', 'ERR_INVALID_CHAR']);
+const OWN_FAULTS = new Set(['EMFILE', 'ENFILE', 'ENOMEM', 'ENOBUFS']);
+
+/** The kubelet gives no verdict on a reply whose body is cut short or never ends. */
+class UnreadBody extends Error {}
 
 /** Probes once. It rejects when the probe could not be made, which must not count as a failure. */
 export async function runProbe(scope: Scope, probe: Probe, target: ActionTarget): Promise<Outcome> {
@@ -29,7 +32,13 @@ export async function runProbe(scope: Scope, probe: Probe, target: ActionTarget)
   const endpoint = endpointOf(address, target);
   return overNetwork(scope, endpoint, timeoutSeconds, async (attempt) => {
     if (get) {
-      const { status, body } = await httpGet(attempt, get, endpoint, USER_AGENT);
+      const { status, readBody } = await httpGet(attempt, get, endpoint, USER_AGENT);
+      const body = await readBody().then(String, (cause: unknown) => {
+        throw new UnreadBody(
+          `the body of HTTP status ${status} cannot be read: ${messageOf(cause)}`,
+          { cause },
+        );
+      });
       if (status >= 200 && status < 400) return PASSED;
       return failed(`HTTP status ${status}${body.trim() && `: ${body.trim()}`}`);
     }
@@ -56,6 +65,7 @@ async function overNetwork(
     return await check(scope);
   } catch (error) {
     owner.throwIfAborted();
+    if (error instanceof UnreadBody) throw error;
     if (OWN_FAULTS.has((error as NodeJS.ErrnoException).code ?? '')) throw error;
     return failed(`${authorityOf(endpoint)}: ${messageOf(scope.aborted ? scope.reason : error)}`);
   }

@@ -74,7 +74,7 @@ test('an HTTP probe sends its headers, and its path stays a path', async () => {
     ...server.target,
     podIP: undefined,
   });
-  expect(requests[0].url).toBe('//else%20where?a=b');
+  expect(requests[0].url).toBe('//else%20where%3Fa=b');
   expect(requests[0].headers).toEqual({
     host: 'site.test',
     'x-twice': '1, 2',
