@@ -1,5 +1,6 @@
 import { readFile, stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
+import { readSettingsText, TextError } from '@caulk/pod-spec';
 import { messageOf } from '@caulk/scope';
 import { parseDocument } from 'yaml';
 
@@ -35,7 +36,13 @@ async function readSmallFile(path: string): Promise<string> {
   if (!found.isFile() || found.size > MAX_FILE_BYTES) {
     throw new Error(`${path} must be a file of at most 1 MiB`);
   }
-  return readFile(path, 'utf8');
+  const bytes = await readFile(path);
+  try {
+    return readSettingsText(bytes);
+  } catch (cause) {
+    if (!(cause instanceof TextError)) throw cause;
+    throw new Error(`line ${cause.line ?? 1} of ${path} ${cause.message}`, { cause });
+  }
 }
 
 function textOf(fields: Fields, name: string): string | undefined {

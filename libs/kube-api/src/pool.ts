@@ -59,7 +59,8 @@ export class Pool {
       port: Number(url.port || 443),
       servername: serverName ?? (isIP(host) ? undefined : host),
       rejectUnauthorized: !insecure,
-      secureContext: createSecureContext({ ca, cert, key }),
+      // As in Go, an authority that is an intermediate is trusted by itself.
+      secureContext: createSecureContext({ ca, cert, key, allowPartialTrustChain: true }),
     };
     this.access = access;
     this.#url = url;

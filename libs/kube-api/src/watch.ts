@@ -4,7 +4,7 @@ import { ApiError, hasCode, parseJson } from './errors.js';
 import type { ApiObject } from './objects.js';
 
 const PAGE_SIZE = '500';
-/** A healthy watch has a bookmark about once a minute. */
+/** Most watches have a bookmark about once a minute, but a server owes none. */
 const DEFAULT_SILENCE_MS = 90_000;
 const MIN_WATCH_SECONDS = 300;
 const MIN_ROUND_MS = 1_000;
@@ -19,7 +19,7 @@ export interface WatchOptions<T> {
   onChange: (item: T, deleted: boolean) => void;
   /** Hears of each failure, and of `undefined` when all is well again. */
   onHealth?: (failure: unknown) => void;
-  /** A watch that says nothing for this long is taken for dead. */
+  /** A watch that says nothing for this long may be dead, and is taken up on a new connection. */
   silenceMs?: number;
 }
 
@@ -65,9 +65,8 @@ export function listAndWatch<T extends ApiObject>(
 
   const watch = async (parent: Scope, resourceVersion: string): Promise<void> => {
     await using scope = parent.child('api-stream');
-    const silent = (): void => {
-      scope.end(new TimeoutError(`the watch of ${path} was silent for ${silenceMs} ms`));
-    };
+    const silence = new TimeoutError(`the watch of ${path} was silent for ${silenceMs} ms`);
+    const silent = (): void => scope.end(silence);
     let stopTimer = scope.after(silenceMs, silent);
     // Spread out, so that the watches of a node, and of a cluster, do not all end together.
     const timeoutSeconds = String(Math.round(MIN_WATCH_SECONDS * (1 + Math.random())));
@@ -87,8 +86,9 @@ export function listAndWatch<T extends ApiObject>(
         for (const line of lines) if (line) take(line);
       }
     } catch (error) {
+      if (scope.aborted && scope.reason === silence) return;
       scope.throwIfAborted();
-      // A dropped connection is an ordinary end. If the server has gone, the next dial says so.
+      // Like silence, a dropped connection is an ordinary end. If the server has gone, the next dial says so.
       if ((error as NodeJS.ErrnoException).code !== 'ECONNRESET') throw error;
     }
   };
@@ -98,7 +98,7 @@ export function listAndWatch<T extends ApiObject>(
     try {
       await watch(scope, version);
     } catch (error) {
-      // Silence may be a server that has fallen behind, and a list is always current.
+      // A server that does not begin the watch may have fallen behind. A list is always current.
       const mayHaveMissed = error instanceof ApiError || error instanceof TimeoutError;
       if (mayHaveMissed && !hasCode(error, 429)) version = undefined;
       if (!hasCode(error, 410)) throw error;

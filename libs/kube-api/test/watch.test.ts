@@ -65,22 +65,22 @@ test('an expired watch lists again, whether the status or an event says so', asy
   expect(heard).toEqual(['list a', 'list b', 'list ']);
 });
 
-test('a silent watch is given up, and its connection closed', async () => {
+test('a silent watch goes on from its version on a new connection, with no new list', async () => {
   await using scope = testScope();
   const failures = [];
   let closed = false;
-  const { heard } = await watchScript(
+  const { heard, asked } = await watchScript(
     scope,
     [
       (response) => response.end(list('1', ['a'])),
       (response) => response.on('close', () => (closed = true)).flushHeaders(),
-      (response) => response.end(list('2', ['b'])),
+      (response) => response.write(line('ADDED', item('b', '2'))),
     ],
-    { silenceMs: 1_000, onHealth: (failure) => failure && failures.push(failure.message) },
+    { silenceMs: 2_000, onHealth: (failure) => failure && failures.push(failure.message) },
   );
-  await expect.poll(() => heard).toEqual(['list a', 'list b']);
-  expect(failures[0]).toContain('was silent');
-  expect(closed).toBe(true);
+  await expect.poll(() => heard).toEqual(['list a', '+b']);
+  expect(asked().slice(0, 3)).toEqual(['list', 'watch 1', 'watch 1']);
+  expect([failures, closed]).toEqual([[], true]);
 });
 
 test('a list that fails is never taken for an empty one', async () => {
