@@ -7,3 +7,9 @@ export {
   type RuntimeOptions,
   unlessGone,
 } from './runtime.js';
+export {
+  askCgroupDriver,
+  askSandboxImage,
+  dropsHostPorts,
+  NO_HOST_PORTS,
+} from './runtime-facts.js';

@@ -28,3 +28,9 @@ export { runAlone, type Start } from './run-alone.js';
 export { type Service, startService } from './service.js';
 export { apiAddressOf } from './settings/api.js';
 export { completeConfig, type Config, SETTINGS, type Settings } from './settings/index.js';
+export {
+  checkNodeRequirements,
+  differingTunables,
+  enforcedReservations,
+} from './node-requirements.js';
+export { writeLogLine } from './log.js';

@@ -4,9 +4,14 @@ import type { Config } from './settings/index.js';
 
 export type { Logger };
 
+/** What may wait for a slow reader. Past this, lines are dropped and counted. */
+const MAX_QUEUED_BYTES = 1024 * 1024;
+
+let dropped = 0;
+let sink: NodeJS.WriteStream | undefined;
+
 /** JSON lines on standard output, or plain lines where that is a terminal. */
 export function createLog(service: string, { logLevel }: Pick<Config, 'logLevel'>): Logger {
-  const { stdout } = process;
   return pino(
     {
       level: logLevel,
@@ -14,8 +19,34 @@ export function createLog(service: string, { logLevel }: Pick<Config, 'logLevel'
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (level) => ({ level }) },
     },
-    { write: (line) => stdout.write(stdout.isTTY ? readableLine(line) : line) },
+    { write: (line) => writeLogLine(line.trimEnd()) },
   );
+}
+
+/** Takes a line of JSON. It never waits for the reader. */
+export function writeLogLine(line: string): void {
+  const stdout = (sink ??= withoutBlocking(process.stdout));
+  if (dropped === 0 && stdout.writableLength < MAX_QUEUED_BYTES) {
+    stdout.write(stdout.isTTY ? readableLine(line) : `${printable(line)}\n`);
+  } else if (dropped++ === 0) {
+    stdout.once('drain', reportDropped);
+  }
+}
+
+function reportDropped(): void {
+  const lines = dropped;
+  dropped = 0;
+  createLog('caulk', { logLevel: 'warn' }).warn(
+    { lines },
+    "the log's reader was too slow, and lines were dropped",
+  );
+}
+
+/** Node blocks on a terminal, where Ctrl-S would then stop the agent. It has no public switch. */
+function withoutBlocking(stream: NodeJS.WriteStream): NodeJS.WriteStream {
+  const { _handle: handle } = stream as { _handle?: { setBlocking(blocking: boolean): void } };
+  handle?.setBlocking(false);
+  return stream;
 }
 
 export function readableLine(line: string): string {

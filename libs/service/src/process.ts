@@ -3,6 +3,8 @@ import { messageOf, Scope } from '@caulk/scope';
 
 /** Longer than a service's own deadline, so that the service names what is stuck. */
 const SHUTDOWN_TIMEOUT_MS = 15_000;
+/** How long a reader has for the last output, once a signal has asked for the end. */
+const FLUSH_TIMEOUT_MS = 1_000;
 
 /** Ends a program with a code and no message, for one that has already said why. */
 export class ExitCode extends Error {
@@ -31,7 +33,10 @@ export async function runProcess(
     onError: (error) => printError(messageOf(error)),
   });
   const scope = root.child('command', name, { closeTimeoutMs: SHUTDOWN_TIMEOUT_MS });
-  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) root.on(process, signal, () => scope.end());
+  const signalled = new Promise<void>((resolve) => {
+    for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) root.on(process, signal, resolve);
+  });
+  void signalled.then(() => scope.end());
   // A reader such as `head` may leave early.
   process.stdout.on('error', () => undefined);
 
@@ -42,6 +47,7 @@ export async function runProcess(
   }
   await scope.close().catch(fail);
   process.stdout.write('', () => process.exit());
+  void signalled.then(() => root.after(FLUSH_TIMEOUT_MS, () => process.exit()));
 }
 
 export function untilClosed(scope: Scope): Promise<void> {

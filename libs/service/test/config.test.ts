@@ -77,7 +77,7 @@ test.each([
   [['--runtime-request-timeout=30'], 'it must be a duration with a unit'],
   [['--hostname-override=a.>'], 'it must be a host name'],
   [['--config=/no/such/file'], 'cannot read the config file /no/such/file'],
-  [['--protect-kernel-defaults'], 'does not support --protect-kernel-defaults'],
+  [['--rotate-server-certificates'], 'does not support --rotate-server-certificates'],
 ])('the command line %j is refused with its cause', (args, message) => {
   expect(() => loadConfig(args, {})).toThrow(ConfigError);
   expect(() => loadConfig(args, {})).toThrow(message);
@@ -87,7 +87,11 @@ test.each([
   [`${HEAD}healthzPort: [1]`, 'config.yaml:3: healthzPort is [1]: it must be a whole number'],
   [`${HEAD}a: b: c`, 'config.yaml:3:'],
   [`${HEAD}authentication: none`, 'authentication must hold fields'],
-  [`${HEAD}protectKernelDefaults: true`, 'will not run with less security'],
+  [`${HEAD}serverTLSBootstrap: true`, 'will not run with less security'],
+  [`\`\`\`yaml\n${HEAD}\`\`\`\n`, 'config.yaml:1: has a Markdown fence'],
+  [`${HEAD}authentication:\n\u00a0\u00a0anonymous: {}`, 'config.yaml:4: has a no-break space'],
+  [`${HEAD}# a\u00a0comment\nmaxPods:\u00a09`, 'config.yaml:4: has a no-break space'],
+  [Buffer.from(`${HEAD}staticPodPath: /caf\xe9`, 'latin1'), 'config.yaml:3: is not UTF-8'],
   ['kind: Pod', 'is not a kubelet config'],
   ['', 'is not a kubelet config'],
   [HEAD + '#'.repeat(2 ** 20), 'larger than 1 MiB'],
@@ -98,10 +102,10 @@ test.each([
 
 test('a misspelt field is a warning with the nearest name, and a relaxed setting is allowed', async () => {
   await using scope = testScope();
-  const file = configFile(scope, `${HEAD}staticPodsPath: /x\nprotectKernelDefaults: false\n`);
+  const file = configFile(scope, `${HEAD}staticPodsPath: /x\nserverTLSBootstrap: false\n`);
   expect(loadConfig(['--config', file], {}).warnings).toEqual([
     `${file}:3: there is no setting staticPodsPath, so it has no effect: did you mean staticPodPath?`,
-    'Caulk does not act on these kubelet settings: protectKernelDefaults',
+    'Caulk does not act on these kubelet settings: serverTLSBootstrap',
   ]);
 });
 

@@ -8,6 +8,15 @@ import { whyNoSandbox } from '../sandbox/command.js';
 import { runInSandbox } from '../sandbox/run.js';
 import { runPluginHalf } from './plugin-half.js';
 
+// The demo's agent shares the machine's network, and must not take itself for a cluster's node.
+for (const name of [
+  'CAULK_KUBECONFIG',
+  'CAULK_BOOTSTRAP_KUBECONFIG',
+  'CAULK_CONFIG',
+  'CAULK_CONFIG_DIR',
+])
+  process.env[name] = '';
+
 /** Any version will do here. Debian's is old, but needs no micromamba. */
 async function getKubectl(): Promise<string | undefined> {
   if (!onPath('kubectl')) await ensurePrograms(['kubectl']);

@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { readSettingsText, TextError } from '@caulk/pod-spec';
 import { messageOf } from '@caulk/scope';
 import { isMap, isNode, LineCounter, parseAllDocuments, type YAMLMap } from 'yaml';
 import { ConfigError } from './errors.js';
@@ -54,11 +55,11 @@ function dropInsOf(directory: string): string[] {
 function readText(file: string): string {
   try {
     if (statSync(file).size > MAX_FILE_BYTES) throw new Error('it is larger than 1 MiB');
-    const bytes = readFileSync(file);
-    const mark = bytes.subarray(0, 2).toString('hex');
-    const encoding = mark === 'fffe' ? 'utf-16le' : mark === 'feff' ? 'utf-16be' : 'utf-8';
-    return new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, '\n');
+    return readSettingsText(readFileSync(file));
   } catch (error) {
+    if (error instanceof TextError) {
+      throw new ConfigError(`${file}:${error.line ?? 1}: ${error.message}`);
+    }
     throw new ConfigError(
       `cannot read the config file ${file} (${messageOf(error)}): check --config`,
     );

@@ -66,6 +66,13 @@ export const API_SETTINGS = {
     flag: 'tls-cipher-suites',
     field: 'tlsCipherSuites',
   }),
+  tlsCurvePreferences: setting({
+    about: 'The key exchanges that the API accepts, by their IANA numbers',
+    type: listOf(integer(1, 65_535)),
+    default: [],
+    flag: 'tls-curve-preferences',
+    field: 'tlsCurvePreferences',
+  }),
   certificateLifetimeMs: setting({
     about: 'How long a generated certificate lasts; it is renewed with a third of that left',
     type: duration,
@@ -143,10 +150,10 @@ export const API_SETTINGS = {
     default: 2_000,
     flag: 'max-streams',
   }),
-  reapAbandonedExecs: setting({
-    about: "Whether an exec's processes are ended when its client has gone",
+  reapAbandonedExecs: optionalSetting({
+    about:
+      'An exec whose client has gone gets SIGHUP. With true SIGKILL follows, and with false it gets neither',
     type: boolean,
-    default: false,
     flag: 'reap-abandoned-execs',
   }),
 };

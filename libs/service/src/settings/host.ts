@@ -1,5 +1,5 @@
 import { parseQuantity } from '@caulk/pod-spec';
-import { setting } from '../config/setting.js';
+import { optionalSetting, setting } from '../config/setting.js';
 import {
   boolean,
   integer,
@@ -70,10 +70,10 @@ export const HOST_SETTINGS = {
     flag: 'cluster-domain',
     field: 'clusterDomain',
   }),
-  resolvConf: setting({
-    about: "The file that pods' DNS settings start from; empty for none",
+  resolvConf: optionalSetting({
+    about:
+      "The file that pods' DNS settings start from; empty for none. By default /etc/resolv.conf, or behind systemd-resolved its upstream file",
     type: path,
-    default: '/etc/resolv.conf',
     flag: 'resolv-conf',
     field: 'resolvConf',
     zeroIsAValue: true,
@@ -134,12 +134,63 @@ export const HOST_SETTINGS = {
     field: 'systemReserved',
   }),
   enforceNodeAllocatable: setting({
-    about: 'With "pods", all pods together are limited to what is not reserved',
-    type: listOf(oneOf('pods', 'none')),
+    about:
+      'With "pods", all pods together are limited to what is not reserved. The others limit a reserved cgroup',
+    type: listOf(
+      oneOf(
+        'pods',
+        'none',
+        'kube-reserved',
+        'kube-reserved-compressible',
+        'system-reserved',
+        'system-reserved-compressible',
+      ),
+    ),
     default: ['pods'],
     flag: 'enforce-node-allocatable',
     field: 'enforceNodeAllocatable',
     zeroIsAValue: true,
+  }),
+  kubeReservedCgroup: optionalSetting({
+    about: 'The cgroup that kube-reserved limits to kubeReserved',
+    type: text,
+    flag: 'kube-reserved-cgroup',
+    field: 'kubeReservedCgroup',
+  }),
+  systemReservedCgroup: optionalSetting({
+    about: 'The cgroup that system-reserved limits to systemReserved',
+    type: text,
+    flag: 'system-reserved-cgroup',
+    field: 'systemReservedCgroup',
+  }),
+  protectKernelDefaults: setting({
+    about:
+      "Whether kernel tunables that lack the kubelet's values stop the start. Otherwise a cluster's node sets them",
+    type: boolean,
+    default: false,
+    flag: 'protect-kernel-defaults',
+    field: 'protectKernelDefaults',
+  }),
+  makeIptablesUtilChains: setting({
+    about: "Whether a cluster's node keeps the kubelet's iptables chains",
+    type: boolean,
+    default: true,
+    flag: 'make-iptables-util-chains',
+    field: 'makeIPTablesUtilChains',
+  }),
+  failSwapOn: setting({
+    about: 'Whether swap that is on stops the start',
+    type: boolean,
+    default: false,
+    flag: 'fail-swap-on',
+    field: 'failSwapOn',
+  }),
+  failCgroupV1: setting({
+    about: 'Whether cgroup v1 stops the start',
+    type: boolean,
+    default: false,
+    flag: 'fail-cgroupv1',
+    field: 'failCgroupV1',
   }),
   seccompDefault: setting({
     about: "Whether a container that names no seccomp profile gets the runtime's",

@@ -1,5 +1,14 @@
 import { optionalSetting, setting } from '../config/setting.js';
-import { boolean, duration, integer, path, type ValueType } from '../config/value-types.js';
+import {
+  boolean,
+  duration,
+  integer,
+  listOf,
+  oneOf,
+  path,
+  textThat,
+  type ValueType,
+} from '../config/value-types.js';
 
 const size: ValueType<number> = {
   expects: 'a size, such as 10Mi',
@@ -12,6 +21,11 @@ const size: ValueType<number> = {
     return Math.ceil(Number(amount) * (binary ? 1024 : 1000) ** power);
   },
 };
+
+const repositoryPattern = textThat(
+  'an image name with no tag or digest, or the start of one and "/*"',
+  (value) => /^[\w.:-]+(\/[\w.-]+)*(\/\*)?$/.test(value),
+);
 
 /** Manifests, images and container logs. */
 export const IMAGE_SETTINGS = {
@@ -45,6 +59,23 @@ export const IMAGE_SETTINGS = {
     type: duration,
     default: 3_600_000,
     flag: 'image-pull-timeout',
+  }),
+  imagePullCredentialsVerificationPolicy: setting({
+    about: 'Which present images a pod may use without showing that it could pull them',
+    type: oneOf(
+      'NeverVerify',
+      'NeverVerifyPreloadedImages',
+      'NeverVerifyAllowlistedImages',
+      'AlwaysVerify',
+    ),
+    default: 'NeverVerifyPreloadedImages',
+    field: 'imagePullCredentialsVerificationPolicy',
+  }),
+  preloadedImagesVerificationAllowlist: setting({
+    about: 'The preloaded images that NeverVerifyAllowlistedImages gives to any pod',
+    type: listOf(repositoryPattern),
+    default: [],
+    field: 'preloadedImagesVerificationAllowlist',
   }),
   imageGCHighThresholdPercent: setting({
     about: 'The disk use at which unused images are removed; 100 turns that off',
