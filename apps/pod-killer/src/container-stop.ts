@@ -10,7 +10,7 @@ import type { LifecycleHandler } from '@caulk/pod-spec';
 import { messageOf, retry, type Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import type { Journal } from './journal.js';
-import { killTime } from './plan.js';
+import { killTime, SIGNAL_TAKES_MS } from './plan.js';
 import { type LiveContainer, liveContainers, stopContainer } from './runtime-calls.js';
 
 const EXIT_POLL_MS = 250;
@@ -73,33 +73,39 @@ export class ContainerStop {
 
   /** A sidecar is never killed before a container that it serves. */
   #killTime(): number {
-    const { request } = this.#journal;
-    return Math.max(
-      ...[this, ...this.#after].map((stop) =>
-        killTime(request, this.#journal.hookOf(stop.#container.id)),
-      ),
-    );
+    const served = this.#after.filter((stop) => stop.#step !== undefined);
+    return Math.max(...[this, ...served].map((stop) => stop.#ownKillTime()));
+  }
+
+  /** It keeps moving ahead until the container has had its signal. */
+  #ownKillTime(): number {
+    const journal = this.#journal;
+    const { id } = this.#container;
+    const limits = { ...journal.request, deadline: journal.deadline };
+    const waited = journal.hookOf(id) !== undefined || this.#after.length > 0;
+    return killTime(limits, journal.signalOf(id) ?? journal.now(), waited);
   }
 
   async #stopGracefully(scope: Scope, onExit: () => void): Promise<void> {
     const journal = this.#journal;
-    const { reason, deadline, containers } = journal.request;
-    const hook = containers.find(({ name }) => name === this.#container.name)?.preStop;
+    const { id, name, running } = this.#container;
+    const { reason, containers } = journal.request;
+    const hook = containers.find((spec) => spec.name === name)?.preStop;
+    const begun = this.#context.hookedElsewhere(journal, id);
+    const waits = begun || this.#after.length > 0;
     // Until StopContainer is called, nothing else would tell of an exit.
-    const watch = (): Scope =>
-      scope.task('exit-watch', '', (task) => this.#watchForExit(task).then(onExit));
-    if (this.#context.hookedElsewhere(journal, this.#container.id)) {
+    const watching =
+      hook || waits
+        ? scope.task('exit-watch', '', (task) => this.#watchForExit(task).then(onExit))
+        : undefined;
+    if (begun) {
       this.#show('to finish a stop that had already begun');
-      watch();
-      return scope.sleep(Infinity);
+      await journal.until(scope, () => journal.deadline);
+    } else {
+      const deadline = new Date(journal.deadline).toISOString();
+      this.#context.service.bus.publish(containerStopping, { ...this.#about, reason, deadline });
+      if (hook && running) await this.#runPreStop(scope, hook);
     }
-    this.#context.service.bus.publish(containerStopping, {
-      ...this.#about,
-      reason,
-      deadline: new Date(deadline).toISOString(),
-    });
-    const watching = hook || this.#after.length > 0 ? watch() : undefined;
-    if (hook && this.#container.running) await this.#runPreStop(scope, hook);
     if (this.#after.length > 0) {
       this.#show('to get its turn, as a sidecar stops last');
       await this.#beforeDeadline(scope, (turn) =>
@@ -109,9 +115,30 @@ export class ContainerStop {
     if (this.#killTime() <= journal.now()) return;
     watching?.end();
     this.#show('to exit after its stop signal');
-    // The runtime's timer is only a net, for when this process is frozen.
-    await this.#stop(scope, () => Math.ceil((this.#killTime() - journal.now()) / 1000));
+    await this.#insist(scope, (attempt) => {
+      if (!waits) journal.postponeIfUntold();
+      return this.#signal(attempt);
+    });
     onExit();
+  }
+
+  /** Resolves when the container has exited. A call that fails at once counts as no signal. */
+  async #signal(scope: Scope): Promise<void> {
+    const journal = this.#journal;
+    const { id } = this.#container;
+    const sentAt = journal.now();
+    const takeBack =
+      journal.signalOf(id) === undefined &&
+      scope.after(SIGNAL_TAKES_MS, () => journal.noteSignal(id, sentAt));
+    // The runtime's timer is only a net, for when this process is frozen.
+    const seconds = Math.max(0, Math.ceil((this.#killTime() - sentAt) / 1000));
+    try {
+      await stopContainer(scope, this.#context.runtime, id, seconds);
+    } catch (error) {
+      if (takeBack) takeBack();
+      if (!scope.aborted) await journal.noteUndelivered();
+      throw error;
+    }
   }
 
   async #killWhenDue(scope: Scope): Promise<void> {
@@ -121,7 +148,9 @@ export class ContainerStop {
     const about = this.#about;
     this.#context.service.bus.publish(containerKilled, about);
     this.#context.service.log.warn(about, 'the grace period is over: sending SIGKILL');
-    await this.#stop(scope, () => 0);
+    await this.#insist(scope, (attempt) =>
+      stopContainer(attempt, this.#context.runtime, this.#container.id, 0),
+    );
   }
 
   async #runPreStop(scope: Scope, hook: LifecycleHandler): Promise<void> {
@@ -129,7 +158,7 @@ export class ContainerStop {
     const { id, name } = this.#container;
     const earlier = journal.hookOf(id);
     if (earlier?.endedAt !== undefined) return;
-    if (!earlier && journal.now() >= journal.request.deadline) return;
+    if (!earlier && journal.now() >= journal.deadline) return;
     const beganAt = earlier?.beganAt ?? journal.now();
     this.#show('to finish its preStop hook');
     if (!earlier) await journal.noteHook(id, { beganAt });
@@ -159,7 +188,7 @@ export class ContainerStop {
     await using scope = owner.child('before-deadline');
     const journal = this.#journal;
     scope.task('deadline', '', async (task) => {
-      await journal.until(task, () => journal.request.deadline);
+      await journal.until(task, () => journal.deadline);
       scope.end();
     });
     try {
@@ -181,15 +210,13 @@ export class ContainerStop {
     }
   }
 
-  #stop(scope: Scope, seconds: () => number): Promise<void> {
+  #insist(scope: Scope, call: (attempt: Scope) => Promise<void>): Promise<void> {
     const onFailure = (error: unknown): void => {
       if (this.#failure === messageOf(error)) return;
       this.#failure = messageOf(error);
       this.#context.changed();
     };
-    return retry(scope, { ...RETRY_DELAYS, onFailure }, (attempt) =>
-      stopContainer(attempt, this.#context.runtime, this.#container.id, Math.max(0, seconds())),
-    );
+    return retry(scope, { ...RETRY_DELAYS, onFailure }, call);
   }
 
   #show(step: string | undefined): void {

@@ -1,4 +1,4 @@
-import { heldForRun, terminate, terminationsSnapshot } from '@caulk/contracts';
+import { heldForRun, OVERDUE_MS, terminate, terminationsSnapshot } from '@caulk/contracts';
 import { Runtime } from '@caulk/cri';
 import { type Scope, ScopedMap } from '@caulk/scope';
 import { type Config, Gauge, type Service, startService } from '@caulk/service';
@@ -8,8 +8,6 @@ import { keyOf, readRecords, recordFile, type TerminationRecord } from './record
 import { Termination } from './termination.js';
 
 const ANSWER_WITHIN_MS = 1_000;
-/** A stop that has gone on for this long past its deadline is a problem. */
-const OVERDUE_MS = 10_000;
 
 export function start(scope: Scope, config: Config): Promise<void> {
   return startService(scope, 'pod-killer', config, setUp);
@@ -49,12 +47,13 @@ async function setUp(service: Service): Promise<void> {
   bus.handle(scope, terminate, async (request, call) => {
     const key = keyOf(request.target);
     const underWay = terminations.get(key);
-    if (!underWay) begin({ request, hooks: {} });
+    if (!underWay) begin({ request, hooks: {}, signals: {}, untold: true });
     const termination = terminations.get(key);
     if (!termination) throw scope.reason;
     await underWay?.journal.tighten(request);
     const done = await termination.finishes(call, ANSWER_WITHIN_MS);
-    return { done, waitingFor: termination.view.waitingFor };
+    const { waitingFor, deadline } = termination.view;
+    return { done, waitingFor, deadline };
   });
 
   service.addProblems(scope, () => [...terminations.values()].flatMap(problemsOf));

@@ -2,7 +2,7 @@ import { diskPatienceMs, type TerminateRequest } from '@caulk/contracts';
 import { messageOf, type Scope, TimeoutError, Wakeup } from '@caulk/scope';
 import type { Logger } from '@caulk/service';
 import type { StateFile } from '@caulk/state-file';
-import { clamped, type HookProgress, tightened } from './plan.js';
+import { clamped, deadlineOf, type HookProgress, isLate, tightened } from './plan.js';
 import type { TerminationRecord } from './record.js';
 
 /** One termination's deadline and hooks: in memory, and on disk where the disk allows. */
@@ -25,11 +25,22 @@ export class Journal {
     this.#scope = scope;
     this.#file = file;
     this.#log = log;
-    this.#record = { ...record, request: clamped(record.request, this.now()) };
+    const past = (time: number): number => Math.min(time, this.now());
+    const signals = Object.entries(record.signals).map(([id, at]) => [id, past(at)] as const);
+    this.#record = {
+      ...record,
+      request: clamped(record.request, this.now()),
+      signals: Object.fromEntries(signals),
+      toldAt: record.toldAt && past(record.toldAt),
+    };
   }
 
   get request(): TerminateRequest {
     return this.#record.request;
+  }
+
+  get deadline(): number {
+    return deadlineOf(this.request, this.#record.toldAt);
   }
 
   /** Why the record is not on disk, if it is not. */
@@ -46,6 +57,31 @@ export class Journal {
     return this.#record.hooks[containerId];
   }
 
+  signalOf(containerId: string): number | undefined {
+    return this.#record.signals[containerId];
+  }
+
+  /** A pod that has heard nothing yet, and would now hear late, keeps its whole grace period. */
+  postponeIfUntold(): void {
+    if (!this.#record.untold || !isLate(this.request, this.now())) return;
+    this.#record = { ...this.#record, toldAt: this.now() };
+  }
+
+  /** Call before the first hook or signal, so that no restart begins the grace period anew. */
+  async noteTelling(): Promise<void> {
+    this.postponeIfUntold();
+    this.#record = { ...this.#record, untold: false };
+    await this.save();
+  }
+
+  /** The runtime went away, or refused, just as the pod was to be told. */
+  async noteUndelivered(): Promise<void> {
+    const { hooks, signals, untold } = this.#record;
+    if (untold === true || Object.keys({ ...hooks, ...signals }).length > 0) return;
+    this.#record = { ...this.#record, untold: true };
+    await this.save();
+  }
+
   /** Waits for a moment that may move meanwhile. */
   async until(scope: Scope, time: () => number): Promise<void> {
     while (time() > this.now()) await this.#changed.wait(scope, time() - this.now());
@@ -59,6 +95,16 @@ export class Journal {
 
   async noteHook(containerId: string, progress: HookProgress): Promise<void> {
     this.#record = { ...this.#record, hooks: { ...this.#record.hooks, [containerId]: progress } };
+    await this.save();
+  }
+
+  async noteSignal(containerId: string, at: number): Promise<void> {
+    this.#record = {
+      ...this.#record,
+      untold: false,
+      signals: { ...this.#record.signals, [containerId]: at },
+    };
+    this.#changed.notify();
     await this.save();
   }
 

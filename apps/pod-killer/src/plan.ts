@@ -6,7 +6,12 @@ export interface HookProgress {
   endedAt?: number | undefined;
 }
 
-type Limits = Pick<TerminateRequest, 'deadline' | 'afterHookMs'>;
+type Limits = Pick<TerminateRequest, 'deadline' | 'graceSeconds' | 'afterHookMs'>;
+
+/** The runtime signals a container at once, so a call that has lasted this long has done it. */
+export const SIGNAL_TAKES_MS = 500;
+/** A stop that reaches its pod within this time is not late. */
+const ON_TIME_MS = 1_000;
 
 /** A clock that was set back must not stretch a stop past its grace period. */
 export function clamped(request: TerminateRequest, now: number): TerminateRequest {
@@ -15,16 +20,31 @@ export function clamped(request: TerminateRequest, now: number): TerminateReques
 
 /** What a repeated request changes, or undefined for nothing. It can only take time away. */
 export function tightened(held: TerminateRequest, repeat: Limits): TerminateRequest | undefined {
-  const deadline = Math.min(held.deadline, repeat.deadline);
-  const afterHookMs = Math.min(held.afterHookMs, repeat.afterHookMs);
-  const same = deadline === held.deadline && afterHookMs === held.afterHookMs;
-  return same ? undefined : { ...held, deadline, afterHookMs };
+  const limits = ['deadline', 'graceSeconds', 'afterHookMs'] as const;
+  const lower = limits.filter((limit) => repeat[limit] < held[limit]);
+  if (lower.length === 0) return undefined;
+  return { ...held, ...Object.fromEntries(lower.map((limit) => [limit, repeat[limit]])) };
 }
 
-/** When a container gets SIGKILL. A hook is cut off at the deadline, so that bounds its end. */
-export function killTime({ deadline, afterHookMs }: Limits, hook?: HookProgress): number {
-  if (!hook) return deadline;
-  return Math.max(deadline, Math.min(hook.endedAt ?? deadline, deadline) + afterHookMs);
+/** Whether a pod that first hears of its stop now has lost a part of its grace period. */
+export function isLate({ deadline, graceSeconds }: Limits, now: number): boolean {
+  return now + graceSeconds * 1000 > deadline + ON_TIME_MS;
+}
+
+/** A pod that was told late has its grace period from then, or only a moment if time is firm. */
+export function deadlineOf({ deadline, graceSeconds, afterHookMs }: Limits, toldAt = 0): number {
+  const graceMs = afterHookMs === 0 ? SIGNAL_TAKES_MS : graceSeconds * 1000;
+  return toldAt === 0 ? deadline : Math.max(deadline, toldAt + graceMs);
+}
+
+/** When a container gets SIGKILL: never without time to act on its signal, for which it may have `waited`. */
+export function killTime(
+  { deadline, graceSeconds, afterHookMs }: Limits,
+  signalledAt: number,
+  waited: boolean,
+): number {
+  const leastMs = waited ? afterHookMs : Math.min(afterHookMs, graceSeconds * 1000);
+  return Math.max(deadline, signalledAt + Math.max(leastMs, SIGNAL_TAKES_MS));
 }
 
 /**

@@ -8,6 +8,12 @@ const record = z.object({
   request: terminateRequest,
   /** By container ID. */
   hooks: z.record(z.string(), z.object({ beganAt: z.number(), endedAt: z.number().optional() })),
+  /** When each container got its stop signal, by ID. */
+  signals: z.record(z.string(), z.number()).default({}),
+  /** Set while nothing of the pod has heard of the stop. */
+  untold: z.boolean().optional(),
+  /** Set if the pod first heard of the stop late. Its grace period counts from then. */
+  toldAt: z.number().optional(),
 });
 
 /** All that it takes to finish a stop with no help from any other service. */

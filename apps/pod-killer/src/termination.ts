@@ -23,7 +23,8 @@ export class Termination {
   }
 
   get view(): TerminationView {
-    const { run, pod, target, reason, deadline } = this.journal.request;
+    const { request, deadline } = this.journal;
+    const { run, pod, target, reason } = request;
     const containers = this.#stops.flatMap(({ waitingFor }) => waitingFor ?? []);
     const own = this.#failure === undefined ? this.#step : `${this.#step} (${this.#failure})`;
     const waitingFor = containers.length > 0 ? containers : [own];
@@ -39,7 +40,6 @@ export class Termination {
   async run(scope: Scope): Promise<void> {
     const { runtime } = this.#context;
     const { target } = this.journal.request;
-    await this.journal.save();
     // Listed again, as a start that was under way may have added a container.
     for (let round = 0; ; round++) {
       const live = await this.#insist(scope, 'the runtime to list its containers', (attempt) =>
@@ -60,6 +60,7 @@ export class Termination {
   }
 
   async #stopAll(scope: Scope, live: LiveContainer[]): Promise<void> {
+    await this.journal.noteTelling();
     const stops = new Map<LiveContainer, ContainerStop>();
     for (const { container, after } of stopOrder(this.journal.request.containers, live)) {
       const earlier = after.flatMap((other) => stops.get(other) ?? []);

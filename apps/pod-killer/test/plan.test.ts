@@ -4,19 +4,28 @@ import { testScope } from '@caulk/scope/testing';
 import { tempDir } from '@caulk/tools/lab';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { clamped, killTime, stopOrder, tightened } from '../src/plan.js';
+import { clamped, deadlineOf, isLate, killTime, stopOrder, tightened } from '../src/plan.js';
 import { keyOf, readRecords } from '../src/record.js';
 
-const limits = { deadline: 30_000, afterHookMs: 2_000 };
+const limits = { deadline: 30_000, graceSeconds: 30, afterHookMs: 2_000 };
 
 test.each([
-  ['no hook', undefined, 30_000],
-  ['a hook that ends early', { beganAt: 0, endedAt: 10_000 }, 30_000],
-  ['a hook that ends just in time', { beganAt: 0, endedAt: 29_500 }, 31_500],
-  ['a hook that hangs', { beganAt: 0 }, 32_000],
-  ['a hook that was found cut off long after', { beganAt: 0, endedAt: 90_000 }, 32_000],
-])('SIGKILL is due with %s', (_, hook, due) => {
-  expect(killTime(limits, hook)).toBe(due);
+  ['no hook', limits, 0, false, 30_000],
+  ['a hook that ends early', limits, 10_000, true, 30_000],
+  ['a hook that ends just in time', limits, 29_500, true, 31_500],
+  ['a hook that hangs, or an app that keeps its sidecar waiting', limits, 30_000, true, 32_000],
+  ['a hook that was found cut off long after', limits, 90_000, true, 92_000],
+  ['a grace period of 1 s', { ...limits, deadline: 1_000, graceSeconds: 1 }, 0, false, 1_000],
+  ["a drain's firm deadline", { ...limits, afterHookMs: 0 }, 30_000, true, 30_500],
+])('SIGKILL is due with %s', (_, given, signalledAt, waited, due) => {
+  expect(killTime(given, signalledAt, waited)).toBe(due);
+});
+
+test('a pod that is told late has its grace period from then, but not in a drain', () => {
+  expect([500, 25_000].map((now) => isLate(limits, now))).toEqual([false, true]);
+  expect(deadlineOf(limits, 25_000)).toBe(55_000);
+  expect(deadlineOf({ ...limits, afterHookMs: 0 }, 25_000)).toBe(30_000);
+  expect(deadlineOf(tightened(limits, { ...limits, graceSeconds: 2 }), 40_000)).toBe(42_000);
 });
 
 test('in any order of repeats, the earliest deadline holds', () => {

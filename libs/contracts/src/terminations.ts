@@ -22,11 +22,17 @@ export const terminateRequest = z.object({
   pod: podIdentity,
   target,
   reason: z.string(),
-  /** When SIGKILL is due, in milliseconds since 1970. A repeat can only move it earlier. */
+  /**
+   * When SIGKILL is due, in milliseconds since 1970. A repeat can only move it earlier.
+   * A pod that is told late still gets its grace period.
+   */
   deadline: z.number(),
   /** No more than this is ever left, whatever happens to the clock. */
   graceSeconds: z.number().nonnegative(),
-  /** The least time between the end of a preStop hook and SIGKILL, even past the deadline. */
+  /**
+   * The least time before SIGKILL for a container whose signal had to wait, even past the deadline.
+   * 0 makes the deadline firm, as for a machine that is about to go down.
+   */
   afterHookMs: z.number().nonnegative(),
   /** Where HTTP hooks go. */
   podIP: z.string().optional(),
@@ -43,6 +49,9 @@ export const terminateRequest = z.object({
 
 export type TerminateRequest = z.infer<typeof terminateRequest>;
 
+/** A stop that has gone on for this long past its deadline is a problem. */
+export const OVERDUE_MS = 3_000;
+
 /** How long a stop waits for one write: a slow disk must not use up a short grace period. */
 export function diskPatienceMs(graceSeconds: number): number {
   return Math.min(1_000, graceSeconds * 125);
@@ -53,7 +62,7 @@ export const terminate = defineRequest({
   owner,
   name: 'terminate',
   request: terminateRequest,
-  reply: z.object({ done: z.boolean(), waitingFor: z.array(z.string()) }),
+  reply: z.object({ done: z.boolean(), waitingFor: z.array(z.string()), deadline: z.number() }),
 });
 
 const terminationView = terminateRequest
