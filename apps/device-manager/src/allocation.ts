@@ -4,7 +4,7 @@ import { ContainerAllocateResponse } from '@caulk/proto/deviceplugin';
 import { messageOf, type Scope, ScopedMap, Wakeup } from '@caulk/scope';
 import type { Config } from '@caulk/service';
 import type { Assignment } from './checkpoint-format.js';
-import { healthyIds, type Inventory, type Session } from './inventory.js';
+import { healthyIds, type Inventory, isHealthy, type Session } from './inventory.js';
 import type { Holding, Ledger } from './ledger.js';
 import { MustWait, Plan, type Shelf, shortage, type Step } from './plan.js';
 
@@ -44,9 +44,10 @@ export class Allocations {
   ): Promise<{ holding: Holding; fresh: boolean }> {
     const { ledger, changed } = this.#parts;
     const existing = ledger.of(request.run)?.assignments ?? [];
-    const demand = this.#rehearse(request, existing);
+    const stale = this.#replaceable(request, existing);
+    const demand = this.#rehearse(request, existing, stale);
     const holding = ledger.of(request.run) ?? ledger.open(request.run, request.pod);
-    const plan = this.#plan(request, existing);
+    const plan = this.#plan(request, existing, stale);
     // Set aside by number, not by ID, so that each plugin still chooses among all that are free.
     const promised = new Map(demand);
     const settle = (): void => {
@@ -95,9 +96,29 @@ export class Allocations {
     }
   }
 
+  /** The assignments of starting containers that have lost a device, if there are others to give. */
+  #replaceable(request: AllocateRequest, existing: readonly Assignment[]): Assignment[] {
+    const stale = existing.filter(({ container, resource, devices }) => {
+      const stock = this.#parts.inventory.get(resource);
+      if (!request.starting?.includes(container) || !stock?.serving) return false;
+      return [...devices.keys()].some((id) => !isHealthy(stock, id));
+    });
+    try {
+      if (stale.length > 0) this.#rehearse(request, existing, stale);
+      return stale;
+    } catch (error) {
+      if (error instanceof MustWait) return [];
+      throw error;
+    }
+  }
+
   /** Plans the whole pod without a call. Returns what it would take, or throws `MustWait`. */
-  #rehearse(request: AllocateRequest, existing: readonly Assignment[]): Map<string, number> {
-    const plan = this.#plan(request, existing);
+  #rehearse(
+    request: AllocateRequest,
+    existing: readonly Assignment[],
+    stale: readonly Assignment[],
+  ): Map<string, number> {
+    const plan = this.#plan(request, existing, stale);
     for (const step of plan.steps()) if (!step.take().response) this.#serving(step.resource);
     for (const [resource, count] of plan.taken) {
       const available = this.#shelfOf(resource).free.length - this.#parts.ledger.promised(resource);
@@ -106,12 +127,17 @@ export class Allocations {
     return plan.taken;
   }
 
-  #plan({ containers }: AllocateRequest, existing: readonly Assignment[]): Plan {
+  #plan(
+    { containers }: AllocateRequest,
+    existing: readonly Assignment[],
+    stale: readonly Assignment[],
+  ): Plan {
     const { topologyManagerPolicy: policy, topologyManagerScope } = this.#parts.config;
     const shelfOf = (resource: string): Shelf => this.#shelfOf(resource);
     return new Plan({
       containers,
       existing,
+      stale,
       shelfOf,
       policy,
       alignWholePod: topologyManagerScope === 'pod',

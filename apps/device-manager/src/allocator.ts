@@ -92,11 +92,16 @@ export class Allocator {
   #needsPreStart({ resource, devices }: Assignment): boolean {
     const stock = this.#parts.inventory.get(resource);
     if (!stock?.list) throw noPlugin(resource);
+    const gone = [...devices.keys()].find((id) => !stock.list?.devices.has(id));
+    if (gone !== undefined && stock.serving) {
+      const message = `the device ${quote(gone)} of ${resource} is gone, and no other is free: bring it back, or free one`;
+      throw new MustWait('DevicesUnhealthy', message);
+    }
     if (!this.#proven.has(devices)) {
       if (!stock.serving) throw noPlugin(resource);
       const absent = [...devices.keys()].find((id) => !isHealthy(stock, id));
       if (absent !== undefined) {
-        const message = `the device ${quote(absent)} of ${resource} has not come back healthy: mend it, or create the pod anew to get another`;
+        const message = `the device ${quote(absent)} of ${resource} has not come back healthy: mend it, or free another`;
         throw new MustWait('DevicesUnhealthy', message);
       }
       this.#proven.add(devices);

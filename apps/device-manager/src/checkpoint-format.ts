@@ -23,6 +23,8 @@ type StoredData = z.infer<typeof dataSchema>;
 
 /** The devices of one resource that one container has. */
 export interface Assignment {
+  /** The IDs that it has taken the place of, which pod-runner names until it has the answer. */
+  replaces?: readonly string[] | undefined;
   container: string;
   resource: string;
   /** Each device's NUMA nodes, by its ID. */

@@ -27,9 +27,15 @@ export async function loadCheckpoint(service: Service, directory: string): Promi
   const path = join(directory, FILE_NAME);
   await removeTemporaryFiles(directory, FILE_NAME);
   if (!existsSync(path)) return { entries: [], registered: new Map() };
-  let text = '';
+  // A file that cannot be read now is not damaged, and a start without it would free its devices.
+  const text = await readFile(path, 'utf8').catch((cause: unknown) => {
+    if ((cause as NodeJS.ErrnoException).code === 'EISDIR') return '';
+    throw new Error(
+      `cannot read the device checkpoint (${messageOf(cause)}): mend that, and start again`,
+      { cause },
+    );
+  });
   try {
-    text = await readFile(path, 'utf8');
     return decodeCheckpoint(text);
   } catch (error) {
     const keptAs = await setAside(path);

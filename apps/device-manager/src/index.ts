@@ -24,7 +24,7 @@ import { Ledger } from './ledger.js';
 import { createMetrics } from './metrics.js';
 import { servePodResources } from './pod-resources.js';
 import { Registry } from './registry.js';
-import { checkpointOf, deviceViews, pluginViews, resourceViews } from './views.js';
+import { checkpointOf, deviceProblems, deviceViews, pluginViews, resourceViews } from './views.js';
 
 export function start(scope: Scope, config: Config): Promise<void> {
   return startService(scope, 'device-manager', config, setUp);
@@ -64,6 +64,7 @@ async function setUp(service: Service): Promise<void> {
       return lastError === undefined ? [] : [`device plugin ${name} (${state}): ${lastError}`];
     }),
   );
+  service.addProblems(scope, () => deviceProblems(inventory, ledger));
   answerWatcher(service, registry);
 
   const parts = {

@@ -126,8 +126,9 @@ export class Ledger {
         const holding = this.of(run) ?? this.open(run, pod);
         const known = assignmentOf(holding.assignments, container, resource);
         holding.listed = true;
-        if (known?.devices.size === ids.length && ids.every((id) => known.devices.has(id)))
-          continue;
+        const isGiven = (own: readonly string[] = []): boolean =>
+          own.length === ids.length && new Set([...own, ...ids]).size === ids.length;
+        if (known && (isGiven([...known.devices.keys()]) || isGiven(known.replaces))) continue;
         const devices = new Map(ids.map((id) => [id, []]));
         const others = holding.assignments.filter((each) => each !== known);
         holding.assignments = [...others, { container, resource, devices }];

@@ -38,6 +38,8 @@ export interface PlanInput {
   containers: readonly ContainerRequest[];
   /** What the pod has already. An assignment of the right size is kept, unchecked. */
   existing: readonly Assignment[];
+  /** Those of `existing` that are picked again, as they have lost a device. */
+  stale: readonly Assignment[];
   /** A resource as it is at this moment. Throws `MustWait` if it has nothing to give. */
   shelfOf: (resource: string) => Shelf;
   policy: TopologyPolicy;
@@ -70,15 +72,17 @@ export class Plan {
 
   /** Each step must be taken before the next is asked for. */
   *steps(): Generator<Step> {
-    const { containers, existing, alignWholePod } = this.#input;
+    const { containers, existing, stale, alignWholePod } = this.#input;
     const byPod = alignWholePod && existing.length === 0;
     const podHint = byPod ? this.#hintFor([...demandOf(containers)]) : undefined;
     for (const container of containers) {
       const limits = limitsOf(container);
+      for (const own of stale) if (own.container === container.name) this.#salvage(own);
       const wanted = limits.filter(([resource, limit]) => !this.#kept(container, resource, limit));
       const hint = byPod ? podHint : this.#hintFor(wanted);
       for (const [resource, limit] of limits) {
         const kept = this.#kept(container, resource, limit);
+        const old = assignmentOf(stale, container.name, resource);
         const choice = (): Choice => narrowChoice(this.#supply(resource, limit), hint);
         const take: Step['take'] = (preferred) => {
           const devices = kept?.devices ?? this.#pick(resource, limit, hint, preferred);
@@ -87,6 +91,7 @@ export class Plan {
             resource,
             devices,
             response: kept?.response,
+            replaces: kept ? kept.replaces : old && [...old.devices.keys()],
           };
           const reusable = this.#reusable.get(resource) ?? [];
           this.#reusable.set(
@@ -103,7 +108,25 @@ export class Plan {
 
   #kept({ name }: ContainerRequest, resource: string, limit: number): Assignment | undefined {
     const assignment = assignmentOf(this.#input.existing, name, resource);
-    return assignment?.devices.size === limit ? assignment : undefined;
+    const fits = assignment?.devices.size === limit && !this.#input.stale.includes(assignment);
+    return fits ? assignment : undefined;
+  }
+
+  /** The container keeps its healthy devices. It reuses none that is lost, or that another has. */
+  #salvage({ container, resource, devices }: Assignment): void {
+    const { containers, existing, shelfOf } = this.#input;
+    const others = containers
+      .filter(({ name, kind }) => name !== container && kind !== 'init')
+      .flatMap(({ name }) => assignmentOf(existing, name, resource) ?? []);
+    const listed = shelfOf(resource).devices;
+    const inherited = (this.#reusable.get(resource) ?? []).filter(
+      (id) => !others.some((other) => other.devices.has(id)),
+    );
+    const ids = [...new Set([...devices.keys(), ...inherited])];
+    this.#reusable.set(
+      resource,
+      ids.filter((id) => listed.get(id)?.healthy),
+    );
   }
 
   #supply(resource: string, limit: number): TopologySupply {

@@ -1,4 +1,5 @@
 import type { DeviceView, PluginView, Resource, SocketView } from '@caulk/contracts';
+import { quote } from '@caulk/plugin-client';
 import type { Assignment, Checkpoint } from './checkpoint-format.js';
 import { countsOf, healthyIds, type Inventory, isHealthy } from './inventory.js';
 import type { Holding, Ledger } from './ledger.js';
@@ -56,6 +57,20 @@ export function deviceViews(inventory: Inventory, ledger: Ledger, only?: string)
         numaNodes: [...(listed?.numaNodes ?? [])],
         holder: holding && holderView(holding, resource, id),
       };
+    });
+  });
+}
+
+/** The devices that pods hold, and that cannot serve them. */
+export function deviceProblems(inventory: Inventory, ledger: Ledger): string[] {
+  return resourceNames(inventory, ledger).flatMap((resource) => {
+    const stock = inventory.get(resource);
+    return [...ledger.holders(resource)].flatMap(([id, { run, pod }]) => {
+      if (isHealthy(stock, id)) return [];
+      const holder = run === undefined ? pod.uid : `${pod.namespace}/${pod.name}`;
+      const subject = `the device ${quote(id)} of ${resource}, which pod ${holder} holds,`;
+      if (!stock?.serving) return `${subject} has no plugin: start its plugin`;
+      return `${subject} is ${stock.list?.devices.has(id) ? 'unhealthy' : 'gone'}: mend it, or restart the container, which then gets a healthy one that is free`;
     });
   });
 }

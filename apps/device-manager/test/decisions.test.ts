@@ -72,6 +72,7 @@ test.for([
   const plan = new Plan({
     containers,
     existing: [],
+    stale: [],
     shelfOf: () => ({ devices, free }),
     policy: 'single-numa-node',
     alignWholePod,
@@ -140,4 +141,34 @@ test('the ledger frees by run, not by UID, and spares a run that is newer than t
   ledger.open(3, { ...pod, uid: 'v' });
   expect(follow(2, 2)).toEqual([1]);
   expect(follow(3, 2)).toEqual([3]);
+});
+
+test("a container that has lost a device keeps its others, and takes none of a neighbour's", () => {
+  const holds = (container, ids) => ({
+    container,
+    resource: 'x',
+    devices: new Map(words(ids).map((id) => [id, []])),
+  });
+  const existing = [holds('init', 'lost a b'), holds('one', 'lost a'), holds('two', 'b')];
+  const plan = new Plan({
+    containers: existing.map(({ container, devices }) => ({
+      name: container,
+      kind: container === 'init' ? 'init' : 'app',
+      limits: { x: devices.size },
+    })),
+    existing,
+    stale: [existing[1]],
+    shelfOf: () => ({
+      devices: new Map(words('a b c').map((id) => [id, { healthy: true, numaNodes: [] }])),
+      free: ['c'],
+    }),
+    policy: 'none',
+    alignWholePod: false,
+  });
+  for (const step of plan.steps()) step.take();
+  expect(plan.assignments.map(({ devices }) => [...devices.keys()].join())).toEqual([
+    'lost,a,b',
+    'a,c',
+    'b',
+  ]);
 });

@@ -15,6 +15,8 @@ const allocateRequest = z.object({
       limits: z.record(z.string(), z.int().nonnegative()),
     }),
   ),
+  /** The containers that are about to start, and so may get another device for one that is lost. */
+  starting: z.array(z.string()).optional(),
 });
 
 /** What a container gets with its devices: the plugins' responses, merged. */
