@@ -126,8 +126,8 @@ services:
     <<: *service
     image: caulk/pod-runner
     build: { <<: *build, dockerfile: apps/pod-runner/Dockerfile }
-    # To mount pods' volumes, and to own, open and delete the files in them.
-    cap_add: [SYS_ADMIN, CHOWN, DAC_OVERRIDE, FOWNER, FSETID]
+    # To mount pods' volumes, to own, open and delete the files in them, and to run the node's iptables.
+    cap_add: [SYS_ADMIN, CHOWN, DAC_OVERRIDE, FOWNER, FSETID, SYS_CHROOT, NET_ADMIN, NET_RAW]
     # Docker's AppArmor profile forbids mounts.
     security_opt: ['no-new-privileges:true', 'apparmor:unconfined']
     cgroup: host
@@ -167,6 +167,10 @@ services:
     <<: *service
     image: caulk/stream-proxy
     build: { <<: *build, dockerfile: apps/stream-proxy/Dockerfile }
+    # To see and to hang up the processes of abandoned execs, which Docker's AppArmor profile forbids.
+    pid: host
+    cap_add: [KILL]
+    security_opt: ['no-new-privileges:true', 'apparmor:unconfined']
     volumes:
       - *config
       - *runtime

@@ -80,7 +80,7 @@ describeWith(['containerd', 'nats-server', 'kubectl', 'kubectl-1.20'], 'under lo
 
   /** Sends blocks that all differ through an echo, and compares the hashes. */
   async function expectEcho(input, output) {
-    const blocks = rounds(1024);
+    const blocks = rounds(1024, 32);
     const [sent, received] = [createHash('sha256'), createHash('sha256')];
     let left = blocks * MIB;
     const arrived = new Promise((resolve) => {
@@ -108,7 +108,7 @@ describeWith(['containerd', 'nats-server', 'kubectl', 'kubectl-1.20'], 'under lo
       await expectEcho(kubectl.child.stdin, kubectl.child.stdout.removeAllListeners('data'));
       kubectl.child.stdin.end();
       expect((await kubectl.exited).code).toBe(0);
-      const bytes = rounds(1024) * MIB;
+      const bytes = rounds(1024, 32) * MIB;
       expect(await node.lastEnd('exec')).toMatchObject({
         transport: client.transport,
         bytesIn: bytes,
@@ -203,7 +203,13 @@ describeWith(['containerd', 'nats-server', 'kubectl', 'kubectl-1.20'], 'under lo
       const before = await holdings();
       const seen = node.ended.length;
 
-      await churn(scope, web, rounds(1_000), ['exec', 'attach', 'logs', 'port-forward'], SCRIPTS);
+      await churn(
+        scope,
+        web,
+        rounds(1_000, 32),
+        ['exec', 'attach', 'logs', 'port-forward'],
+        SCRIPTS,
+      );
       const lastKill = performance.now();
       await expect.poll(holdings, { timeout: 5_000, interval: 100 }).toEqual(before);
       const cleanMs = Math.round(performance.now() - lastKill);
@@ -237,7 +243,7 @@ describeWith(['containerd', 'nats-server', 'kubectl', 'kubectl-1.20'], 'under lo
     const since = new Date();
     const seen = node.ended.length;
 
-    await churn(scope, pod, rounds(250), ['exec'], [twin, twin, 'exec sleep 4001']);
+    await churn(scope, pod, rounds(250, 12), ['exec'], [twin, twin, 'exec sleep 4001']);
     await expect.poll(node.open, SLOW).toEqual([]);
     const fates = node.ended.slice(seen).map(({ abandoned }) => abandoned);
     const count = (fate) => fates.filter((each) => each === fate).length;

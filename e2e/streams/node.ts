@@ -47,8 +47,8 @@ export function container(script, fields = {}) {
 export const SERVERS = 'nc -ll -p 7000 -e cat & nc -ll -p 7001 -e cat /dev/zero & exec sleep 99999';
 
 /** A real agent on a real containerd, with the means to watch its streams. */
-export async function startNode(scope, options = {}) {
-  const containerd = await startContainerd(scope);
+export async function startNode(scope, { runc, ...options } = {}) {
+  const containerd = await startContainerd(scope, { runc });
   const agent = await startAgent(scope, { containerd, ...options });
   const { url } = await busAddressFile(agent.rootDir).read();
   const bus = await connectBus(scope, { url, name: 'cli', namespace: busNamespace(NODE_NAME) });

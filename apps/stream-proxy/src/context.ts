@@ -1,8 +1,9 @@
 import type { Runtime } from '@caulk/cri';
 import type { Limits } from '@caulk/kube-streams';
 import type { Service } from '@caulk/service';
+import type { OutputKeeper } from './execs/output-keeper.js';
+import type { Reaper } from './execs/reaper.js';
 import type { PodDirectory } from './pods/directory.js';
-import type { Reaper } from './reaping/reaper.js';
 import type { StreamRegistry } from './streams/registry.js';
 
 /** What the routes work with. */
@@ -12,6 +13,7 @@ export interface Context {
   pods: PodDirectory;
   streams: StreamRegistry;
   limits: Limits;
-  /** Absent unless abandoned execs are to be reaped. */
+  outputKeeper: OutputKeeper;
+  /** Absent if abandoned execs are to be left alone. */
   reaper: Reaper | undefined;
 }

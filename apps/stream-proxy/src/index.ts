@@ -5,6 +5,10 @@ import type { Scope } from '@caulk/scope';
 import { type Config, type Service, startService } from '@caulk/service';
 import { policyOf } from './access/policy.js';
 import type { Context } from './context.js';
+import { ExecEvents } from './execs/exec-events.js';
+import { OutputKeeper } from './execs/output-keeper.js';
+import { Reaper } from './execs/reaper.js';
+import { Tasks } from './execs/tasks.js';
 import { serveApi } from './http/server.js';
 import { logRoutes } from './logs/routes.js';
 import { nodeRoutes } from './node-routes.js';
@@ -31,10 +35,20 @@ async function setUp(service: Service): Promise<void> {
     return;
   }
   const runtime = new Runtime(scope, config);
-  const reaper = config.reapAbandonedExecs
-    ? new (await import('./reaping/reaper.js')).Reaper(service)
-    : undefined;
-  const context: Context = { service, runtime, pods, streams, reaper, limits: limitsOf(config) };
+  const execEvents = new ExecEvents(scope, config.containerRuntimeEndpoint);
+  const tasks = new Tasks(scope, config.containerRuntimeEndpoint);
+  const outputKeeper = new OutputKeeper(scope, execEvents, tasks);
+  const reaper =
+    config.reapAbandonedExecs === false ? undefined : new Reaper(service, execEvents, tasks);
+  const context: Context = {
+    service,
+    runtime,
+    pods,
+    streams,
+    reaper,
+    outputKeeper,
+    limits: limitsOf(config),
+  };
   const routes = [
     ...commandRoutes(context),
     ...portForwardRoutes(context),

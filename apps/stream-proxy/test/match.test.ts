@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { actionsOf, judge } from '../src/reaping/match.js';
+import { actionsOf, judge } from '../src/execs/match.js';
 
 const sh = (script) => ['sh', '-c', script];
 const SLEEP = ['sleep', '100'];

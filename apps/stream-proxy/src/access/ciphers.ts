@@ -1,4 +1,4 @@
-import { getCiphers } from 'node:tls';
+import { createSecureContext, getCiphers } from 'node:tls';
 
 /** As in Go, these cannot be chosen: they are always on. */
 const TLS_13_SUITE = /^TLS_(AES_\d+_GCM|CHACHA20_POLY1305)_SHA\d+$/;
@@ -24,4 +24,39 @@ export function cipherList(goNames: readonly string[]): string | undefined {
     'TLS_CHACHA20_POLY1305_SHA256',
   ];
   return [...always, ...names].join(':');
+}
+
+const GROUPS = new Map([
+  [23, 'P-256'],
+  [24, 'P-384'],
+  [25, 'P-521'],
+  [29, 'X25519'],
+  [4587, 'SecP256r1MLKEM768'],
+  [4588, 'X25519MLKEM768'],
+  [4589, 'SecP384r1MLKEM1024'],
+]);
+
+function isAvailable(ecdhCurve: string): boolean {
+  try {
+    createSecureContext({ ecdhCurve });
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** OpenSSL's list for `tlsCurvePreferences`, and the numbers that it lacks. Undefined leaves Node's default. */
+export function curveList(numbers: readonly number[]): {
+  list: string | undefined;
+  lacking: number[];
+} {
+  const nameOf = (number: number): string => GROUPS.get(number) ?? String(number);
+  const lacking = numbers.filter((number) => !isAvailable(nameOf(number)));
+  const usable = [...new Set(numbers)].filter((number) => !lacking.includes(number));
+  if (usable.length === 0 && lacking.length > 0) {
+    throw new Error(
+      `this Node.js has no key exchange ${lacking.join(', ')}: add 29 (X25519) or 23 (P-256) to tlsCurvePreferences`,
+    );
+  }
+  return { list: usable.map(nameOf).join(':') || undefined, lacking };
 }

@@ -5,7 +5,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { ApiAccess } from '@caulk/contracts';
 import { messageOf } from '@caulk/scope';
 import type { Service } from '@caulk/service';
-import { cipherList } from './ciphers.js';
+import { cipherList, curveList } from './ciphers.js';
 import { covers, ensureCertificates, FILES, pemOf } from './node-authority.js';
 
 const CHECK_PERIOD_MS = 60_000;
@@ -49,6 +49,7 @@ export async function loadCredentials(service: Service, host: string): Promise<C
     allowPartialTrustChain: true,
     minVersion: config.tlsMinVersion === 'VersionTLS13' ? 'TLSv1.3' : 'TLSv1.2',
     ciphers: cipherList(config.tlsCipherSuites),
+    ecdhCurve: curveList(config.tlsCurvePreferences).list,
   } as const;
   try {
     if (given) createSecureContext(tls);

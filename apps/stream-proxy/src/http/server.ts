@@ -2,6 +2,7 @@ import { createServer } from 'node:https';
 import { getApiAccess } from '@caulk/contracts';
 import { ownServer } from '@caulk/scope';
 import { apiAddressOf, Counter, listenOn, type Service } from '@caulk/service';
+import { curveList } from '../access/ciphers.js';
 import {
   accessTo,
   keepCredentialsFresh,
@@ -34,6 +35,11 @@ export async function serveApi(
   const address = apiAddressOf(config);
   const host = reachableHost(address);
   let credentials = await loadCredentials(service, host);
+  const { lacking } = curveList(config.tlsCurvePreferences);
+  if (lacking.length > 0)
+    log.warn(
+      `this Node.js lacks ${lacking.join(', ')} of tlsCurvePreferences: the API offers the rest`,
+    );
   const server = createServer({
     ...credentials.tls,
     requestCert: true,

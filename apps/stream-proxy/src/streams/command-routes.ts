@@ -76,7 +76,11 @@ async function exec(context: Context, call: UpgradeCall): Promise<void> {
         limits,
         aroundStart,
         onAccept: started,
-        locate: async ({ signal }) => (await runtime.call('exec', request, { signal })).url,
+        locate: async (waiting) => {
+          if (streams.stdin && !streams.tty)
+            await context.outputKeeper.protect(scope, waiting, target.containerId);
+          return (await runtime.call('exec', request, { signal: waiting.signal })).url;
+        },
       });
     return context.reaper?.watch(scope, target, { command: cmd, ...streams }, relay) ?? relay();
   });

@@ -12,6 +12,7 @@ import {
   type TerminalSize,
 } from './messages.js';
 import {
+  closeIsEndOfInput,
   COMMAND_PROTOCOLS,
   overChannels,
   overSpdy,
@@ -81,6 +82,7 @@ export class ClientSession implements CommandClient {
   ) {
     this.#wire = wire;
     this.#limits = limits;
+    wire.mayCloseEarly = closeIsEndOfInput({ transport, protocol }, streams);
     this.ended = new Promise((resolve) => {
       wire.onEnd = (ending) => {
         if (!this.#finished) void this.#close({ failure: ending.message }, limits.lingerMs);

@@ -6,7 +6,7 @@ import { acceptUpgrade, type Agreement, negotiate, type Upgrade } from '../wire/
 import { ClientSession } from './client.js';
 import type { CommandStreams } from './messages.js';
 import { type CommandOutput, dialCommand, type RemoteCommand } from './remote.js';
-import { COMMAND_PROTOCOLS, versionOf } from './transports.js';
+import { closeIsEndOfInput, COMMAND_PROTOCOLS } from './transports.js';
 
 export interface CommandRelayOptions extends RelayOptions {
   streams: CommandStreams;
@@ -129,7 +129,8 @@ async function run(
   const ending = await Promise.race([client.ended, remote.result.then(() => undefined)]);
   idle.rest();
   if (ending) {
-    const closed = remote.close(endsInput(ending) ? limits.stallTimeoutMs : limits.lingerMs);
+    const delivers = endsInput(ending) && traffic.bytesIn > 0;
+    const closed = remote.close(delivers ? limits.stallTimeoutMs : limits.lingerMs);
     onCut(runtimeSide, options.signal, () => void remote.close(limits.lingerMs));
     await closed;
     return { ...ending, abandoned: (await remote.result) ? 'ended' : 'left' };
@@ -139,9 +140,4 @@ async function run(
   if (!result) return { reason: 'runtime-gone', message: RUNTIME_GONE };
   if ('failure' in result) return { reason: 'completed', message: result.failure };
   return { reason: 'completed', message: '', ...(!options.attach && result) };
-}
-
-/** Before v5 a WebSocket client can end its input only by closing, and that input must arrive. */
-function closeIsEndOfInput({ transport, protocol }: Agreement, streams: CommandStreams): boolean {
-  return transport === 'websocket' && versionOf(protocol) < 5 && streams.stdin && !streams.tty;
 }

@@ -1,6 +1,7 @@
 import { ProtocolError } from '../ending.js';
 import { SpdySession, type SpdyStream } from '../spdy/session.js';
 import { Channels } from '../wire/channels.js';
+import type { Agreement } from '../wire/upgrade.js';
 import type { Wire } from '../wire/wire.js';
 import { type CommandResult, type CommandStreams, encodeResult, type Output } from './messages.js';
 
@@ -36,6 +37,14 @@ export interface Transport {
 
 export function versionOf(protocol: string): number {
   return Number(/^v(\d)/.exec(protocol)?.[1] ?? 1);
+}
+
+/** Before v5 a WebSocket client can end its input only by closing, and that input must arrive. */
+export function closeIsEndOfInput(
+  { transport, protocol }: Agreement,
+  streams: CommandStreams,
+): boolean {
+  return transport === 'websocket' && versionOf(protocol) < 5 && streams.stdin && !streams.tty;
 }
 
 export function streamTypes(streams: CommandStreams, version: number): string[] {

@@ -41,6 +41,8 @@ export abstract class Wire {
   /** Called once. The socket may still take a last word; the listener must then `close`. */
   onEnd: (ending: Ending) => void = () => undefined;
   probes: Probes | undefined;
+  /** Whether the peer may close with input still on its way. A nudge would draw a reset, and lose that. */
+  mayCloseEarly = false;
   readonly closed: Promise<void>;
 
   protected readonly socket: Duplex;
@@ -54,6 +56,7 @@ export abstract class Wire {
   #congested = false;
   #corked = false;
   #paused = false;
+  #pausedAt = 0;
   #unansweredPings = 0;
   #ended = false;
   #deaf = false;
@@ -82,7 +85,8 @@ export abstract class Wire {
     });
     // A paused socket reads neither its peer's pings nor its close.
     this.#nudge = new Watchdog(scope, isClient ? NUDGE_MS : 0, () => {
-      if (this.#backlogBytes === 0) this.probes?.nudge();
+      const mayNudge = !this.mayCloseEarly || performance.now() - this.#pausedAt > stallTimeoutMs;
+      if (mayNudge && this.#backlogBytes === 0) this.probes?.nudge();
       this.#nudge.touch();
     });
     this.#quiet.touch();
@@ -125,6 +129,7 @@ export abstract class Wire {
   pause(): void {
     if (this.#paused || this.closing) return;
     this.#paused = true;
+    this.#pausedAt = performance.now();
     this.setReading(false);
     this.#nudge.touch();
   }

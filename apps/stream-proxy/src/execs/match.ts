@@ -1,5 +1,5 @@
 import { basename } from 'node:path';
-import type { Container } from '@caulk/pod-spec';
+import { type Container, probeCommand } from '@caulk/pod-spec';
 
 /** What an exec was asked to be. */
 export interface Wanted {
@@ -27,14 +27,32 @@ export type Verdict = 'ours' | 'ambiguous' | 'unknown' | 'other';
 
 export function actionsOf(container: Container): string[][] {
   const { livenessProbe, readinessProbe, startupProbe, lifecycle } = container;
-  const handlers = [
-    livenessProbe,
-    readinessProbe,
-    startupProbe,
-    lifecycle?.postStart,
-    lifecycle?.preStop,
-  ];
-  return handlers.flatMap((handler) => (handler?.exec?.command ? [handler.exec.command] : []));
+  const probes = [livenessProbe, readinessProbe, startupProbe].flatMap((probe) =>
+    probe?.exec ? [probeCommand(container, probe.exec.command)] : [],
+  );
+  const hooks = [lifecycle?.postStart, lifecycle?.preStop].flatMap((hook) =>
+    hook?.exec?.command ? [hook.exec.command] : [],
+  );
+  return [...probes, ...hooks];
+}
+
+/** Whether two execs that started together could end up with the same command line. */
+export function areLookalikes(a: Wanted, b: Wanted): boolean {
+  if (a.stdin !== b.stdin || a.tty !== b.tty) return false;
+  // It is its last command that a shell becomes.
+  const last = ({ command }: Wanted): string[] => {
+    const statements = command
+      .join(' ')
+      .split(/[;&|\n]/)
+      .map((each) => wordsOf([each]));
+    const words = statements.findLast((each) => each.length > 0) ?? [];
+    return words.slice(Math.max(words.indexOf('-c'), words.indexOf('exec')) + 1);
+  };
+  return (
+    canBecome(a.command, last(b)) ||
+    canBecome(b.command, last(a)) ||
+    canBecome(a.command, b.command)
+  );
 }
 
 export function judge(wanted: Wanted, { commandLine, stdin, tty }: Sighting): Verdict {

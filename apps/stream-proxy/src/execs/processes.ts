@@ -1,13 +1,13 @@
 import { readFileSync } from 'node:fs';
 
-/** Linux reports start times in these, on every architecture. */
-export const TICK_MS = 10;
-
 /** A PID can be reused, but not with the same start time. */
 export interface HostProcess {
   pid: number;
   startTicks: number;
+  group: number;
   session: number;
+  /** The group in the foreground of its terminal, or -1. */
+  foreground: number;
 }
 
 /** Undefined once the process has exited, whether or not it has been waited for. */
@@ -16,7 +16,13 @@ export function readProcess(pid: number): HostProcess | undefined {
   // The fields after the name, which may hold spaces and brackets itself.
   const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
   if (stat === '' || fields[0] === 'Z' || fields[0] === 'X') return undefined;
-  return { pid, session: Number(fields[3]), startTicks: Number(fields[19]) };
+  return {
+    pid,
+    group: Number(fields[2]),
+    session: Number(fields[3]),
+    foreground: Number(fields[5]),
+    startTicks: Number(fields[19]),
+  };
 }
 
 export function isAlive({ pid, startTicks }: HostProcess): boolean {
@@ -32,9 +38,15 @@ export function commandLineOf(pid: number): string[] {
   return readProc(pid, 'cmdline').split('\0').slice(0, -1);
 }
 
-export function signalProcess(target: HostProcess, signal: NodeJS.Signals): void {
+/** By group, so that a child that is being forked gets it too. */
+export function signalGroups(members: readonly HostProcess[], signal: NodeJS.Signals): void {
+  const groups = members.filter(isAlive).map(({ group }) => group);
+  for (const group of new Set(groups)) if (group > 1) signalGroup(group, signal);
+}
+
+function signalGroup(group: number, signal: NodeJS.Signals): void {
   try {
-    if (isAlive(target)) process.kill(target.pid, signal);
+    process.kill(-group, signal);
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== 'ESRCH') throw error;
   }
