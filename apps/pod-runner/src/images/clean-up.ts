@@ -1,10 +1,17 @@
 import { statfs } from 'node:fs/promises';
-import { isUnreachable, type Runtime } from '@caulk/cri';
+import { askSandboxImage, isUnreachable, type Runtime } from '@caulk/cri';
+import { parseImageReference } from '@caulk/pod-spec';
 import { type Image, ImageSpec } from '@caulk/proto/cri';
 import { messageOf, type Scope } from '@caulk/scope';
 import type { Config, Service } from '@caulk/service';
 import { onHost } from '../host/system/files.js';
-import type { ImageUsage } from './usage.js';
+import { imageIdOf, type ImageUsage } from './usage.js';
+
+/** containerd 2 pins its sandbox image only when it pulls it, and an offline node's is imported. */
+const SANDBOX_IMAGE_NAME = /(^|[/-])pause(-\w+)?[:@]/;
+
+/** The images of all wanted pods. Undefined while those are not known. */
+export type WantedImages = () => string[] | undefined;
 
 export interface Disk {
   capacityBytes: number;
@@ -36,13 +43,15 @@ export class ImageCleanUp {
   readonly #service: Service;
   readonly #runtime: Runtime;
   readonly #usage: ImageUsage;
+  readonly #wanted: WantedImages;
   /** Made anew from each of the runtime's lists, so no entry outlives its image. */
   #history = new Map<string, History>();
 
-  constructor(service: Service, runtime: Runtime, usage: ImageUsage) {
+  constructor(service: Service, runtime: Runtime, usage: ImageUsage, wanted: WantedImages) {
     this.#service = service;
     this.#runtime = runtime;
     this.#usage = usage;
+    this.#wanted = wanted;
   }
 
   async run(scope: Scope): Promise<void> {
@@ -65,10 +74,15 @@ export class ImageCleanUp {
     let excessBytes = bytesToFree(await measure(config, mountpoint), config);
     if (excessBytes <= 0) return [];
 
-    const sandboxImage = await this.#sandboxImage(images, signal);
+    const sandboxImage = await askSandboxImage(this.#runtime, signal);
+    const ids = new Map<string, string | undefined>();
     const problems: string[] = [];
     for (const { id, repoTags, size } of unused) {
-      if (id === sandboxImage) continue;
+      const wanted = this.#wanted();
+      if (!wanted) return problems;
+      if (!sandboxImage && repoTags.some((tag) => SANDBOX_IMAGE_NAME.test(tag))) continue;
+      // A node with no registry in reach could not get these back.
+      if (await this.#isNeeded(id, [sandboxImage ?? '', ...wanted], ids, signal)) continue;
       const request = { image: ImageSpec.fromPartial({ image: id }) };
       const remove = (): Promise<unknown> =>
         this.#runtime.image('removeImage', request, { signal });
@@ -122,16 +136,18 @@ export class ImageCleanUp {
       .map(({ image }) => image);
   }
 
-  /** Older containerd releases do not pin it, but name it in their verbose status. */
-  async #sandboxImage(images: Image[], signal: AbortSignal): Promise<string | undefined> {
-    const { info } = await this.#runtime.call('status', { verbose: true }, { signal });
-    const { sandboxImage } = JSON.parse(info.config ?? '{}') as { sandboxImage?: unknown };
-    if (typeof sandboxImage === 'string' && sandboxImage !== '') {
-      const request = { image: ImageSpec.fromPartial({ image: sandboxImage }), verbose: false };
-      return (await this.#runtime.image('imageStatus', request, { signal })).image?.id;
+  /** Asked just before each removal. `ids` remembers what each name stands for. */
+  async #isNeeded(
+    id: string,
+    names: string[],
+    ids: Map<string, string | undefined>,
+    signal: AbortSignal,
+  ): Promise<boolean> {
+    for (const name of names.filter((each) => parseImageReference(each))) {
+      if (!ids.has(name)) ids.set(name, await imageIdOf(this.#runtime, name, signal));
+      if (ids.get(name) === id) return true;
     }
-    if (images.length === 0 || images.some(({ pinned }) => pinned)) return undefined;
-    throw new Error('the runtime neither names nor pins its sandbox image: pin it');
+    return false;
   }
 }
 

@@ -1,7 +1,7 @@
 import type { Runtime } from '@caulk/cri';
 import type { Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
-import { ImageCleanUp } from './clean-up.js';
+import { ImageCleanUp, type WantedImages } from './clean-up.js';
 import { type ImageRequest, type PresentImage, Puller } from './puller.js';
 import { ImageUsage } from './usage.js';
 
@@ -21,10 +21,10 @@ export interface Images {
 }
 
 /** Also removes unused images whenever their disk is too full, until the service ends. */
-export function createImages(service: Service, runtime: Runtime): Images {
+export function createImages(service: Service, runtime: Runtime, wanted: WantedImages): Images {
   const usage = new ImageUsage();
   if (service.config.imageGCHighThresholdPercent < 100) {
-    const cleanUp = new ImageCleanUp(service, runtime, usage);
+    const cleanUp = new ImageCleanUp(service, runtime, usage, wanted);
     service.scope.task('image-clean-up', '', async (scope) => {
       service.addProblems(scope, () => cleanUp.problems);
       for (let waitMs = FIRST_CLEAN_UP_MS; ; waitMs = CLEAN_UP_PERIOD_MS) {

@@ -26,7 +26,7 @@ const dockerConfig = z.object({ auths: entries.nullish() });
 export function parseCredentials(text: string, format: 'config.json' | '.dockercfg'): Credential[] {
   let json: unknown;
   try {
-    json = JSON.parse(text.replace(/^\ufeff/, ''));
+    json = JSON.parse(text);
   } catch {
     throw new Error('it is not JSON');
   }

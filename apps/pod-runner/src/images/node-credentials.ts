@@ -1,5 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { decodeBytes } from '@caulk/pod-spec';
 import { messageOf } from '@caulk/scope';
 import { type Credential, parseCredentials } from './keyring.js';
 
@@ -24,7 +25,7 @@ export async function readNodeCredentials(paths: string[]): Promise<NodeCredenti
   const notes: string[] = [];
   for (const path of paths) {
     try {
-      const text = await readFile(path, 'utf8');
+      const text = decodeBytes(await readFile(path));
       const keyring = parseCredentials(
         text,
         path.endsWith('.dockercfg') ? '.dockercfg' : 'config.json',

@@ -2,7 +2,7 @@ import { homedir } from 'node:os';
 import { imagePulled, imagePulling } from '@caulk/contracts';
 import { isUnreachable, type Runtime } from '@caulk/cri';
 import { type Container, parseImageReference, type Pod } from '@caulk/pod-spec';
-import { type Image, ImageSpec, type PodSandboxConfig } from '@caulk/proto/cri';
+import { type AuthConfig, type Image, ImageSpec, type PodSandboxConfig } from '@caulk/proto/cri';
 import { Gate, messageOf, type Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import { announce } from '../run/announce.js';
@@ -11,7 +11,9 @@ import { Reader } from '../supplies/reader.js';
 import { WaitingError } from '../waiting.js';
 import { credentialsFor } from './keyring.js';
 import { credentialPaths, readNodeCredentials } from './node-credentials.js';
-import type { ImageUsage, RunImages } from './usage.js';
+import { ANYONE, type ImageStore, PRELOADED, proofsOf, PullRecords } from './pull-records.js';
+import { type ImageUsage, imageIdOf, type RunImages } from './usage.js';
+import { isExempt } from './verification.js';
 
 const FIRST_BACKOFF_MS = 10_000;
 const MAX_BACKOFF_MS = 300_000;
@@ -23,6 +25,8 @@ export interface ImageRequest {
   pod: Pod;
   container: Container;
   sandboxConfig: PodSandboxConfig;
+  /** The image that this container had when it last ran, and so has a right to. */
+  lastRef?: string | undefined;
 }
 
 /** A present image, and the user that it names. */
@@ -38,10 +42,17 @@ interface Wanted extends ImageRequest {
   run: RunImages;
 }
 
+/** Credentials to pull with, and what a pull with them proves. */
+interface Key {
+  auth: AuthConfig | undefined;
+  proofs: string[];
+}
+
 export class Puller {
   readonly #service: Service;
   readonly #runtime: Runtime;
   readonly #usage: ImageUsage;
+  readonly #records: PullRecords;
   readonly #queue: Gate;
   readonly #credentialPaths: string[];
 
@@ -51,6 +62,7 @@ export class Puller {
     this.#service = service;
     this.#runtime = runtime;
     this.#usage = usage;
+    this.#records = new PullRecords(service);
     this.#queue = new Gate(serializeImagePulls ? 1 : Math.max(1, parallel));
     this.#credentialPaths = credentialPaths(rootDir, '.', homedir());
   }
@@ -73,8 +85,15 @@ export class Puller {
       repository: reference.repository,
       run: this.#usage.of(runScope),
     };
-    const findPresent = async (): Promise<PresentImage | undefined> =>
-      imagePullPolicy === 'Always' ? undefined : this.#lookUp(attempt, wanted, spec.image);
+    const findPresent = async (): Promise<PresentImage | undefined> => {
+      if (imagePullPolicy === 'Always') return undefined;
+      const found = await this.#lookUp(attempt, wanted, spec.image);
+      if (!found) return undefined;
+      if (await this.#mayUse(attempt, wanted, found)) return granted(wanted, found);
+      if (imagePullPolicy !== 'Never') return undefined;
+      const message = `Container image "${image}" is present, but the pod must show that it may pull it, and its pull policy is Never: use IfNotPresent, or the pull Secret that fetched it`;
+      throw new WaitingError('ErrImageNeverPull', message, FIRST_BACKOFF_MS);
+    };
 
     const present = await findPresent();
     if (present) return present;
@@ -89,16 +108,51 @@ export class Puller {
     const fetched = await findPresent();
     if (fetched) return fetched;
     throwIfBackingOff(wanted);
-    const pulled = await this.#lookUp(pull, wanted, await this.#pull(pull, wanted));
+    const pulled = await this.#pull(pull, wanted).finally(() =>
+      // For the service, as the pull's own scope may have been cancelled.
+      this.#records.settle(this.#store(this.#service.scope)),
+    );
     if (!pulled) throw backOff(wanted, `the runtime pulled "${image}", but does not have it`);
-    return pulled;
+    return granted(wanted, pulled);
   }
 
-  async #lookUp(
+  /** A private image that one pod has pulled is not for a pod that could not have pulled it. */
+  async #mayUse(scope: Scope, wanted: Wanted, { id, repoDigests }: Image): Promise<boolean> {
+    if ([id, ...repoDigests].includes(wanted.lastRef ?? '')) return true;
+    const proven = await this.#records.proofsFor(id, this.#store(scope));
+    if (isExempt(this.#service.config, wanted.repository, proven.includes(PRELOADED))) return true;
+    if (proven.includes(ANYONE)) return true;
+    const { keys } = await this.#podKeys(scope, wanted);
+    return keys.some(({ proofs }) => proofs.some((proof) => proven.includes(proof)));
+  }
+
+  async #podKeys(
     scope: Scope,
-    { spec, run }: Wanted,
-    name: string,
-  ): Promise<PresentImage | undefined> {
+    { pod, repository }: Wanted,
+  ): Promise<{ keys: Key[]; notes: string[] }> {
+    const { keyring, notes } = await readPullSecrets(new Reader(this.#service, scope, pod), pod);
+    const keys = credentialsFor(repository, keyring).map((auth) => {
+      const secret = keyring.find((each) => each.auth === auth)?.secret ?? '';
+      return { auth, proofs: proofsOf(auth, pod.metadata.namespace, secret) };
+    });
+    return { keys, notes };
+  }
+
+  #store({ signal }: Scope): ImageStore {
+    return {
+      idOf: (name) => imageIdOf(this.#runtime, name, signal),
+      ids: async () => {
+        const { images } = await this.#runtime.image(
+          'listImages',
+          { filter: undefined },
+          { signal },
+        );
+        return images.map(({ id }) => id);
+      },
+    };
+  }
+
+  async #lookUp(scope: Scope, { spec, run }: Wanted, name: string): Promise<Image | undefined> {
     const find = async (): Promise<Image | undefined> => {
       const request = { image: { ...spec, image: name }, verbose: false };
       const { image } = await this.#runtime.image('imageStatus', request, { signal: scope.signal });
@@ -106,14 +160,7 @@ export class Puller {
       return image;
     };
     try {
-      const image = await this.#usage.lookUp(scope, find);
-      if (!image) return undefined;
-      run.backoffs.delete(spec.image);
-      return {
-        ref: image.id,
-        username: image.username,
-        ...(image.uid && { uid: image.uid.value }),
-      };
+      return await this.#usage.lookUp(scope, find);
     } catch (error) {
       scope.throwIfAborted();
       const message = `Failed to inspect image "${spec.image}": ${messageOf(error)}`;
@@ -121,32 +168,39 @@ export class Puller {
     }
   }
 
-  /** Tries each credential that matches, the pod's first. Resolves to the image's new name. */
-  async #pull(scope: Scope, wanted: Wanted): Promise<string> {
+  /** Tries each credential that matches, the pod's first. */
+  async #pull(scope: Scope, wanted: Wanted): Promise<Image | undefined> {
     const { spec, repository, sandboxConfig, pod, container } = wanted;
     const { config } = this.#service;
     // Read for each pull, so that new credentials need no restart.
-    const sources = await Promise.all([
-      readPullSecrets(new Reader(this.#service, scope, pod), pod),
+    const [own, node] = await Promise.all([
+      this.#podKeys(scope, wanted),
       readNodeCredentials(this.#credentialPaths),
     ]);
-    const notes = sources.flatMap((source) => source.notes);
-    const auths = sources.flatMap(({ keyring }) => credentialsFor(repository, keyring));
+    const notes = [...own.notes, ...node.notes];
+    const keyFor = (auth?: AuthConfig): Key => ({ auth, proofs: [ANYONE] });
+    const keys = [...own.keys, ...credentialsFor(repository, node.keyring).map(keyFor)];
     const options = { signal: scope.signal, timeoutMs: config.imagePullTimeoutMs };
     const failures = new Set<string>();
     const { uid, name, namespace } = pod.metadata;
     const about = { pod: { uid, name, namespace }, container: container.name, image: spec.image };
     const startedAt = performance.now();
     announce(this.#service, imagePulling, about);
-    for (const auth of auths.length > 0 ? auths : [undefined]) {
+    const pullWith = async (auth: Key['auth']): Promise<Image | undefined> => {
+      const request = { image: spec, auth, sandboxConfig };
+      const { imageRef } = await this.#runtime.image('pullImage', request, options);
+      const durationMs = Math.round(performance.now() - startedAt);
+      announce(this.#service, imagePulled, { ...about, durationMs });
+      return this.#lookUp(scope, wanted, imageRef);
+    };
+    for (const { auth, proofs } of keys.length > 0 ? keys : [keyFor()]) {
       try {
-        const request = { image: spec, auth, sandboxConfig };
-        const { imageRef } = await this.#runtime.image('pullImage', request, options);
-        const durationMs = Math.round(performance.now() - startedAt);
-        announce(this.#service, imagePulled, { ...about, durationMs });
-        return imageRef;
+        return await this.#records.pull(spec.image, proofs, this.#store(scope), () =>
+          pullWith(auth),
+        );
       } catch (error) {
         scope.throwIfAborted();
+        if (error instanceof WaitingError) throw error;
         // Not the registry's doing, so no reason to spare it.
         if (isUnreachable(error) && !(await this.#runtimeAnswers(scope))) {
           throw new WaitingError('ErrImagePull', messageOf(error), RETRY_MS);
@@ -163,6 +217,11 @@ export class Puller {
       () => false,
     );
   }
+}
+
+function granted({ run, spec }: Wanted, { id, username, uid }: Image): PresentImage {
+  run.backoffs.delete(spec.image);
+  return { ref: id, username, ...(uid && { uid: uid.value }) };
 }
 
 function backOff({ run, spec }: Wanted, failure: string): WaitingError {

@@ -1,4 +1,16 @@
+import type { Runtime } from '@caulk/cri';
+import { ImageSpec } from '@caulk/proto/cri';
 import { type Scope, ScopedMap } from '@caulk/scope';
+
+/** Undefined if the runtime has no image of this name. */
+export async function imageIdOf(
+  runtime: Runtime,
+  name: string,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  const request = { image: ImageSpec.fromPartial({ image: name }), verbose: false };
+  return (await runtime.image('imageStatus', request, { signal })).image?.id;
+}
 
 export interface Backoff {
   delayMs: number;

@@ -240,7 +240,7 @@ describeWith(['containerd', 'docker-registry'], 'images', () => {
     await using scope = testScope();
     const { containerd, service, runtime } = await node(scope);
     const named = (name) => ({ name: `localhost/${name}:1`, files: { [name]: name } });
-    await containerd.importImage(...['unused', 'held', 'pinned'].map(named));
+    await containerd.importImage(...['unused', 'held', 'pinned', 'wanted'].map(named));
     const usage = new ImageUsage();
     const run = scope.child('run');
     await new Puller(service, runtime, usage).ensure(run, run, request('localhost/held:1'));
@@ -261,7 +261,8 @@ describeWith(['containerd', 'docker-registry'], 'images', () => {
       imageGCLowThresholdPercent: 0,
       imageMinimumGCAgeMs: 0,
     };
-    const cleanUp = new ImageCleanUp({ ...service, config }, pinning, usage);
+    let wanted = ['localhost/wanted:1', 'Not An Image'];
+    const cleanUp = new ImageCleanUp({ ...service, config }, pinning, usage, () => wanted);
     const leftAfter = async (settings) => {
       Object.assign(config, settings);
       await cleanUp.run(scope);
@@ -269,18 +270,29 @@ describeWith(['containerd', 'docker-registry'], 'images', () => {
         .flatMap(({ repoTags }) => repoTags)
         .sort();
     };
-    const kept = [BUSYBOX_IMAGE, PAUSE_IMAGE, 'localhost/pinned:1'];
+    const kept = [BUSYBOX_IMAGE, PAUSE_IMAGE, 'localhost/pinned:1', 'localhost/wanted:1'];
 
-    expect(await leftAfter({})).toHaveLength(5);
+    expect(await leftAfter({})).toHaveLength(6);
     expect(cleanUp.problems).toEqual([]);
     expect(
       await leftAfter({ imageGCHighThresholdPercent: 0, imageMinimumGCAgeMs: 600_000 }),
-    ).toHaveLength(5);
+    ).toHaveLength(6);
     expect(await leftAfter({ imageMinimumGCAgeMs: 0 })).toEqual(
       [...kept, 'localhost/held:1'].sort(),
     );
     await run.close();
     expect(await leftAfter({})).toEqual(kept);
     expect(cleanUp.problems).toEqual([expect.stringContaining('no more images can be removed')]);
+
+    // As containerd 2 is, with a sandbox image that was imported: it neither names nor pins it.
+    pinning.call = (method, ...args) =>
+      method === 'status'
+        ? Promise.resolve({ info: { config: '{}' } })
+        : runtime.call(method, ...args);
+    pinning.image = (...args) => runtime.image(...args);
+    wanted = undefined;
+    expect(await leftAfter({})).toEqual(kept);
+    wanted = [];
+    expect(await leftAfter({})).toEqual([BUSYBOX_IMAGE, PAUSE_IMAGE]);
   });
 });
