@@ -1,15 +1,15 @@
-import { mkdir, readFile, stat } from 'node:fs/promises';
+import { mkdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { type Runtime, RuntimeError } from '@caulk/cri';
+import { askCgroupDriver, type Runtime, RuntimeError } from '@caulk/cri';
 import { fullName, isScheduled, type Pod } from '@caulk/pod-spec';
-import type { ContainerConfig, DNSConfig, PodSandboxConfig } from '@caulk/proto/cri';
+import type { ContainerConfig, PodSandboxConfig } from '@caulk/proto/cri';
 import { messageOf, type Scope } from '@caulk/scope';
 import { measureNode, nodeAddressReader, type Service } from '@caulk/service';
 import { Reader } from '../supplies/reader.js';
 import { Refresher, type RefreshService } from '../supplies/refresh.js';
 import { supplyVariables } from '../supplies/variables.js';
 import { warnAbout } from '../supplies/warnings.js';
-import { WaitingError } from '../waiting.js';
+import { Rejection, WaitingError } from '../waiting.js';
 import { readCgroupLayout } from './cgroups/layout.js';
 import { type CgroupDriver, cgroupPath, podCgroupName } from './cgroups/plan.js';
 import {
@@ -25,19 +25,15 @@ import { type PodIdentity, PodPaths } from './paths.js';
 import { PodCgroups } from './pod-cgroups.js';
 import type { ContainerInstance, ContainerRequest, PodHost, PodRun } from './pod-host.js';
 import { PodRecords } from './pod-records.js';
-import {
-  askCgroupDriver,
-  askWhyNoCdi,
-  hasRecursiveReadOnly,
-  hasStrictGroups,
-} from './runtime-features.js';
-import { ifPresent, onHost } from './system/files.js';
+import { askWhyNoCdi, hasRecursiveReadOnly, hasStrictGroups } from './runtime-features.js';
+import { ifPresent } from './system/files.js';
 import { readMachine } from './system/machine.js';
 import { removeTree } from './system/mounts.js';
+import { readNodeDns } from './system/resolver.js';
 import { readTerminationMessage } from './termination-message.js';
-import { checkMachineCanHonour } from './translate/admission.js';
+import { checkMachineCanHonour, lacksSeLinux } from './translate/admission.js';
 import { cdiNamesOf, toContainerConfig } from './translate/container.js';
-import { parseResolvConf, podDns, wantsClusterDns } from './translate/dns.js';
+import { podDns, wantsClusterDns } from './translate/dns.js';
 import { containerEnvironment } from './translate/environment.js';
 import { podHugePages } from './translate/resources.js';
 import { toSandboxConfig } from './translate/sandbox.js';
@@ -47,6 +43,7 @@ import {
   prepareVolumes,
   refreshVolumes,
   removeVolumes,
+  unmountVolumes,
   type VolumeContext,
 } from './volumes/volumes.js';
 
@@ -89,10 +86,7 @@ export class LinuxPodHost implements PodHost {
   readonly #refresher: Refresher;
   readonly #writes = new Turns();
   readonly #opened = remembered(() => this.#open());
-  readonly #driver = remembered(
-    async (): Promise<CgroupDriver> =>
-      (await askCgroupDriver(this.#runtime)) ?? this.#service.config.cgroupDriver,
-  );
+  #driver = remembered(() => this.#askDriver());
   /** The removals that a sweep has under way, by UID. Each takes its own entry out. */
   readonly #sweeping = new Map<string, Promise<unknown>>();
 
@@ -107,20 +101,40 @@ export class LinuxPodHost implements PodHost {
     return this.#nodeIPs();
   }
 
+  async admitPod(scope: Scope, pod: Pod): Promise<void> {
+    const { node } = await this.#opened();
+    if (podHugePages(pod).size > 0) {
+      node.machine.hugePages = measureNode(node.config).hugePages;
+    }
+    checkMachineCanHonour(node, pod);
+    const strict = pod.spec.securityContext?.supplementalGroupsPolicy === 'Strict';
+    if (strict && !(await hasStrictGroups(scope, this.#runtime))) {
+      throw new Rejection(
+        'SupplementalGroupsPolicyNotSupported',
+        'the runtime does not support supplementalGroupsPolicy: Strict: use containerd 2.0 or later',
+      );
+    }
+  }
+
+  forgetRuntime(): void {
+    this.#driver = remembered(() => this.#askDriver());
+  }
+
   async preparePod(scope: Scope, { pod }: PodRun): Promise<void> {
     const { config, log } = this.#service;
     const { uid, name, namespace } = pod.metadata;
     const swept = this.#sweeping.get(uid);
     if (swept) await scope.wait(swept, SWEEP_WAIT_MS, 'the removal of an earlier run');
     const { node, records, cgroups } = await this.#opened();
-    await this.#admit(scope, node, pod);
     const paths = this.#paths(pod.metadata);
     const driver = config.cgroupsPerQos ? await this.#driver() : undefined;
     await waitingAs('FailedCreatePodSandBox', scope, async () => {
-      const { omitted } = podDns(node, pod, await this.#hostDns());
+      const { omitted } = podDns(node, pod, await readNodeDns(config));
       if (omitted.length > 0) {
         log.warn({ pod: fullName(pod) }, `resolv.conf has no room for ${omitted.join(', ')}`);
       }
+      // The record is about to name a cgroup in another place.
+      if (records.get(uid)?.cgroup?.driver !== driver) await cgroups.remove(scope, uid);
       await records.put({ uid, name, namespace, cgroup: driver && cgroups.describe(driver, pod) });
       await mkdir(paths.directory, { recursive: true, mode: 0o750 });
       await mkdir(paths.logs, { recursive: true, mode: 0o755 });
@@ -131,6 +145,10 @@ export class LinuxPodHost implements PodHost {
     const volumes = this.#volumeContext(node, pod, new Reader(this.#service, scope, pod));
     await waitingAs('FailedMount', scope, () => prepareVolumes(scope, volumes));
     this.#refresher.notePrepared(uid);
+    if (lacksSeLinux(node, pod)) {
+      const message = 'seLinuxOptions have no effect, as SELinux is not enabled on the node';
+      warnAbout(this.#service, pod, 'SELinuxDisabled', message);
+    }
     if (isScheduled(pod) && wantsClusterDns(pod) && config.clusterDns.length === 0) {
       const message = "the pod gets the node's resolver, not the cluster's: set clusterDNS";
       warnAbout(this.#service, pod, 'MissingClusterDNS', message);
@@ -154,14 +172,16 @@ export class LinuxPodHost implements PodHost {
     const { scope, config } = this.#service;
     const { pod } = podRun;
     return waitingAs('FailedCreatePodSandBox', scope, async () => {
-      const { node } = await this.#opened();
+      const { node, records } = await this.#opened();
+      // A pod that runs stays in the cgroup that it was given.
+      const { driver } = records.get(pod.metadata.uid)?.cgroup ?? {};
       return toSandboxConfig(node, podRun, {
         attempt,
         logDirectory: this.#paths(pod.metadata).logs,
         cgroupParent: config.cgroupsPerQos
-          ? cgroupPath(await this.#driver(), podCgroupName(config, pod))
+          ? cgroupPath(driver ?? (await this.#driver()), podCgroupName(config, pod))
           : '',
-        dnsConfig: podDns(node, pod, await this.#hostDns()).dns,
+        dnsConfig: podDns(node, pod, await readNodeDns(config)).dns,
       });
     });
   }
@@ -172,7 +192,7 @@ export class LinuxPodHost implements PodHost {
     request: ContainerRequest,
   ): Promise<ContainerConfig> {
     const { pod } = podRun;
-    const { container, restartCount, devices } = request;
+    const { container, restartCount, devices, runtimeHandler } = request;
     return waitingAs('CreateContainerConfigError', scope, async () => {
       const { node } = await this.#opened();
       const paths = this.#paths(pod.metadata);
@@ -190,7 +210,8 @@ export class LinuxPodHost implements PodHost {
           paths,
           node,
           environment,
-          hasRecursiveReadOnly: () => hasRecursiveReadOnly(scope, this.#runtime, pod),
+          writes: this.#writes,
+          hasRecursiveReadOnly: () => hasRecursiveReadOnly(scope, this.#runtime, runtimeHandler),
         })),
         ...(await hostsMount(node, pod, container, podIPs, paths)),
         await messageMount(node, container, restartCount, paths),
@@ -213,7 +234,8 @@ export class LinuxPodHost implements PodHost {
   }
 
   releasePod(scope: Scope, pod: Pod): Promise<void> {
-    return this.#release(scope, pod.metadata);
+    // A cluster keeps finished pods by the thousand, and their data must not fill the disk.
+    return this.#release(scope, pod.metadata, isScheduled(pod) ? removeVolumes : unmountVolumes);
   }
 
   removePod(scope: Scope, pod: Pod): Promise<void> {
@@ -233,6 +255,10 @@ export class LinuxPodHost implements PodHost {
       this.#sweeping.delete(uid);
     }
     if (failures.length > 0) throw new AggregateError(failures, 'some pods could not be removed');
+  }
+
+  async #askDriver(): Promise<CgroupDriver> {
+    return (await askCgroupDriver(this.#runtime)) ?? this.#service.config.cgroupDriver;
   }
 
   async #open(): Promise<Opened> {
@@ -259,38 +285,15 @@ export class LinuxPodHost implements PodHost {
     await records.put({ uid, name, namespace, cgroup: driver && cgroups.describe(driver, pod) });
   }
 
-  async #admit(scope: Scope, node: NodeFacts, pod: Pod): Promise<void> {
-    if (podHugePages(pod).size > 0) {
-      node.machine.hugePages = measureNode(node.config).hugePages;
-    }
-    checkMachineCanHonour(node, pod);
-    const strict = pod.spec.securityContext?.supplementalGroupsPolicy === 'Strict';
-    if (strict && !(await hasStrictGroups(scope, this.#runtime))) {
-      throw new WaitingError(
-        'SupplementalGroupsPolicyNotSupported',
-        'the runtime does not support supplementalGroupsPolicy: Strict: use containerd 2.0 or later',
-      );
-    }
-  }
-
-  async #hostDns(): Promise<DNSConfig> {
-    const { hostRoot, resolvConf } = this.#service.config;
-    try {
-      return parseResolvConf(
-        resolvConf && (await readFile(await onHost(hostRoot, resolvConf), 'utf8')),
-      );
-    } catch (error) {
-      throw new Error(`cannot read ${resolvConf} (${messageOf(error)}): check resolvConf`, {
-        cause: error,
-      });
-    }
-  }
-
   /** Both steps run, even if the first fails. */
-  async #release(scope: Scope, identity: PodIdentity): Promise<void> {
+  async #release(
+    scope: Scope,
+    identity: PodIdentity,
+    takeDown: typeof removeVolumes,
+  ): Promise<void> {
     const { cgroups } = await this.#opened();
     const outcomes = await Promise.allSettled([
-      removeVolumes(scope, this.#paths(identity)),
+      takeDown(scope, this.#paths(identity)),
       cgroups.remove(scope, identity.uid),
     ]);
     scope.throwIfAborted();
@@ -303,7 +306,7 @@ export class LinuxPodHost implements PodHost {
   async #remove(scope: Scope, identity: PodIdentity): Promise<void> {
     const { records } = await this.#opened();
     const paths = this.#paths(identity);
-    await this.#release(scope, identity);
+    await this.#release(scope, identity, removeVolumes);
     await removeLogs(paths);
     await removeTree(paths.directory);
     await records.remove(identity.uid);

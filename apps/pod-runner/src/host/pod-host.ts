@@ -21,6 +21,8 @@ export interface ContainerRequest {
   restartCount: number;
   /** The sandbox's addresses. A host-network pod gets the node's, whatever this says. */
   podIPs: readonly string[];
+  /** The sandbox's. Empty for the runtime's default. */
+  runtimeHandler: string;
   image: ResolvedImage;
   devices?: ContainerDevices | undefined;
 }
@@ -44,11 +46,14 @@ export interface PodHost {
   /** The node's addresses, primary first. Empty while it has none. */
   readonly nodeIPs: readonly string[];
 
-  /**
-   * Checks that this machine can honour the pod, then makes its cgroup, directories and volumes.
-   * Call it before each `RunPodSandbox`.
-   */
+  /** Throws unless this machine can honour the pod: a `Rejection`, where the kubelet would refuse it. */
+  admitPod(scope: Scope, pod: Pod): Promise<void>;
+
+  /** Makes an admitted pod's cgroup, directories and volumes. Call it before each `RunPodSandbox`. */
   preparePod(scope: Scope, podRun: PodRun): Promise<void>;
+
+  /** Has the runtime's settings read again, as they may be why it has refused a sandbox. */
+  forgetRuntime(): void;
 
   /**
    * Rewrites a scheduled pod's ConfigMap, Secret, token and downward API files whenever they are
@@ -81,7 +86,8 @@ export interface PodHost {
   /** The highest log number plus one, or 0: for when the runtime has lost its records. */
   nextRestartCount(pod: Pod, containerName: string): Promise<number>;
 
-  /** Once nothing of the pod runs: takes down its volumes and cgroup. Logs and messages stay. */
+  /** Once nothing of the pod runs: takes down its volumes and cgroup. Logs and messages stay,
+   * and so do a static pod's emptyDirs on disk. */
   releasePod(scope: Scope, pod: Pod): Promise<void>;
 
   /** Removes all that is left. It must end before a later run of the same UID is prepared. */

@@ -1,28 +1,11 @@
-import { type Runtime, RuntimeError } from '@caulk/cri';
-import type { Pod } from '@caulk/pod-spec';
-import { CgroupDriver as WireDriver } from '@caulk/proto/cri';
+import type { Runtime } from '@caulk/cri';
 import type { Scope } from '@caulk/scope';
-import type { CgroupDriver } from './cgroups/plan.js';
-
-const UNIMPLEMENTED = 12;
 
 /** The first releases that read CRI's `CDI_devices`. An older one drops the field unread. */
 const FIRST_WITH_CDI = new Map([
   ['containerd', [1, 7, 2]],
   ['cri-o', [1, 28, 0]],
 ]);
-
-/** Undefined if the runtime is too old to say. */
-export async function askCgroupDriver(runtime: Runtime): Promise<CgroupDriver | undefined> {
-  try {
-    const { linux } = await runtime.call('runtimeConfig', {});
-    return linux && (linux.cgroupDriver === WireDriver.SYSTEMD ? 'systemd' : 'cgroupfs');
-  } catch (error) {
-    const code: number | undefined = error instanceof RuntimeError ? error.code : undefined;
-    if (code === UNIMPLEMENTED) return undefined;
-    throw error;
-  }
-}
 
 /** `config` is containerd's, from its verbose status. */
 export function whyNoCdi(name: string, version: string, config = ''): string | undefined {
@@ -59,9 +42,9 @@ export async function hasStrictGroups({ signal }: Scope, runtime: Runtime): Prom
 export async function hasRecursiveReadOnly(
   { signal }: Scope,
   runtime: Runtime,
-  { spec: { runtimeClassName = '' } }: Pod,
+  runtimeHandler: string,
 ): Promise<boolean> {
   const { runtimeHandlers } = await runtime.call('status', { verbose: false }, { signal });
-  const handler = runtimeHandlers.find(({ name }) => name === runtimeClassName);
+  const handler = runtimeHandlers.find(({ name }) => name === runtimeHandler);
   return handler?.features?.recursiveReadOnlyMounts ?? false;
 }

@@ -1,24 +1,12 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { testScope } from '@caulk/scope/testing';
-import {
-  describeWith,
-  program,
-  runOk,
-  spawnOwned,
-  startContainerd,
-  tempDir,
-} from '@caulk/tools/lab';
+import { describeWith, startContainerd, startSystemd } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
 import { hostWith, podWith } from './support.js';
 
 const V2 = existsSync('/sys/fs/cgroup/cgroup.controllers');
-const HANDLER = 'plugins."io.containerd.grpc.v1.cri".containerd.runtimes.systemd';
-const SYSTEMD_HANDLER = `[${HANDLER}]
-runtime_type = "io.containerd.runc.v2"
-[${HANDLER}.options]
-SystemdCgroup = true`;
 
 const resources = { requests: { cpu: '250m' }, limits: { cpu: '500m', memory: '64Mi' } };
 const burstable = (uid) => podWith({}, { resources }, { name: uid, uid });
@@ -37,20 +25,16 @@ function limitsOf(path) {
 }
 
 async function checkPodCgroup(scope, cgroupDriver, path, whileRunning = async () => {}) {
-  const containerd = await startContainerd(scope, { criConfig: SYSTEMD_HANDLER });
+  const containerd = await startContainerd(scope, { systemdCgroup: cgroupDriver === 'systemd' });
   const { host, restart, runtime, prepare, start } = hostWith(scope, {
     containerRuntimeEndpoint: containerd.endpoint,
     cgroupsPerQos: true,
-    cgroupDriver,
     podPidsLimit: 99,
   });
   const [pod, other] = [burstable('a-1'), burstable('b-2')];
   const classWeight = () => limitsOf(join(path, '..'))[0];
   await Promise.all([prepare(pod), prepare(other)]);
-  const { podSandboxId, containerId } = await start(
-    pod,
-    cgroupDriver === 'systemd' ? 'systemd' : '',
-  );
+  const { podSandboxId, containerId } = await start(pod);
   await whileRunning();
   expect(limitsOf(path)).toEqual([V2 ? 10 : 256, 50_000, 64 * 1024 * 1024, 99]);
   expect(cgroupsNamed(`*${containerId}*`)).toContain(`${path}/`);
@@ -61,24 +45,6 @@ async function checkPodCgroup(scope, cgroupDriver, path, whileRunning = async ()
   expect([cgroupsNamed('*poda?1*'), classWeight()]).toEqual(['', V2 ? 10 : 256]);
   await restart().sweep(scope, () => false);
   expect(cgroupsNamed('*podb?2*')).toBe('');
-}
-
-/** The real manager, with no units, in charge of the sandbox's cgroups and nothing else. */
-async function startSystemd(scope) {
-  const units = tempDir(scope);
-  writeFileSync(join(units, 'default.target'), '[Unit]\nDefaultDependencies=no\n');
-  mkdirSync('/run/systemd/system', { recursive: true });
-  const env = {
-    XDG_RUNTIME_DIR: '/run',
-    HOME: units,
-    SYSTEMD_UNIT_PATH: `${units}:/run/systemd/transient:/run/systemd/user.control`,
-    SYSTEMD_GENERATOR_PATH: units,
-    SYSTEMD_ENVIRONMENT_GENERATOR_PATH: units,
-  };
-  const manager = spawnOwned(scope, program('systemd'), ['--user'], { env, label: 'systemd' });
-  scope.defer(() => manager.kill());
-  await expect.poll(() => existsSync('/run/systemd/private')).toBe(true);
-  return (...args) => runOk(scope, program('systemctl'), ['--user', ...args], { env });
 }
 
 describeWith(['containerd'], 'with containerd', () => {
@@ -123,13 +89,31 @@ describeWith(['containerd'], 'with containerd', () => {
     );
   });
 
+  test("recursiveReadOnly asks about the sandbox's handler, whatever its RuntimeClass is called", async () => {
+    await using scope = testScope();
+    const { prepare, configure, runtime } = hostWith(scope);
+    // This containerd is too old to list its handlers.
+    const runtimeHandlers = [{ name: 'crun', features: { recursiveReadOnlyMounts: true } }];
+    runtime.call = async () => ({ runtimeHandlers });
+    const volumeMounts = [
+      { name: 'v', mountPath: '/v', readOnly: true, recursiveReadOnly: 'Enabled' },
+    ];
+    const pod = podWith(
+      { runtimeClassName: 'fast', volumes: [{ name: 'v', emptyDir: {} }] },
+      { volumeMounts },
+    );
+    await prepare(pod);
+    expect((await configure(pod, { runtimeHandler: 'crun' })).mounts[0].recursiveReadOnly).toBe(
+      true,
+    );
+  });
+
   test('the systemd driver without systemd says so', async () => {
     await using scope = testScope();
-    const { endpoint } = await startContainerd(scope, { criConfig: SYSTEMD_HANDLER });
+    const { endpoint } = await startContainerd(scope, { systemdCgroup: true });
     const settings = {
       containerRuntimeEndpoint: endpoint,
       cgroupsPerQos: true,
-      cgroupDriver: 'systemd',
     };
     const { host, prepare, directory } = hostWith(scope, settings);
     await expect(prepare(podWith())).rejects.toMatchObject({

@@ -64,6 +64,7 @@ export function hostWith(scope, settings = {}) {
         container: pod.spec.containers[0],
         restartCount: 0,
         podIPs: ['10.0.0.2'],
+        runtimeHandler: '',
         image: IMAGE,
         ...more,
       },
@@ -74,7 +75,7 @@ export function hostWith(scope, settings = {}) {
     runtime,
     directory,
     configure,
-    prepare: (pod) => host.preparePod(scope, { pod, run: 1 }),
+    prepare: (pod) => host.admitPod(scope, pod).then(() => host.preparePod(scope, { pod, run: 1 })),
     podDir: (pod, ...rest) => join(directory, 'pods', pod.metadata.uid, ...rest),
     /** Starts the pod's first container in the runtime. */
     async start(pod, runtimeHandler = '') {

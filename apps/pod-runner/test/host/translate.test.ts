@@ -1,3 +1,4 @@
+import { expand } from '@caulk/pod-spec';
 import { SecurityProfile_ProfileType as ProfileType } from '@caulk/proto/cri';
 import { chooseNodeIPs, loadConfig, parseDefaultRoutes } from '@caulk/service';
 import fc from 'fast-check';
@@ -13,7 +14,7 @@ import { whyNoCdi } from '../../src/host/runtime-features.js';
 import { checkMachineCanHonour } from '../../src/host/translate/admission.js';
 import { toContainerConfig } from '../../src/host/translate/container.js';
 import { parseResolvConf, podDns } from '../../src/host/translate/dns.js';
-import { containerEnvironment, expand } from '../../src/host/translate/environment.js';
+import { containerEnvironment } from '../../src/host/translate/environment.js';
 import { kernelHostname } from '../../src/host/translate/network.js';
 import { containerResources } from '../../src/host/translate/resources.js';
 import { toSandboxConfig } from '../../src/host/translate/sandbox.js';
@@ -139,7 +140,6 @@ describe('security', () => {
   const hugePages = { resources: { limits: { memory: '1Gi', 'hugepages-2Mi': '4Mi' } } };
   test.each([
     ['AppArmor', context({ appArmorProfile: { type: 'RuntimeDefault' } }), nodeWith()],
-    ['SELinux', context({ seLinuxOptions: { level: 's0:c1' } }), nodeWith()],
     ['SysctlForbidden', context({ sysctls: [{ name: 'kernel.msgmax', value: '1' }] }), nodeWith()],
     ['CgroupUnavailable', podWith({}, limited), nodeWith({}, { controllers: new Set(['cpu']) })],
     ['CgroupUnavailable', podWith(), nodeWith({ podPidsLimit: 9, cgroupsPerQos: false })],

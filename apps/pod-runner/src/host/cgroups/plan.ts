@@ -20,7 +20,7 @@ export type CgroupName = readonly string[];
 
 /** What is absent is left as it is. */
 export interface CgroupLimits {
-  cpuShares: bigint;
+  cpuShares?: bigint | undefined;
   cpuQuotaUs?: bigint | undefined;
   memoryBytes?: bigint | undefined;
   pids?: bigint | undefined;
@@ -111,7 +111,7 @@ export function cgroupSettings(version: 1 | 2, limits: CgroupLimits): CgroupSett
           ['memory.limit_in_bytes', memoryBytes],
         ]
       : [
-          ['cpu.weight', cpuWeight(shares)],
+          ['cpu.weight', shares && cpuWeight(shares)],
           ['cpu.max', quota && `${quota} ${CPU_PERIOD_US}`],
           ['memory.max', memoryBytes],
         ];
@@ -137,8 +137,9 @@ export function sliceProperties(
     ['CPUAccounting', true],
     ['MemoryAccounting', true],
     ['TasksAccounting', true],
-    version === 1 ? ['CPUShares', shares] : ['CPUWeight', cpuWeight(shares)],
   ]);
+  if (shares && version === 1) properties.set('CPUShares', shares);
+  if (shares && version === 2) properties.set('CPUWeight', cpuWeight(shares));
   if (quota) {
     // systemd stores whole percents. Rounded down, the pod would get less than its containers.
     const perSecondUs = (quota * 1_000_000n) / CPU_PERIOD_US;

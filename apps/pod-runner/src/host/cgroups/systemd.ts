@@ -102,12 +102,20 @@ export async function applySlice(
     body: start.structs([], () => undefined),
     harmless: 'UnitExists',
   });
-  if (started) return;
+  if (!started) await setUnitProperties(scope, hostRoot, slice, properties);
+}
+
+export async function setUnitProperties(
+  scope: Scope,
+  hostRoot: string,
+  unit: string,
+  properties: Properties,
+): Promise<void> {
   const untilReboot = 1;
   await call(scope, hostRoot, {
     member: 'SetUnitProperties',
     signature: 'sba(sv)',
-    body: withProperties(new Writer().string(slice).uint32(untilReboot), properties),
+    body: withProperties(new Writer().string(unit).uint32(untilReboot), properties),
   });
 }
 

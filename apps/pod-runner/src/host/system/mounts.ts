@@ -43,6 +43,13 @@ export function mount(scope: Scope, args: string[], descriptor?: number): Promis
   return runProgram(scope, 'mount', ['--no-canonicalize', ...args], { descriptor });
 }
 
+export function mountTmpfs(scope: Scope, directory: string, options: string): Promise<void> {
+  const mountWith = (all: string): Promise<void> =>
+    mount(scope, ['-t', 'tmpfs', '-o', all, 'tmpfs', directory]);
+  // Linux before 6.4 does not know noswap.
+  return mountWith(`${options},noswap`).catch(() => mountWith(options));
+}
+
 /** Takes down every mount at or below `directory`, and none outside it. */
 export async function unmountWithin(scope: Scope, directory: string): Promise<void> {
   // One round takes the top mount off each place. More may lie under it.

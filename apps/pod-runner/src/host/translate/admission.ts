@@ -1,5 +1,5 @@
 import { allContainers, type Pod } from '@caulk/pod-spec';
-import { WaitingError } from '../../waiting.js';
+import { Rejection, WaitingError } from '../../waiting.js';
 import type { NodeFacts } from '../node-facts.js';
 import { amountOf, pageSizeName, pageSizeOf, podRequest } from './resources.js';
 import { appArmorProfile } from './security.js';
@@ -8,24 +8,25 @@ import { forbiddenSysctl } from './sysctls.js';
 /** A pod that names one of these asks to be left unconfined, which needs no SELinux. */
 const UNCONFINED_SELINUX_TYPES = new Set(['spc_t', 'unconfined_t']);
 
-function checkConfinement({ machine }: NodeFacts, pod: Pod): void {
-  for (const { container } of allContainers(pod)) {
-    const appArmor = appArmorProfile(pod, container);
-    if (appArmor && appArmor.type !== 'Unconfined' && !machine.appArmor) {
-      throw new WaitingError(
-        'AppArmor',
-        `Cannot enforce AppArmor: AppArmor is not enabled on the host. Enable it, or remove the profile of container ${container.name}`,
-      );
-    }
+/** Whether the pod asks for an SELinux label that this machine cannot give. It runs without. */
+export function lacksSeLinux({ machine }: NodeFacts, pod: Pod): boolean {
+  return allContainers(pod).some(({ container }) => {
     const { privileged, seLinuxOptions = pod.spec.securityContext?.seLinuxOptions ?? {} } =
       container.securityContext ?? {};
     const confined =
       Object.values(seLinuxOptions).some(Boolean) &&
       !UNCONFINED_SELINUX_TYPES.has(seLinuxOptions.type ?? '');
-    if (confined && !privileged && !machine.seLinux) {
-      throw new WaitingError(
-        'SELinux',
-        `SELinux is not enabled on the host. Enable it, or remove the seLinuxOptions of container ${container.name}`,
+    return confined && !privileged && !machine.seLinux;
+  });
+}
+
+function checkAppArmor({ machine }: NodeFacts, pod: Pod): void {
+  for (const { container } of allContainers(pod)) {
+    const appArmor = appArmorProfile(pod, container);
+    if (appArmor && appArmor.type !== 'Unconfined' && !machine.appArmor) {
+      throw new Rejection(
+        'AppArmor',
+        `Cannot enforce AppArmor: AppArmor is not enabled on the host. Enable it, or remove the profile of container ${container.name}`,
       );
     }
   }
@@ -55,7 +56,7 @@ function checkLimits({ config, machine }: NodeFacts, pod: Pod): void {
       if (size === undefined) continue;
       const [wanted, present] = [podRequest(pod, resource), machine.hugePages.get(size) ?? 0n];
       if (wanted > present) {
-        throw new WaitingError(
+        throw new Rejection(
           `OutOf${resource}`,
           `the pod asks for ${wanted} bytes of ${pageSizeName(size)} huge pages, and the node has ${present}: set more aside`,
         );
@@ -68,7 +69,7 @@ function checkLimits({ config, machine }: NodeFacts, pod: Pod): void {
 /** Throws if the pod would run with less isolation than it asks for. */
 export function checkMachineCanHonour(node: NodeFacts, pod: Pod): void {
   const forbidden = forbiddenSysctl(pod, node.config.allowedUnsafeSysctls);
-  if (forbidden) throw new WaitingError('SysctlForbidden', forbidden);
-  checkConfinement(node, pod);
+  if (forbidden) throw new Rejection('SysctlForbidden', forbidden);
+  checkAppArmor(node, pod);
   checkLimits(node, pod);
 }

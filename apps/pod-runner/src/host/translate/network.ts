@@ -1,3 +1,4 @@
+import { isIPv6 } from 'node:net';
 import type { Pod } from '@caulk/pod-spec';
 import { type PortMapping, Protocol } from '@caulk/proto/cri';
 
@@ -52,6 +53,12 @@ export function podHostsFile(pod: Pod, podIPs: readonly string[], clusterDomain:
 
 export function hostNetworkHostsFile(pod: Pod, nodeFile: string): string {
   return `# Kubernetes-managed hosts file (host network).\n${nodeFile}${aliasEntries(pod)}`;
+}
+
+/** One address of each family, with the family of the node's first address first. */
+export function sortPodIPs(podIPs: readonly string[], nodeIPs: readonly string[]): string[] {
+  const v6First = isIPv6(nodeIPs[0] ?? '');
+  return [v6First, !v6First].flatMap((v6) => podIPs.find((ip) => isIPv6(ip) === v6) ?? []);
 }
 
 export function portMappings({ spec }: Pod): PortMapping[] {

@@ -1,12 +1,16 @@
-import { isAbsolute } from 'node:path';
-import type { Container, Pod } from '@caulk/pod-spec';
+import { isAbsolute, join } from 'node:path';
+import { type Container, expand, type Pod } from '@caulk/pod-spec';
 import { type Mount, MountPropagation } from '@caulk/proto/cri';
 import { messageOf, type Scope } from '@caulk/scope';
 import { subPathFailure } from '../../supplies/discretion.js';
 import type { NodeFacts } from '../node-facts.js';
 import type { PodPaths } from '../paths.js';
-import { type Environment, expand } from '../translate/environment.js';
+import type { Environment } from '../translate/environment.js';
+import { tmpfsBytes } from './empty-dir.js';
+import { makeNestedMountPoints, type PlacedMount } from './mount-points.js';
+import { bindSubPathCopy } from './sub-path-copy.js';
 import { bindSubPath } from './sub-path.js';
+import type { Turns } from './turns.js';
 import { placeOf } from './volumes.js';
 
 type VolumeMount = NonNullable<Container['volumeMounts']>[number];
@@ -21,6 +25,8 @@ export interface MountContext {
   paths: PodPaths;
   node: NodeFacts;
   environment: Environment;
+  /** By directory, so that no update of a projected volume comes in the middle of a copy. */
+  writes: Turns;
   hasRecursiveReadOnly: () => Promise<boolean>;
 }
 
@@ -49,9 +55,10 @@ export async function volumeMounts(
   container: Container,
   context: MountContext,
 ): Promise<Partial<Mount>[]> {
-  const { pod, paths, node, environment } = context;
+  const { pod, paths, node, environment, writes } = context;
   const volumes = new Map(pod.spec.volumes?.map((volume) => [volume.name, volume]));
   const mounts: Partial<Mount>[] = [];
+  const placed: PlacedMount[] = [];
   for (const [index, mount] of (container.volumeMounts ?? []).entries()) {
     const { name, mountPath } = mount;
     const volume = volumes.get(name);
@@ -59,9 +66,14 @@ export async function volumeMounts(
     const { path, managed, readOnly } = placeOf(paths, volume);
     const subPath = subPathOf(mount, environment);
     const target = subPath && paths.subPath(name, container.name, index);
+    const root = managed ? '/' : node.config.hostRoot;
+    const part = { root, volumePath: path, subPath, target };
     try {
-      const root = managed ? '/' : node.config.hostRoot;
-      if (target) await bindSubPath(scope, { root, volumePath: path, subPath, target });
+      if (readOnly && join(path, subPath, '/') !== join(path, '/')) {
+        await writes.take(path, () => bindSubPathCopy(scope, part, tmpfsBytes(node, pod, {})));
+      } else if (target) {
+        await bindSubPath(scope, part);
+      }
     } catch (error) {
       const why = subPathFailure(container, mount.subPathExpr ?? '', messageOf(error));
       throw new Error(
@@ -69,14 +81,19 @@ export async function volumeMounts(
         { cause: error },
       );
     }
-    mounts.push({
+    const place = {
       containerPath: isAbsolute(mountPath) ? mountPath : `/${mountPath}`,
       hostPath: target || path,
+    };
+    placed.push({ ...place, root: target ? '/' : root, projected: readOnly });
+    mounts.push({
+      ...place,
       readonly: readOnly || mount.readOnly,
       recursiveReadOnly: await isRecursive(mount, context),
       selinuxRelabel: managed && node.machine.seLinux,
       propagation: PROPAGATIONS.get(mount.mountPropagation ?? ''),
     });
   }
+  await makeNestedMountPoints(placed);
   return mounts;
 }

@@ -6,7 +6,7 @@ import { allocatable } from '@caulk/service';
 import { atMost, type NodeFacts } from '../node-facts.js';
 import { podHugePages, podLimit } from '../translate/resources.js';
 import { ifPresent } from '../system/files.js';
-import { mount } from '../system/mounts.js';
+import { mount, mountTmpfs } from '../system/mounts.js';
 
 const SET_GROUP_ID = 0o2000;
 
@@ -35,16 +35,13 @@ async function mountMedium(
   directory: string,
 ): Promise<void> {
   const { medium = '' } = source;
-  const mountAs = (type: string, options: string): Promise<void> =>
-    mount(scope, ['-t', type, '-o', options, type, directory]);
   if (medium.startsWith('HugePages')) {
-    return mountAs('hugetlbfs', `pagesize=${hugePageSize(pod, medium)},mode=777`);
+    const options = `pagesize=${hugePageSize(pod, medium)},mode=777`;
+    return mount(scope, ['-t', 'hugetlbfs', '-o', options, 'hugetlbfs', directory]);
   }
   if (medium !== 'Memory') throw new Error(`there is no emptyDir medium ${medium}`);
   // A size of 0 would mean no limit.
-  const size = `size=${tmpfsBytes(node, pod, source) || 1n}`;
-  // Linux before 6.4 does not know noswap.
-  return mountAs('tmpfs', `${size},noswap`).catch(() => mountAs('tmpfs', size));
+  return mountTmpfs(scope, directory, `size=${tmpfsBytes(node, pod, source) || 1n}`);
 }
 
 /** The first call makes it. A later one leaves alone what the pod has done to it. */

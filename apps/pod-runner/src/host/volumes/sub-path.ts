@@ -56,13 +56,17 @@ export interface SubPath {
   target: string;
 }
 
+export function checkSubPath(subPath: string): void {
+  if (subPath.startsWith('/') || subPath.split('/').includes('..')) {
+    throw new Error('it must be a relative path without ".."');
+  }
+}
+
 export async function bindSubPath(
   parent: Scope,
   { root, volumePath, subPath, target }: SubPath,
 ): Promise<void> {
-  if (subPath.startsWith('/') || subPath.split('/').includes('..')) {
-    throw new Error('it must be a relative path without ".."');
-  }
+  checkSubPath(subPath);
   await using scope = parent.child('sub-path');
   const source = await openInside(scope, root, volumePath, subPath);
   const wanted = await source.stat({ bigint: true });

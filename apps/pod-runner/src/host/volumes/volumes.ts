@@ -117,11 +117,16 @@ export async function refreshVolumes(scope: Scope, context: VolumeContext): Prom
   return failures;
 }
 
+/** Frees the memory of a pod's volumes, and with it their Secrets. */
+export async function unmountVolumes(scope: Scope, paths: PodPaths): Promise<void> {
+  await unmountWithin(scope, paths.subPaths);
+  await unmountWithin(scope, paths.volumes);
+}
+
 export async function removeVolumes(scope: Scope, paths: PodPaths): Promise<void> {
   const present = await namesIn(paths.directory);
   if (!present.includes('volumes') && !present.includes('volume-subpaths')) return;
-  await unmountWithin(scope, paths.subPaths);
-  await unmountWithin(scope, paths.volumes);
+  await unmountVolumes(scope, paths);
   // First, so that a volume that is half deleted is not taken for ready.
   await removeTree(paths.plugins);
   for (const plugin of await namesIn(paths.volumes)) {

@@ -1,0 +1,29 @@
+import { basename } from 'node:path';
+import { milliValue, wholeValue } from '@caulk/pod-spec';
+import type { Scope } from '@caulk/scope';
+import { type Config, enforcedReservations } from '@caulk/service';
+import { applyCgroup } from '../host/cgroups/cgroupfs.js';
+import { readCgroupLayout } from '../host/cgroups/layout.js';
+import { sliceProperties } from '../host/cgroups/plan.js';
+import { cpuShares } from '../host/translate/resources.js';
+
+export async function limitReservedCgroups(scope: Scope, config: Config): Promise<void> {
+  for (const { path, amounts } of enforcedReservations(config)) {
+    const layout = await readCgroupLayout(config.hostRoot);
+    const limits = {
+      cpuShares: amounts.cpu === undefined ? undefined : cpuShares(milliValue(amounts.cpu)),
+      memoryBytes: wholeValue(amounts.memory) || undefined,
+      pids: wholeValue(amounts.pid) || undefined,
+    };
+    if (/\.(slice|service)$/.test(path)) {
+      const { setUnitProperties } = await import('../host/cgroups/systemd.js');
+      await setUnitProperties(
+        scope,
+        config.hostRoot,
+        basename(path),
+        sliceProperties(layout.version, limits),
+      );
+    }
+    await applyCgroup(layout, path, limits);
+  }
+}
