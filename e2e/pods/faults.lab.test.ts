@@ -220,7 +220,7 @@ describeWith(['containerd', 'nats-server'], 'faults of the runtime', () => {
     };
     let next = 0;
     const lane = async (name) => {
-      while (next < rounds(200)) await play(name, next++);
+      while (next < rounds(200, calls.length)) await play(name, next++);
     };
     await Promise.all(['a', 'b', 'c', 'd'].map(lane));
 

@@ -53,10 +53,10 @@ const machineWide = () => [
 ];
 
 /** Real containerd, and a directory that pods share with the test. */
-export async function startMachine(scope) {
+export async function startMachine(scope, runtimeOptions = {}) {
   const shared = tempDir(scope);
   chmodSync(shared, 0o777);
-  const containerd = await startContainerd(scope);
+  const containerd = await startContainerd(scope, runtimeOptions);
   const runtime = new Runtime(scope, {
     containerRuntimeEndpoint: containerd.endpoint,
     runtimeRequestTimeoutMs: 30_000,

@@ -38,7 +38,8 @@ describeWith(['containerd', 'nats-server'], 'restarts', () => {
     expect(await node.status('steady')).toEqual(before);
 
     await node.containerd.kill();
-    const problems = async () => (await node.health('pod-runner')).problems;
+    const problems = async () =>
+      (await node.health('pod-runner')).problems.filter((each) => !each.includes('crash-node'));
     await expect.poll(problems).toEqual([expect.stringContaining('start containerd')]);
     expect(await node.status('steady')).toEqual(before);
     await node.containerd.start();

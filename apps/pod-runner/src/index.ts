@@ -8,9 +8,11 @@ import { createImages } from './images/index.js';
 import { startLogRotation } from './logs/index.js';
 import { watchManifests } from './manifests/index.js';
 import { addPodMetrics } from './metrics.js';
+import { prepareNode } from './node/index.js';
 import { Drain, interruptedDrain } from './roster/drain.js';
 import { Roster } from './roster/roster.js';
 import type { RunContext } from './run/context.js';
+import { startProblems } from './run/problems.js';
 import { SOURCE } from './run/record.js';
 import { RunStore } from './run/store.js';
 import { RuntimeWatch } from './runtime/watch.js';
@@ -26,6 +28,7 @@ export function start(scope: Scope, config: Config): Promise<void> {
 
 async function setUp(service: Service): Promise<void> {
   const { scope, bus, log } = service;
+  await prepareNode(service);
   const store = new RunStore(service.stateDir);
   const stored = await store.open((error) => log.error(error.message));
   const interrupted = await interruptedDrain(service);
@@ -50,7 +53,8 @@ async function setUp(service: Service): Promise<void> {
     store,
     watch: new RuntimeWatch(service, runtime),
     host: createPodHost(service, runtime),
-    images: createImages(service, runtime),
+    images: createImages(service, runtime, () => roster?.images),
+    awaitTwin: async (waiter, pod) => roster?.awaitTwin(waiter, pod),
     deviceHealth: followDevices(service, () => {
       for (const { state } of roster?.runs ?? []) state.holds.retryNow('devices');
       onViewChange();
@@ -73,7 +77,11 @@ async function setUp(service: Service): Promise<void> {
 
 function startFeeds({ service, watch, host }: RunContext, roster: Roster): void {
   const { scope, log } = service;
-  service.addProblems(scope, () => roster.runs.flatMap(({ problems }) => problems));
+  service.addProblems(scope, () => [
+    ...roster.problems,
+    ...roster.runs.flatMap(({ problems }) => problems),
+    ...(roster.podViews ?? []).flatMap(startProblems),
+  ]);
   watchManifests(service, ({ ready, pods }) => roster.setSource(SOURCE.manifests, ready, pods));
   if (service.config.kubeconfig === undefined) roster.setSource(SOURCE.api, true, []);
   else followScheduledPods(service, (pods) => roster.setSource(SOURCE.api, true, pods));

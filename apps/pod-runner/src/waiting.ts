@@ -12,3 +12,6 @@ export class WaitingError extends Error {
     this.retryAfterMs = retryAfterMs;
   }
 }
+
+/** The kubelet would reject the pod. A scheduled one fails, so that its controller tries elsewhere. */
+export class Rejection extends WaitingError {}

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import {
+  decodeBytes,
   type Diagnostic,
   formatDiagnostic,
   isError,
@@ -111,7 +112,7 @@ export class ManifestFile {
     // An unchanged pod stays the same object, with the time at which it was first seen.
     const known = new Map(this.lastGood?.pods.map((pod) => [podDigest(pod), pod]));
     this.lastGood = {
-      text: content.toString('utf8', 0, MAX_REMEMBERED_BYTES),
+      text: decodeBytes(content.subarray(0, MAX_REMEMBERED_BYTES)),
       pods: pods.map((pod) => known.get(podDigest(pod)) ?? pod),
     };
     this.#diagnostics = diagnostics;

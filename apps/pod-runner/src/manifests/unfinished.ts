@@ -1,4 +1,5 @@
 import { basename } from 'node:path';
+import { decodeBytes } from '@caulk/pod-spec';
 import type { Listing } from './listing.js';
 
 /** Long enough for `rm` and `cp`, or `git checkout`, to put a file back. */
@@ -21,7 +22,7 @@ export function removalHoldMs(path: string, { exists, skipped, hidden }: Listing
  * - `doubtful`: the same up to the end of a line, or ending where a writer may have paused.
  */
 export function completeness(content: Buffer, lastGood: string): 'whole' | 'doubtful' | 'cut' {
-  const text = content.toString();
+  const text = decodeBytes(content);
   if (text === lastGood) return 'whole';
   const endsLine = text.endsWith('\n');
   if (lastGood.startsWith(text)) {

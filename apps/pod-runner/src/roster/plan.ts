@@ -1,5 +1,12 @@
 import { fullName, priorityOf } from '@caulk/pod-spec';
-import { labelOf, type RunRecord, SOURCE, STOP_REASON, type WantedPod } from '../run/record.js';
+import {
+  isSuspended,
+  labelOf,
+  type RunRecord,
+  spansRun,
+  STOP_REASON,
+  type WantedPod,
+} from '../run/record.js';
 import { Admission, type NodeRoom, type Refusal } from './admission.js';
 
 export interface Sources {
@@ -17,24 +24,35 @@ export function keyOf({ source, pod, revision }: WantedPod): string {
 export function retirements(
   records: readonly RunRecord[],
   { wanted, ready }: Sources,
-  draining: boolean,
+  isStored: (run: number) => boolean,
 ): { run: number; reason: string }[] {
   const keys = new Set(wanted.map(keyOf));
   const names = new Set(wanted.map(({ pod }) => fullName(pod)));
   return records.flatMap((record): { run: number; reason: string }[] => {
-    const { run, retired, stop, source, pod } = record;
+    const { run, retired, source, pod } = record;
     if (retired) return [];
-    // Once the drain is over, its static pods make way for new runs. A scheduled one has failed.
-    const wasDrained = stop?.reason === STOP_REASON.drained && source !== SOURCE.api;
-    if (wasDrained && !draining) return [{ run, reason: stop.reason }];
+    // Until the next run is on disk, only this record speaks for the pod's data.
+    const resumes = (next: RunRecord): boolean =>
+      next.run > run && keyOf(next) === keyOf(record) && spansRun(next, run) && isStored(next.run);
+    if (isSuspended(record) && records.some(resumes)) return [{ run, reason: STOP_REASON.drained }];
     if (!ready.has(source) || keys.has(keyOf(record))) return [];
     return [{ run, reason: names.has(fullName(pod)) ? STOP_REASON.replaced : STOP_REASON.removed }];
   });
 }
 
-/** The wanted pods that have no run, with the important ones first. */
-export function waitersOf(records: readonly RunRecord[], { wanted }: Sources): WantedPod[] {
-  const served = new Set(records.filter(({ retired }) => !retired).map(keyOf));
+/** The run that a drain has stopped, and that a new run of the same pod goes on from. */
+export function isResumable(record: RunRecord): boolean {
+  return isSuspended(record) && !record.retired;
+}
+
+/** The wanted pods that need a run, with the important ones first. */
+export function waitersOf(
+  records: readonly RunRecord[],
+  { wanted }: Sources,
+  draining: boolean,
+): WantedPod[] {
+  const serving = records.filter((each) => !each.retired && (draining || !isResumable(each)));
+  const served = new Set(serving.map(keyOf));
   return wanted
     .filter((each) => !served.has(keyOf(each)))
     .sort((a, b) => priorityOf(b.pod) - priorityOf(a.pod));
@@ -55,7 +73,9 @@ export function admissions(
   );
   const names = new Set(unfinished.map(fullName));
   // Two runs of one UID would share their directories.
-  const uids = new Set(records.map(({ pod }) => pod.metadata.uid));
+  const uids = new Set(
+    records.filter((each) => !isResumable(each)).map(({ pod }) => pod.metadata.uid),
+  );
   const decisions = new Map<WantedPod, Refusal | undefined>();
   const isTaken = ({ pod }: WantedPod): boolean =>
     names.has(fullName(pod)) || uids.has(pod.metadata.uid);

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type PodView, podWaiting, podWarning, type Runs } from '@caulk/contracts';
-import { fullName, type Pod } from '@caulk/pod-spec';
-import { retry, type Scope, ScopedMap } from '@caulk/scope';
+import { allContainers, fullName, isScheduled, type Pod } from '@caulk/pod-spec';
+import { retry, type Scope, ScopedMap, Wakeup } from '@caulk/scope';
 import { announce } from '../run/announce.js';
 import type { RunContext } from '../run/context.js';
 import { RUNTIME_NOT_READY } from '../run/holds.js';
@@ -9,8 +9,10 @@ import {
   identityOf,
   labelOf,
   newRecord,
+  resumedRecord,
   type RunRecord,
   SOURCE,
+  spansRun,
   STOP_REASON,
   stopFrom,
   type WantedPod,
@@ -26,9 +28,10 @@ import {
   terminalPhaseOf,
 } from '../scheduled/decisions.js';
 import { followPod } from '../scheduled/follow.js';
+import { WaitingError } from '../waiting.js';
 import type { Refusal } from './admission.js';
 import { nodeRoom } from './node-room.js';
-import { admissions, keyOf, retirements, type Sources, waitersOf } from './plan.js';
+import { admissions, isResumable, keyOf, retirements, type Sources, waitersOf } from './plan.js';
 import { findStrays, isLeftIn, type Stray, type Strays, withLayoutOf } from './strays.js';
 import { unfinishedRuns, type Waiter, waiterView } from './views.js';
 
@@ -45,6 +48,7 @@ export class Roster {
   /** Runs that the runtime had at the start, and whose records were lost or damaged. */
   readonly #lost: Set<number>;
   readonly #sources = new Map<string, { ready: boolean; wanted: WantedPod[] }>();
+  readonly #reconciled = new Wakeup();
   #waiters = new Map<string, Waiter>();
   /** Undefined until the runtime has been listed. */
   #strays: Strays | undefined;
@@ -96,7 +100,31 @@ export class Roster {
   /** Whether anything may still need the directories of this UID. */
   keeps(uid: string): boolean {
     if (!this.#strays || this.#uidsInRuntime.has(uid)) return true;
-    return this.#records.some(({ pod }) => pod.metadata.uid === uid);
+    return this.#pods?.some(({ metadata }) => metadata.uid === uid) ?? true;
+  }
+
+  /** The images of every pod that is wanted, started or not. Undefined while that is not known. */
+  get images(): string[] | undefined {
+    return this.#pods?.flatMap(allContainers).flatMap(({ container }) => container.image ?? []);
+  }
+
+  /** Copies of running pods that a kubelet started, and that are not Caulk's to stop. */
+  get problems(): string[] {
+    return this.#records.flatMap(({ pod, sandbox, stop }) => {
+      const refusal = sandbox?.up && !stop && !isScheduled(pod) ? this.#nameInUse(pod) : undefined;
+      return refusal ? `pod ${labelOf(pod)} runs twice: ${refusal.message}` : [];
+    });
+  }
+
+  async awaitTwin(scope: Scope, pod: Pod): Promise<void> {
+    if (isScheduled(pod)) return;
+    const isStopping = ({ pod: other, adoptedSandboxes, outcome }: RunRecord): boolean =>
+      adoptedSandboxes.length > 0 && !outcome && fullName(other) === fullName(pod);
+    while (!this.#strays || this.#due || this.#records.some(isStopping)) {
+      await this.#reconciled.wait(scope, Infinity);
+    }
+    const refusal = this.#nameInUse(pod);
+    if (refusal) throw new WaitingError(refusal.reason, refusal.message);
   }
 
   setSource(source: string, ready: boolean, pods: Omit<WantedPod, 'source'>[]): void {
@@ -127,7 +155,13 @@ export class Roster {
       const { sandboxes = [], containers = [] } = listing.get(record.pod.metadata.uid) ?? {};
       observer.compare(fingerprintOf(sandboxes, containers));
     }
-    const strays = findStrays(listing, service.config.agentId, (run) => this.#runs.has(run));
+    const strays = findStrays(
+      listing,
+      service.config.agentId,
+      (run, uid) =>
+        this.#runs.has(run) ||
+        this.#records.some((each) => each.pod.metadata.uid === uid && spansRun(each, run)),
+    );
     const { highest } = store;
     for (const run of strays.orphans.keys()) {
       if (!this.#strays && run > highest) this.#lost.add(run);
@@ -151,11 +185,19 @@ export class Roster {
       } catch (error) {
         this.#scope.report(error);
       }
+      this.#reconciled.notify();
     });
   }
 
   get #records(): RunRecord[] {
     return [...this.#runs.values()].map(({ record }) => record);
+  }
+
+  /** Those that are wanted or have a run. Undefined until the manifests have been read. */
+  get #pods(): Pod[] | undefined {
+    if (!this.#sources.get(SOURCE.manifests)?.ready) return undefined;
+    const wanted = [...this.#sources.values()].flatMap((source) => source.wanted);
+    return [...wanted, ...this.#records].map(({ pod }) => pod);
   }
 
   #reconcile(): void {
@@ -166,19 +208,22 @@ export class Roster {
     };
     const inCluster = this.#context.service.config.kubeconfig !== undefined;
     this.#claimOrphans(sources);
-    for (const { run, reason } of retirements(this.#records, sources, this.#draining)) {
+    const isStored = (run: number): boolean => this.#runs.get(run)?.state.isStored ?? false;
+    for (const { run, reason } of retirements(this.#records, sources, isStored)) {
       const retiring = this.#runs.get(run);
       const wasDeleted = inCluster && retiring?.record.source === SOURCE.api;
       if (wasDeleted) retiring.stop(forcedStop(retiring.record.pod, Date.now()));
       retiring?.retire(reason);
     }
     if (inCluster && sources.ready.has(SOURCE.api)) this.#stopDeletedKubeletPods(sources);
-    const waiters = waitersOf(this.#records, sources).filter(
+    const waiters = waitersOf(this.#records, sources, this.#draining).filter(
       (waiter) => waiter.source !== SOURCE.api || this.#needsAdmission(waiter),
     );
-    if (waiters.length + this.#waiters.size === 0) return;
-    if (!this.#draining) for (const waiter of waiters) this.#takeOver(waiter);
-    this.#admit(waiters);
+    if (!this.#draining && this.#strays?.kubeletPods.size) {
+      // A kubelet that ran while Caulk was down has also copied the pods that have a run.
+      for (const each of [...sources.wanted, ...this.#records]) this.#takeOver(each);
+    }
+    if (waiters.length + this.#waiters.size > 0) this.#admit(waiters);
   }
 
   #admit(waiters: WantedPod[]): void {
@@ -253,8 +298,13 @@ export class Roster {
       return { reason: RUNTIME_NOT_READY, message };
     }
     if (fitFailure !== undefined) return { reason: 'NodeNotKnown', message: fitFailure };
-    const { kubeletPods, kubeletScheduled } = this.#strays;
-    const twin = kubeletPods.get(fullName(pod)) ?? kubeletScheduled.get(pod.metadata.uid);
+    return this.#nameInUse(pod);
+  }
+
+  #nameInUse(pod: Pod): Refusal | undefined {
+    const twin =
+      this.#strays?.kubeletPods.get(fullName(pod)) ??
+      this.#strays?.kubeletScheduled.get(pod.metadata.uid);
     if (!twin?.live || this.#isBeingTakenOver(twin)) return undefined;
     return {
       reason: 'NameInUse',
@@ -268,7 +318,7 @@ export class Roster {
     if (!orphans) return;
     for (const [run, { pod, source }] of orphans) {
       if (this.#sources.get(source)?.ready === false) continue;
-      const wanted = waitersOf(this.#records, sources).find(
+      const wanted = waitersOf(this.#records, sources, true).find(
         (each) => each.pod.metadata.uid === pod.metadata.uid,
       );
       if (wanted?.source === SOURCE.api && !wanted.fit && !hasEnded(wanted.pod)) continue;
@@ -310,15 +360,22 @@ export class Roster {
     adoptedSandboxes: string[] = [],
   ): void {
     const scheduled = wanted.source === SOURCE.api;
-    const record = (scheduled ? scheduledRecord : newRecord)(number, wanted, Date.now());
-    const run = this.#begin({ ...record, adoptedSandboxes }, provenance);
+    const drained = this.#records.find(
+      (each) => isResumable(each) && keyOf(each) === keyOf(wanted),
+    );
+    const record = drained
+      ? resumedRecord(number, wanted, drained, Date.now())
+      : (scheduled ? scheduledRecord : newRecord)(number, wanted, Date.now());
+    const run = this.#begin({ ...record, adoptedSandboxes }, drained ? 'found' : provenance);
     if (run && scheduled) followPod(run, wanted.pod);
   }
 
   #begin(record: RunRecord, provenance: Provenance): Run | undefined {
     const { uid } = record.pod.metadata;
-    const isSuperseded = (): boolean =>
-      this.#records.some(({ run, pod }) => run > record.run && pod.metadata.uid === uid);
+    const heir = (): RunRecord | undefined =>
+      this.#records.find(
+        ({ run, pod, retired }) => pod.metadata.uid === uid && (run > record.run || !retired),
+      );
     this.#scope.task('run', `${record.run} ${labelOf(record.pod)}`, async (scope) => {
       const run = new Run(scope, this.#context, record, provenance);
       // The task owns the entry, so a name is held exactly as long as somebody works on it.
@@ -327,7 +384,7 @@ export class Roster {
       await Promise.resolve();
       const onFailure = (error: unknown): void => scope.report(error);
       await retry(scope, { firstDelayMs: 1_000, maxDelayMs: 5_000, onFailure }, () =>
-        run.live(isSuperseded),
+        run.live(heir),
       );
       this.#forget(run);
     });

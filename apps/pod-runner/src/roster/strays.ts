@@ -38,7 +38,7 @@ export interface Strays {
 export function findStrays(
   listing: Listing,
   agentId: string,
-  hasRun: (run: number) => boolean,
+  hasRun: (run: number, uid: string) => boolean,
 ): Strays {
   const strays: Strays = {
     orphans: new Map(),
@@ -49,7 +49,7 @@ export function findStrays(
   for (const [uid, { sandboxes, containers }] of listing) {
     const runs = new Set(sandboxes.map(({ labels }) => runOf(agentId, labels)));
     for (const run of runs) {
-      if (run !== undefined && hasRun(run)) continue;
+      if (run !== undefined && hasRun(run, uid)) continue;
       const own = sandboxes.filter(({ labels }) => runOf(agentId, labels) === run);
       const inside = containers.filter(({ podSandboxId }) =>
         own.some(({ id }) => id === podSandboxId),

@@ -66,9 +66,11 @@ export function announceChanges(service: Service, before: RunRecord, after: RunR
 }
 
 function hasStarted(record: RunRecord): boolean {
+  // A drained pod's next run also has the containers of the one before.
+  const since = record.firstRun === undefined ? 0 : record.startTime;
   return membersOf(record).every(
     ({ kind, slot: { current, previous } }) =>
-      kind !== 'app' || [current, previous].some((each) => each && each.startedAt > 0),
+      kind !== 'app' || [current, previous].some((each) => each && each.startedAt > since),
   );
 }
 

@@ -1,7 +1,7 @@
-import { type ContainerStatus, fullName } from '@caulk/pod-spec';
+import { type ContainerStatus, fullName, restartsAfter } from '@caulk/pod-spec';
 import type { Hold, Member } from './next-step.js';
 import type { Instance, RunRecord } from './record.js';
-import { backoffMs, willRestart } from './restarts.js';
+import { backoffMs, hasSucceeded, willRestart } from './restarts.js';
 
 type State = NonNullable<ContainerStatus['state']>;
 
@@ -24,8 +24,7 @@ export function apiTime(epochMs: number): string {
 }
 
 export function isReady({ kind, slot }: Member): boolean {
-  if (kind !== 'init') return slot.ready;
-  return slot.current?.state === 'exited' && slot.current.exitCode === 0;
+  return kind === 'init' ? hasSucceeded(kind, slot.current) : slot.ready;
 }
 
 export function containerStatus(
@@ -86,7 +85,8 @@ function waitingOf(
   if (hold) return { reason: hold.reason, message: hold.message };
   if (!current) return creating;
   const delayMs = backoffMs(kind, slot, longestBackoffMs);
-  if (delayMs === 0) return undefined;
+  // The API server takes an exit for final by its code alone, and would refuse all that follows.
+  if (delayMs === 0) return restartsAfter(pod, name, current.exitCode === 0) ? undefined : creating;
   return {
     reason: 'CrashLoopBackOff',
     message: `back-off ${goDuration(delayMs)} restarting failed container=${name} pod=${fullName(pod)}(${pod.metadata.uid})`,

@@ -1,4 +1,6 @@
 import type { Runtime } from '@caulk/cri';
+import type { Pod } from '@caulk/pod-spec';
+import type { Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import type { PodHost } from '../host/index.js';
 import type { createImages } from '../images/index.js';
@@ -15,6 +17,8 @@ export interface RunContext {
   images: ReturnType<typeof createImages>;
   store: RunStore;
   deviceHealth: DeviceHealth;
+  /** Resolves once no copy that a kubelet left runs under the pod's name, or throws why one does. */
+  awaitTwin: (scope: Scope, pod: Pod) => Promise<void>;
   /** Something that `caulk pods` shows has changed. */
   onViewChange: () => void;
   /** A run has been stored, got its devices, begun to stop or finished. */

@@ -1,7 +1,12 @@
+import { podWarning } from '@caulk/contracts';
+import { isScheduled } from '@caulk/pod-spec';
 import { messageOf, type Scope } from '@caulk/scope';
+import { Rejection } from '../waiting.js';
+import { announce } from './announce.js';
 import { collectGarbage } from './garbage.js';
 import { nextStep, type Step, usableSandbox } from './next-step.js';
 import type { Observer } from './observer.js';
+import { runPostStart } from './post-start.js';
 import { graceSecondsOf, stopFrom } from './record.js';
 import type { Starter } from './starter.js';
 import type { RunState } from './state.js';
@@ -23,7 +28,7 @@ export async function drive(
     if (usableSandbox(record.pod, view)) holds.clearPod();
     const situation = { record, view, stopped, podHold: holds.pod, holds: holds.containers };
     const step = nextStep({ ...situation, longestBackoffMs }, Date.now());
-    if (step.do === 'complete') return;
+    if (step.do === 'complete' || record.rejection) return;
     if (step.do === 'wait') {
       await idle(scope, state, observer, step.until);
     } else {
@@ -46,8 +51,12 @@ async function take(
   } else if (step.do === 'createSandbox') {
     const hold = state.holds.beginTry(undefined, 'FailedCreatePodSandBox');
     await starter.createSandbox(scope, step.attempt).catch((error: unknown) => {
-      if (!scope.aborted) hold(error);
+      if (scope.aborted) return;
+      if (error instanceof Rejection && isScheduled(state.record.pod)) reject(state, error);
+      else hold(error);
     });
+  } else if (step.do === 'runPostStart') {
+    await runPostStart(scope, state, step.member.container, step.id);
   } else {
     const { name, current } = step.member.slot;
     const hold = state.holds.beginTry(name, 'CreateContainerError');
@@ -63,6 +72,12 @@ async function take(
   }
   // Even a call that failed may have changed something.
   await observer.insist(scope);
+}
+
+function reject(state: RunState, { reason, message }: Rejection): void {
+  const rejection = { reason, message: `Pod was rejected: ${message}` };
+  state.update({ rejection });
+  announce(state.context.service, podWarning, { pod: state.about.pod, ...rejection }, 'warn');
 }
 
 async function idle(

@@ -1,12 +1,13 @@
 import { allContainers, type Pod, type PodContainer } from '@caulk/pod-spec';
 import type { RunRecord, Slot } from './record.js';
-import { backoffMs, willRestart } from './restarts.js';
+import { backoffMs, hasSucceeded, willRestart } from './restarts.js';
 
 export interface SandboxView {
   id: string;
   attempt: number;
   ready: boolean;
   ips: string[];
+  runtimeHandler: string;
 }
 
 export interface ContainerView {
@@ -49,6 +50,7 @@ export type Step =
   | { do: 'stopSandboxes'; ids: string[] }
   | { do: 'createSandbox'; attempt: number }
   | { do: 'startContainer'; member: Member; sandbox: SandboxView }
+  | { do: 'runPostStart'; member: Member; id: string }
   | { do: 'wait'; until: number };
 
 export type Member = PodContainer & { slot: Slot };
@@ -71,6 +73,14 @@ export function usableSandbox({ spec }: Pod, { sandboxes }: RunView): SandboxVie
   return spec.hostNetwork || newest.ips.length > 0 ? newest : undefined;
 }
 
+/** The running container whose postStart hook has yet to end. All else waits for that. */
+export function awaitingPostStart(record: RunRecord): Member | undefined {
+  if (record.stop ?? record.postStartDue === undefined) return undefined;
+  return membersOf(record).find(
+    ({ slot: { current } }) => current?.state === 'running' && current.id === record.postStartDue,
+  );
+}
+
 /** What to do next for a run that is not stopping. */
 export function nextStep(situation: Situation, now: number): Step {
   const { record, view, stopped, podHold, holds, longestBackoffMs } = situation;
@@ -79,13 +89,17 @@ export function nextStep(situation: Situation, now: number): Step {
 
   const sandbox = usableSandbox(record.pod, view);
   if (!sandbox) {
-    const begun = members.some(({ slot }) => slot.current);
+    const begun = members.some(({ slot }) => slot.current && !slot.kill?.restart);
     if (begun && record.pod.spec.restartPolicy === 'Never') return { do: 'complete' };
     const ids = unstoppedSandboxes(view, stopped);
     if (ids.length > 0) return { do: 'stopSandboxes', ids };
     if (podHold && podHold.retryAt > now) return { do: 'wait', until: podHold.retryAt };
     return { do: 'createSandbox', attempt: (view.sandboxes[0]?.attempt ?? -1) + 1 };
   }
+
+  const hooked = awaitingPostStart(record);
+  if (hooked?.slot.current)
+    return { do: 'runPostStart', member: hooked, id: hooked.slot.current.id };
 
   let until = Infinity;
   for (const member of startable(record.pod, members, sandbox.id)) {
@@ -111,7 +125,7 @@ function hasEnded(pod: Pod, members: Member[]): boolean {
   const over = ({ kind, slot }: Member): boolean =>
     slot.current?.state === 'exited' && !willRestart(pod, kind, slot);
   const initFailed = (member: Member): boolean =>
-    member.kind === 'init' && over(member) && member.slot.current?.exitCode !== 0;
+    member.kind === 'init' && over(member) && !hasSucceeded('init', member.slot.current);
   return members.some(initFailed) || members.filter(({ kind }) => kind === 'app').every(over);
 }
 
@@ -153,8 +167,7 @@ export function garbageOf(view: RunView): { containers: ContainerView[]; sandbox
 
 export function outcomeOf(record: RunRecord): 'Succeeded' | 'Failed' {
   const succeeded = membersOf(record).every(
-    ({ kind, slot: { current } }) =>
-      kind !== 'app' || (current?.state === 'exited' && current.exitCode === 0),
+    ({ kind, slot }) => kind !== 'app' || hasSucceeded(kind, slot.current),
   );
   return succeeded ? 'Succeeded' : 'Failed';
 }

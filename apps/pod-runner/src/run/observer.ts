@@ -10,9 +10,10 @@ import {
 import { retry, type Scope, Wakeup } from '@caulk/scope';
 import { serialWriter } from '@caulk/state-file';
 import { ANNOTATION } from '../host/translate/labels.js';
+import { sortPodIPs } from '../host/translate/network.js';
 import { fingerprintOf, LIST_TIMEOUT_MS } from '../runtime/listing.js';
 import { type ContainerView, membersOf, type SandboxView } from './next-step.js';
-import type { Instance } from './record.js';
+import { type Instance, spansRun } from './record.js';
 import { remember } from './restarts.js';
 import type { RunState } from './state.js';
 
@@ -74,7 +75,7 @@ export class Observer {
   #mayRun(id: string): boolean {
     const { view, starting } = this.#state;
     return (
-      starting?.id === id ||
+      starting === id ||
       view.containers.some((container) => container.id === id && container.state !== 'exited') ||
       view.sandboxes.some((sandbox) => sandbox.id === id && sandbox.ready)
     );
@@ -87,7 +88,7 @@ export class Observer {
   async #look(): Promise<void> {
     const state = this.#state;
     const { runtime, service, watch } = state.context;
-    const { run, pod, adoptedSandboxes } = state.record;
+    const { pod, adoptedSandboxes } = state.record;
     const labelSelector = { [LABEL.podUid]: pod.metadata.uid };
     const sandboxFilter = PodSandboxFilter.fromPartial({ labelSelector });
     const containerFilter = ContainerFilter.fromPartial({ labelSelector });
@@ -99,7 +100,8 @@ export class Observer {
     const ownSandboxes = items
       .filter(
         ({ id, labels }) =>
-          runOf(service.config.agentId, labels) === run || adoptedSandboxes.includes(id),
+          spansRun(state.record, runOf(service.config.agentId, labels)) ||
+          adoptedSandboxes.includes(id),
       )
       .sort(newestFirst);
     const ownContainers = listed.containers
@@ -148,16 +150,25 @@ export class Observer {
     state.update({ slots, sandbox });
   }
 
-  async #describeSandbox({ id, state, metadata }: PodSandbox): Promise<SandboxView> {
+  async #describeSandbox({
+    id,
+    state,
+    metadata,
+    runtimeHandler,
+  }: PodSandbox): Promise<SandboxView> {
     const { context, record } = this.#state;
     const ready = state === PodSandboxState.SANDBOX_READY;
-    const view = { id, ready, attempt: metadata?.attempt ?? 0 };
+    const view = { id, ready, runtimeHandler, attempt: metadata?.attempt ?? 0 };
     const known = record.sandbox?.id === id ? record.sandbox.ips : [];
-    if (!ready || known.length > 0 || record.pod.spec.hostNetwork) return { ...view, ips: known };
+    const withIPs = (ips: string[]): SandboxView => ({
+      ...view,
+      ips: sortPodIPs(ips, context.host.nodeIPs),
+    });
+    if (!ready || known.length > 0 || record.pod.spec.hostNetwork) return withIPs(known);
     const request = { podSandboxId: id, verbose: false };
     const { status } = await context.runtime.call('podSandboxStatus', request, this.#options);
     const { ip = '', additionalIps = [] } = status?.network ?? {};
-    return { ...view, ips: [ip, ...additionalIps.map((each) => each.ip)].filter(Boolean) };
+    return withIPs([ip, ...additionalIps.map((each) => each.ip)].filter(Boolean));
   }
 
   /** Undefined for a container that has never had a process. */

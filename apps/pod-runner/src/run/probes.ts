@@ -1,9 +1,10 @@
 import { containerUnhealthy } from '@caulk/contracts';
 import { isUnreachable } from '@caulk/cri';
-import { type ActionTarget, runProbe } from '@caulk/pod-actions';
-import type { Container, Probe } from '@caulk/pod-spec';
+import { type ActionTarget, type Outcome, runProbe } from '@caulk/pod-actions';
+import { type Container, type Probe, probeCommand, restartPolicyOf } from '@caulk/pod-spec';
 import { messageOf, type Scope } from '@caulk/scope';
 import { announce, shortened, withoutIds } from './announce.js';
+import { ProbeSchedule } from './probe-schedule.js';
 import { graceSecondsOf, type Instance, stopFrom } from './record.js';
 import type { RunState } from './state.js';
 
@@ -76,7 +77,7 @@ export class Prober {
       const { pod } = state.record;
       const graceSeconds = Math.max(1, probe.terminationGracePeriodSeconds ?? graceSecondsOf(pod));
       const reason = check === 'startup' ? 'FailedStartupProbe' : 'FailedLivenessProbe';
-      const restart = pod.spec.restartPolicy !== 'Never';
+      const restart = restartPolicyOf(pod, this.#container.name) !== 'Never';
       const kill = { ...stopFrom(Date.now(), reason, graceSeconds), restart };
       state.updateSlot(this.#container.name, { kill });
       return true;
@@ -91,19 +92,18 @@ export class Prober {
     probe: Probe,
     onVerdict: (ok: boolean, message: string) => boolean,
   ): Promise<void> {
-    const { initialDelaySeconds = 0, periodSeconds = 10 } = probe;
     const { successThreshold = 1, failureThreshold = 3 } = probe;
     const isOver = (): boolean => check !== 'readiness' && this.#isDoomed();
     const ageMs = Math.max(0, Date.now() - this.#instance.startedAt);
-    let dueAt = performance.now() + initialDelaySeconds * 1000 - ageMs;
+    const eager = check !== 'liveness' && !this.#state.slot(this.#container.name)?.ready;
+    const schedule = new ProbeSchedule(probe, performance.now() - ageMs, eager);
     let streak = { ok: false, length: 0 };
     let lastError = '';
     for (;;) {
-      await scope.sleep(dueAt - performance.now());
+      await scope.sleep(schedule.dueAt - performance.now());
       if (isOver()) return;
-      dueAt = performance.now() + periodSeconds * 1000;
-      const target = actionTargetOf(this.#state, this.#container, this.#instance.id);
-      const outcome = await runProbe(scope, probe, target).catch((error: unknown) => {
+      const beganAt = performance.now();
+      const outcome = await this.#probe(scope, probe).catch((error: unknown) => {
         scope.throwIfAborted();
         const kind = withoutIds(messageOf(error));
         if (kind !== lastError && !isUnreachable(error)) {
@@ -115,12 +115,19 @@ export class Prober {
         lastError = kind;
       });
       scope.throwIfAborted();
-      if (!outcome || isOver()) continue;
+      const counts = schedule.note(beganAt, outcome?.ok ?? false);
+      if (!outcome || !counts || isOver()) continue;
       const { ok, message } = outcome;
       streak = { ok, length: streak.ok === ok ? streak.length + 1 : 1 };
       const decided = streak.length >= (ok ? successThreshold : failureThreshold);
       if (decided && onVerdict(ok, message)) return;
     }
+  }
+
+  async #probe(scope: Scope, probe: Probe): Promise<Outcome> {
+    const exec = probe.exec && { command: probeCommand(this.#container, probe.exec.command) };
+    const target = actionTargetOf(this.#state, this.#container, this.#instance.id);
+    return runProbe(scope, { ...probe, exec }, target);
   }
 
   #report(check: Check, message: string): void {

@@ -59,6 +59,10 @@ export const runRecord = z.object({
   startTime: z.number(),
   /** Sandboxes that belong to the run though they lack its labels. */
   adoptedSandboxes: z.array(z.string()),
+  /** Set if the pod was drained. What its runs since this one have left belongs to this run. */
+  firstRun: runNumber.optional(),
+  /** The container whose postStart hook has yet to end. */
+  postStartDue: z.string().optional(),
   /** Containers that an earlier agent saw pass their startup probes. */
   startedBefore: z.array(z.object({ id: z.string(), ready: z.boolean() })).optional(),
   /** What a scheduled pod asks for and Caulk cannot give. While there is any, nothing starts. */
@@ -122,6 +126,35 @@ export function newRecord(run: number, wanted: WantedPod, now: number): RunRecor
   return { run, pod, source, origin, revision, startTime: now, slots, ...history };
 }
 
+/** A static pod that a drain has stopped. It keeps all that it has, and goes on afterwards. */
+export function isSuspended({ stop, outcome, source }: RunRecord): boolean {
+  return stop?.reason === STOP_REASON.drained && source !== SOURCE.api && outcome !== undefined;
+}
+
+/** The next run of a drained pod. It starts as after a reboot, whatever its restart policy. */
+export function resumedRecord(
+  run: number,
+  wanted: WantedPod,
+  drained: RunRecord,
+  now: number,
+): RunRecord {
+  const kill = { ...stopFrom(now, STOP_REASON.drained, 0), restart: true };
+  const slots = drained.slots.map((slot) => ({
+    ...slot,
+    devices: [],
+    ...(slot.current && { kill, backoffFrom: slot.current.attempt }),
+  }));
+  return { ...newRecord(run, wanted, now), slots, firstRun: drained.firstRun ?? drained.run };
+}
+
+/** Whether a sandbox of this pod's, with this run in its label, belongs to the record's run. */
+export function spansRun(
+  { run, firstRun = run }: RunRecord,
+  labelled: number | undefined,
+): boolean {
+  return labelled !== undefined && labelled >= firstRun && labelled <= run;
+}
+
 export function graceSecondsOf({ metadata, spec }: Pod): number {
   const seconds = metadata.deletionGracePeriodSeconds ?? spec.terminationGracePeriodSeconds;
   return Math.max(1, seconds ?? DEFAULT_GRACE_SECONDS);
@@ -135,8 +168,12 @@ export function stopFrom(now: number, reason: string, seconds: number): Stop {
 /** A second stop keeps the first one's reason, and can only take time away. */
 export function earlierStop(held: Stop | undefined, next: Stop): Stop {
   if (!held) return next;
-  const deadline = Math.min(held.deadline, next.deadline);
-  return { ...held, deadline, afterHookMs: Math.min(held.afterHookMs, next.afterHookMs) };
+  return {
+    reason: held.reason,
+    deadline: Math.min(held.deadline, next.deadline),
+    graceSeconds: Math.min(held.graceSeconds, next.graceSeconds),
+    afterHookMs: Math.min(held.afterHookMs, next.afterHookMs),
+  };
 }
 
 export function identityOf({ metadata: { uid, name, namespace } }: Pod): {

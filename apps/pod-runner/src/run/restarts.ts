@@ -1,15 +1,21 @@
-import type { ContainerKind, Pod } from '@caulk/pod-spec';
+import { type ContainerKind, type Pod, restartsAfter } from '@caulk/pod-spec';
 import type { Instance, Slot } from './record.js';
 
 const FIRST_BACKOFF_MS = 10_000;
 const BACKOFF_RESET_MS = 600_000;
 
+/** An init container that ran out of memory has not done its work, whatever its exit code. */
+export function hasSucceeded(kind: ContainerKind, instance: Instance | undefined): boolean {
+  if (instance?.state !== 'exited' || instance.exitCode !== 0) return false;
+  return kind !== 'init' || instance.reason !== 'OOMKilled';
+}
+
 /** Whether a container that has exited is to be started again. */
-export function willRestart({ spec }: Pod, kind: ContainerKind, { current, kill }: Slot): boolean {
+export function willRestart(pod: Pod, kind: ContainerKind, { name, current, kill }: Slot): boolean {
   if (current?.state !== 'exited') return false;
-  if (kind === 'sidecar' || kill?.restart) return true;
-  if (spec.restartPolicy === 'Never') return false;
-  return current.exitCode !== 0 || (kind === 'app' && spec.restartPolicy !== 'OnFailure');
+  if (kill?.restart) return true;
+  const succeeded = hasSucceeded(kind, current);
+  return !(kind === 'init' && succeeded) && restartsAfter(pod, name, succeeded);
 }
 
 /** How long after its exit a container waits: not at all the first time, then 10 s, doubling. */
@@ -20,8 +26,9 @@ export function backoffMs(kind: ContainerKind, slot: Slot, longestMs: number): n
   return restarts <= 0 ? 0 : Math.min(FIRST_BACKOFF_MS * 2 ** (restarts - 1), longestMs);
 }
 
-function endsSeries(kind: ContainerKind, { startedAt, finishedAt, exitCode }: Instance): boolean {
-  if (kind === 'init' && exitCode === 0) return true;
+function endsSeries(kind: ContainerKind, instance: Instance): boolean {
+  if (kind === 'init' && hasSucceeded(kind, instance)) return true;
+  const { startedAt, finishedAt } = instance;
   return startedAt > 0 && finishedAt - startedAt >= BACKOFF_RESET_MS;
 }
 
@@ -32,7 +39,7 @@ export function remember(slot: Slot, kind: ContainerKind, seen: Instance[], now:
   const same = current && (seen.find(({ id }) => id === current.id) ?? vanished(current, now));
   if (newest && newest.id !== same?.id && (!same || newest.attempt >= same.attempt)) {
     let { backoffFrom } = slot;
-    if (!same || (kind === 'init' && same.exitCode === 0)) backoffFrom = newest.attempt;
+    if (!same || (kind === 'init' && hasSucceeded(kind, same))) backoffFrom = newest.attempt;
     else if (endsSeries(kind, same)) backoffFrom = same.attempt;
     const { name, devices } = slot;
     const fresh = { started: false, ready: false, backoffFrom };

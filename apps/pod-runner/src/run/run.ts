@@ -5,13 +5,17 @@ import { keepSupplied } from '../scheduled/upkeep.js';
 import type { RunContext } from './context.js';
 import { drive } from './drive.js';
 import { removeSandbox } from './garbage.js';
+import { checkHostPorts } from './host-ports.js';
 import { outcomeOf, unstoppedSandboxes } from './next-step.js';
 import { Observer } from './observer.js';
+import { runProblems } from './problems.js';
 import {
   earlierStop,
   graceSecondsOf,
+  isSuspended,
   labelOf,
   type RunRecord,
+  spansRun,
   type Stop,
   STOP_REASON,
   stopFrom,
@@ -49,7 +53,8 @@ export class Run {
   }
 
   get problems(): string[] {
-    return [this.state.saveProblem, this.#cleanUpProblem].filter((each) => each !== undefined);
+    const own = [this.state.saveProblem, this.#cleanUpProblem].filter((each) => each !== undefined);
+    return [...own, ...runProblems(this.state, Date.now())];
   }
 
   /** Stops the run, or moves its deadline earlier. It stays on view until it is retired. */
@@ -71,13 +76,13 @@ export class Run {
     this.state.save().catch(() => undefined);
   }
 
-  /** `isSuperseded` says whether a later run has this one's UID, and so its directories. */
-  async live(isSuperseded: () => boolean): Promise<void> {
+  /** `heir` gives the run, if any, that now has this one's UID, and so its directories. */
+  async live(heir: () => RunRecord | undefined): Promise<void> {
     const scope = this.#scope;
     const { state } = this;
     const { host } = state.context;
     if (!this.record.outcome) await this.#runAndStop();
-    if (!this.record.retired) {
+    if (!this.record.retired && !isSuspended(this.record)) {
       await this.#cleanUp('its volumes and cgroup to be taken down', async (attempt) => {
         if (!this.record.retired) await host.releasePod(attempt, this.record.pod);
       });
@@ -86,11 +91,13 @@ export class Run {
     }
     await state.until(scope, () => this.record.retired);
     await this.#cleanUp('the runtime to remove its containers', async (attempt) => {
+      const next = heir();
+      if (next && spansRun(next, this.record.run)) return;
       await this.observer.refresh();
       for (const { id } of state.view.sandboxes) await removeSandbox(attempt, state, id);
     });
     await this.#cleanUp('its volumes, cgroup and directories to be removed', async (attempt) => {
-      if (!isSuperseded()) await host.removePod(attempt, this.record.pod);
+      if (!heir()) await host.removePod(attempt, this.record.pod);
     });
     await this.#cleanUp('its record to be removed', () => state.erase());
   }
@@ -109,6 +116,7 @@ export class Run {
     }
     scope.task('observer', '', (task) => observer.follow(task));
     scope.task('tending', '', (task) => tendContainers(task, state, observer));
+    scope.task('host-ports', '', (task) => checkHostPorts(task, state));
     const scheduled = isScheduled(this.record.pod);
     if (scheduled) scope.task('supplies', '', (task) => keepSupplied(task, state));
     if (scheduled || this.record.pod.spec.activeDeadlineSeconds !== undefined) {
@@ -171,7 +179,9 @@ export class Run {
     const reason = this.record.stop?.reason;
     const cutShort = reason === STOP_REASON.drained || reason === STOP_REASON.deadlineExceeded;
     await scope.close();
-    state.update({ outcome: cutShort ? 'Failed' : outcomeOf(this.record) });
+    state.update({
+      outcome: cutShort || this.record.rejection ? 'Failed' : outcomeOf(this.record),
+    });
     state.context.onRunChange();
     await state.trySave(this.#scope);
   }

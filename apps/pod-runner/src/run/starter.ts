@@ -1,17 +1,11 @@
-import { containerUnhealthy } from '@caulk/contracts';
-import { runHook } from '@caulk/pod-actions';
-import type { Container } from '@caulk/pod-spec';
 import { messageOf, type Scope } from '@caulk/scope';
 import { runtimeHandlerFor } from '../scheduled/runtime-class.js';
 import { startFailure } from '../supplies/discretion.js';
 import { WaitingError } from '../waiting.js';
-import { announce, shortened } from './announce.js';
-import { RunDevices } from './devices.js';
+import { allocateDevices, prepareDevices } from './devices.js';
 import { removeContainer } from './garbage.js';
 import { garbageOf, type Member, type SandboxView } from './next-step.js';
 import type { Observer } from './observer.js';
-import { actionTargetOf } from './probes.js';
-import { graceSecondsOf, stopFrom } from './record.js';
 import type { RunState } from './state.js';
 
 /**
@@ -22,7 +16,6 @@ export class Starter {
   readonly #life: Scope;
   readonly #state: RunState;
   readonly #observer: Observer;
-  readonly #devices: RunDevices;
   /** The call that a stop would have to wait for. */
   unsettled: string | undefined;
 
@@ -30,27 +23,37 @@ export class Starter {
     this.#life = life;
     this.#state = state;
     this.#observer = observer;
-    this.#devices = new RunDevices(state);
   }
 
   async createSandbox(scope: Scope, attempt: number): Promise<void> {
     const state = this.#state;
-    const { runtime, host, watch } = state.context;
+    const { runtime, host, watch, service, awaitTwin } = state.context;
     const { pod, run } = state.record;
     if (!state.isStored) {
       await scope.wait(state.save(), Infinity).catch((error: unknown) => {
         throw new WaitingError('StateNotStored', messageOf(error));
       });
     }
+    await host.admitPod(scope, pod);
     this.#requireSupport();
+    await awaitTwin(scope, pod);
     if (!pod.spec.hostNetwork) await watch.requireNetwork(scope);
-    await this.#devices.allocate(scope);
+    await allocateDevices(
+      scope,
+      state,
+      state.record.slots.map(({ name }) => name),
+    );
     await host.preparePod(scope, { pod, run });
     const config = await host.sandboxConfig({ pod, run }, attempt);
-    const runtimeHandler = await runtimeHandlerFor(state.context.service, scope, pod);
+    const runtimeHandler = await runtimeHandlerFor(service, scope, pod);
+    // As under the kubelet: it may have to pull an image, and wait for the network's plugins.
+    const timeoutMs = 2 * service.config.runtimeRequestTimeoutMs;
     await this.#settle(scope, 'RunPodSandbox', (signal) =>
-      runtime.call('runPodSandbox', { config, runtimeHandler }, { signal }),
-    );
+      runtime.call('runPodSandbox', { config, runtimeHandler }, { signal, timeoutMs }),
+    ).catch((error: unknown) => {
+      host.forgetRuntime();
+      throw error;
+    });
   }
 
   async startContainer(scope: Scope, member: Member, sandbox: SandboxView): Promise<void> {
@@ -59,7 +62,11 @@ export class Starter {
     const { container } = member;
     const { name } = container;
     const { id, restartCount } = await this.#createContainer(scope, member, sandbox);
-    state.starting = { name, id, hasHook: container.lifecycle?.postStart !== undefined };
+    if (container.lifecycle?.postStart) {
+      state.update({ postStartDue: id });
+      await state.trySave(scope);
+    }
+    state.starting = id;
     try {
       await this.#settle(scope, 'StartContainer', (signal) =>
         runtime.call('startContainer', { containerId: id }, { signal }),
@@ -74,10 +81,8 @@ export class Starter {
         .containerStarted(state.record.pod, { id, name, restartCount })
         .catch((error: unknown) => scope.report(error));
       await this.#observer.insist(scope);
-      await this.#runPostStart(scope, container, id);
     } finally {
       state.starting = undefined;
-      state.touch();
     }
   }
 
@@ -96,12 +101,18 @@ export class Starter {
       if (inTheWay) await removeContainer(scope, state, dead);
     }
     const sandboxConfig = await host.sandboxConfig({ pod, run }, sandbox.attempt);
-    const image = await images.ensure(this.#life, scope, { pod, container, sandboxConfig });
-    const devices = await this.#devices.prepare(scope, slot.name);
+    const image = await images.ensure(this.#life, scope, {
+      pod,
+      container,
+      sandboxConfig,
+      lastRef: slot.current?.imageRef,
+    });
+    const devices = await prepareDevices(scope, state, slot.name);
     const restartCount = slot.current
       ? slot.current.attempt + 1
       : await host.nextRestartCount(pod, slot.name);
-    const request = { container, restartCount, podIPs: sandbox.ips, image, devices };
+    const { ips: podIPs, runtimeHandler } = sandbox;
+    const request = { container, restartCount, podIPs, runtimeHandler, image, devices };
     const config = await host.containerConfig(scope, { pod, run }, request);
     const { containerId } = await this.#settle(scope, 'CreateContainer', (signal) =>
       runtime.call(
@@ -111,27 +122,6 @@ export class Starter {
       ),
     );
     return { id: containerId, restartCount };
-  }
-
-  async #runPostStart(owner: Scope, container: Container, id: string): Promise<void> {
-    const state = this.#state;
-    const { name, lifecycle } = container;
-    if (!lifecycle?.postStart || !this.#isRunning(name, id)) return;
-    await using scope = owner.child('post-start', name);
-    scope.task('exit-watch', '', async (task) => {
-      await state.until(task, () => !this.#isRunning(name, id));
-      scope.end();
-    });
-    try {
-      await runHook(scope, lifecycle.postStart, actionTargetOf(state, container, id));
-    } catch (error) {
-      if (scope.aborted) return;
-      const about = { ...state.about, container: name, containerId: id };
-      const failure = { check: 'postStart', message: shortened(messageOf(error)) } as const;
-      announce(state.context.service, containerUnhealthy, { ...about, ...failure }, 'warn');
-      const stop = stopFrom(Date.now(), 'FailedPostStartHook', graceSecondsOf(state.record.pod));
-      state.updateSlot(name, { kill: { ...stop, restart: false } });
-    }
   }
 
   #isRunning(name: string, id: string): boolean {

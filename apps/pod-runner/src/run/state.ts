@@ -7,7 +7,7 @@ import { announceChanges } from './announce.js';
 import { apiTime } from './container-status.js';
 import type { RunContext } from './context.js';
 import { Holds } from './holds.js';
-import type { RunView } from './next-step.js';
+import { awaitingPostStart, type RunView } from './next-step.js';
 import { podStatus, timedConditions } from './pod-status.js';
 import { graceSecondsOf, identityOf, labelOf, type RunRecord, type Slot } from './record.js';
 
@@ -23,8 +23,12 @@ export class RunState {
   readonly stopped = new Set<string>();
   /** What the runtime had at the last look. */
   view: RunView = { sandboxes: [], containers: [] };
-  /** The container that is being started, until its postStart hook has ended. */
-  starting: { name: string; id: string; hasHook: boolean } | undefined;
+  /** The ID of the container that is being started. */
+  starting: string | undefined;
+  /** While pod-killer has the pod's stop, its deadline there: a stop that it got late ends later. */
+  killerDeadline: number | undefined;
+  /** What the pod runs without, though it asked for it. */
+  shortfall: string | undefined;
   /** Whether a finished run's volumes and cgroup have been taken down. */
   released = false;
   readonly #scope: Scope;
@@ -70,7 +74,7 @@ export class RunState {
     const status = podStatus(this.#record, {
       podHold: this.holds.pod,
       holds: this.holds.containers,
-      hooking: this.starting?.hasHook ? this.starting.name : undefined,
+      hooking: awaitingPostStart(this.#record)?.slot.name,
       nodeIPs: host.nodeIPs,
       longestBackoffMs: service.config.maxContainerRestartPeriodMs,
       deviceHealth,
@@ -92,7 +96,7 @@ export class RunState {
       waiting: hold && { reason: hold.reason, message: hold.message },
       stopping: stopping && {
         reason: stopping.reason,
-        deadline: stopping.deadline,
+        deadline: this.killerDeadline ?? stopping.deadline,
         waitingFor: this.#waitingFor,
       },
     };

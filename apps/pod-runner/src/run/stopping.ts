@@ -14,7 +14,7 @@ export async function terminateTarget(
   state: RunState,
   target: TerminateRequest['target'],
   stopNow: () => Stop,
-  onWait: (waitingFor: string[]) => void = () => undefined,
+  onWait: (waitingFor: string[], deadline?: number) => void = () => undefined,
 ): Promise<void> {
   await using scope = owner.child('terminate', target.kind);
   const { bus } = state.context.service;
@@ -37,9 +37,9 @@ export async function terminateTarget(
     });
     try {
       const options = { signal: call.signal, timeoutMs: REQUEST_TIMEOUT_MS };
-      const { done, waitingFor } = await bus.request(terminate, request, options);
+      const { done, waitingFor, deadline } = await bus.request(terminate, request, options);
       if (done) return;
-      onWait(waitingFor);
+      onWait(waitingFor, deadline);
     } catch (error) {
       scope.throwIfAborted();
       if (call.aborted) continue;
@@ -55,11 +55,14 @@ export async function stopSandboxes(
   ids: readonly string[],
   stopNow: () => Stop,
 ): Promise<void> {
-  const onWait = (waitingFor: string[]): void => state.waitFor(waitingFor);
+  const onWait = (waitingFor: string[], deadline?: number): void => {
+    state.killerDeadline = deadline;
+    state.waitFor(waitingFor);
+  };
   await Promise.all(
     ids.map(async (id) => {
       await terminateTarget(scope, state, { kind: 'sandbox', id }, stopNow, onWait);
       state.stopped.add(id);
     }),
-  );
+  ).finally(() => (state.killerDeadline = undefined));
 }

@@ -1,7 +1,7 @@
 import { isScheduled } from '@caulk/pod-spec';
 import { type Scope, ScopedMap } from '@caulk/scope';
 import { containerHash } from '../host/translate/labels.js';
-import { isLive, type Member, membersOf } from './next-step.js';
+import { awaitingPostStart, isLive, type Member, membersOf } from './next-step.js';
 import type { Observer } from './observer.js';
 import { Prober } from './probes.js';
 import { graceSecondsOf, type Instance, stopFrom } from './record.js';
@@ -45,7 +45,7 @@ async function tend(
 ): Promise<void> {
   const { name } = container;
   const { id } = instance;
-  await state.until(scope, () => !(state.starting?.id === id && state.starting.hasHook));
+  await state.until(scope, () => awaitingPostStart(state.record)?.slot.name !== name);
   if (instance.state === 'running') {
     if (isScheduled(state.record.pod)) {
       scope.task('image-watch', '', (task) => replaceOnNewImage(task, state, name, instance));

@@ -9,7 +9,7 @@ import {
   type WantedPod,
 } from '../run/record.js';
 
-/** What a pod gets that the API server has already dropped, or whose deadline passed unseen. */
+/** What a pod gets that the API server has already dropped, and the least that a deadline leaves. */
 const LEAST_GRACE_SECONDS = 2;
 /** The server cuts times down to whole seconds. */
 const ROUNDING_MS = 1_000;

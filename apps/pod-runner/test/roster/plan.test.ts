@@ -59,14 +59,14 @@ describe('runs', () => {
   const ready = new Set(['file']);
 
   test('nothing is retired for a source that has not been read', () => {
-    expect(retirements([record], { wanted: [], ready: new Set(['api']) }, false)).toEqual([]);
-    expect(retirements([record], { wanted: [], ready }, false)).toEqual([
+    expect(retirements([record], { wanted: [], ready: new Set(['api']) }, () => true)).toEqual([]);
+    expect(retirements([record], { wanted: [], ready }, () => true)).toEqual([
       { run: 1, reason: 'Removed' },
     ]);
-    expect(retirements([record], { wanted: [edited], ready }, false)).toEqual([
+    expect(retirements([record], { wanted: [edited], ready }, () => true)).toEqual([
       { run: 1, reason: 'Replaced' },
     ]);
-    expect(retirements([record], { wanted: [first], ready }, false)).toEqual([]);
+    expect(retirements([record], { wanted: [first], ready }, () => true)).toEqual([]);
   });
 
   test('a successor waits for the stop, one with the same UID for the clean-up, and both keep the port', () => {

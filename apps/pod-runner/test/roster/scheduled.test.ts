@@ -50,7 +50,7 @@ test.each([
 test('a scheduled pod that a drain has stopped is not started again', () => {
   const pod = scheduled('a');
   const record = { ...newRecord(1, pod, 0), stop: stopFrom(0, 'NodeShutdown', 30) };
-  expect(retirements([record], { wanted: [pod], ready: new Set(['api']) }, false)).toEqual([]);
+  expect(retirements([record], { wanted: [pod], ready: new Set(['api']) }, () => true)).toEqual([]);
 });
 
 test('an ephemeral container does not hold its pod up', () => {

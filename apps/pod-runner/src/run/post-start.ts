@@ -1,0 +1,43 @@
+import { containerUnhealthy } from '@caulk/contracts';
+import { isUnreachable } from '@caulk/cri';
+import { runHook } from '@caulk/pod-actions';
+import type { Container } from '@caulk/pod-spec';
+import { messageOf, type Scope } from '@caulk/scope';
+import { announce, shortened } from './announce.js';
+import { awaitingPostStart } from './next-step.js';
+import { actionTargetOf } from './probes.js';
+import { graceSecondsOf, stopFrom } from './record.js';
+import type { RunState } from './state.js';
+
+const RUNTIME_RETRY_MS = 500;
+
+/** The hook stays due if the end of the agent or the runtime cuts it off, and so is run again. */
+export async function runPostStart(
+  owner: Scope,
+  state: RunState,
+  container: Container,
+  id: string,
+): Promise<void> {
+  const { name, lifecycle } = container;
+  await using scope = owner.child('post-start', name);
+  scope.task('exit-watch', '', async (task) => {
+    await state.until(task, () => !awaitingPostStart(state.record));
+    scope.end();
+  });
+  try {
+    await runHook(scope, lifecycle?.postStart ?? {}, actionTargetOf(state, container, id));
+  } catch (error) {
+    if (scope.aborted) return;
+    if (isUnreachable(error)) {
+      await owner.sleep(RUNTIME_RETRY_MS);
+      return;
+    }
+    const about = { ...state.about, container: name, containerId: id };
+    const failure = { check: 'postStart', message: shortened(messageOf(error)) } as const;
+    announce(state.context.service, containerUnhealthy, { ...about, ...failure }, 'warn');
+    const stop = stopFrom(Date.now(), 'FailedPostStartHook', graceSecondsOf(state.record.pod));
+    state.updateSlot(name, { kill: { ...stop, restart: false } });
+  }
+  state.update({ postStartDue: undefined });
+  await state.trySave(owner);
+}

@@ -1,0 +1,48 @@
+import { OVERDUE_MS, type PodView } from '@caulk/contracts';
+import { containerStatusesOf, isScheduled } from '@caulk/pod-spec';
+import { RUNTIME_NOT_READY } from './holds.js';
+import { labelOf, STOP_REASON } from './record.js';
+import type { RunState } from './state.js';
+
+/** Each is either in good order, or a problem of the node's that is reported once. */
+const NOT_THE_PODS = new Set(['WaitingForPredecessor', STOP_REASON.drained, RUNTIME_NOT_READY]);
+
+/** Why a pod that should be running is not. */
+export function startProblems({ pod, waiting, stopping }: PodView): string[] {
+  if (stopping) return [];
+  const subject = `pod ${labelOf(pod)}`;
+  const seeLogs = (container: string, flags = ''): string =>
+    `see \`kubectl logs${flags} -n ${pod.metadata.namespace} ${pod.metadata.name} -c ${container}\``;
+  const problems = containerStatusesOf(pod).flatMap(({ name, state, lastState }) => {
+    if (state?.waiting?.reason !== 'CrashLoopBackOff') return [];
+    const { reason = 'Error', exitCode = 0 } = lastState?.terminated ?? {};
+    return `${subject} is in a crash loop: container ${name} ended with code ${exitCode} (${reason}): ${seeLogs(name, ' --previous')}`;
+  });
+  if (waiting && !NOT_THE_PODS.has(waiting.reason)) {
+    problems.push(`${subject} waits (${waiting.reason}): ${waiting.message}`);
+  }
+  // A scheduled pod that has failed is its controller's business.
+  if (pod.status?.phase === 'Failed' && pod.status.reason !== 'Terminated' && !isScheduled(pod)) {
+    problems.push(`${subject} has failed: see \`caulk describe ${labelOf(pod)}\``);
+  }
+  return problems;
+}
+
+export function runProblems(state: RunState, now: number): string[] {
+  const { pod, stop, outcome } = state.record;
+  const { stopping } = state.podView;
+  const problems = [];
+  if (state.shortfall && !stop) problems.push(`pod ${labelOf(pod)}: ${state.shortfall}`);
+  // pod-killer reports the stops that it has.
+  if (
+    stopping &&
+    !outcome &&
+    state.killerDeadline === undefined &&
+    now > stopping.deadline + OVERDUE_MS
+  ) {
+    problems.push(
+      `pod ${labelOf(pod)} is past its deadline and waits for ${stopping.waitingFor.join(', ')}`,
+    );
+  }
+  return problems;
+}
