@@ -134,7 +134,7 @@ describeWith(NEEDS, 'a node whose API server has faults', () => {
     async () => {
       await using scope = testScope();
       const bus = await busOf(scope, lab.node);
-      const count = rounds(200);
+      const count = rounds(200, 5);
       const watches = () =>
         lab.proxy.open
           .filter((line) => line.includes('watch=true'))

@@ -20,7 +20,7 @@ const KUBEADM_CONFIG = join(REPOSITORY, 'libs/service/test/fixtures/kubeadm-conf
 
 /** One control plane, and one node that runs from the configuration that kubeadm writes. */
 export async function startLab(scope) {
-  const plane = await startControlPlane(scope);
+  const plane = await startControlPlane(scope, { featureGates: ['ContainerRestartRules=true'] });
   const proxy = await startApiProxy(scope, plane, NODE_NAME);
   const node = await joinNode(scope, plane, {
     server: proxy.url,

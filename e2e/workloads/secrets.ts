@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { inspectionOf, podsSnapshot, SERVICES } from '@caulk/contracts';
+import { ImageSpec } from '@caulk/proto/cri';
 import { testScope } from '@caulk/scope/testing';
 import { gatherMetrics } from '@caulk/service';
 import { BUSYBOX_IMAGE, freePort, program, spawnOwned, tempDir } from '@caulk/tools/lab';
@@ -13,8 +14,8 @@ const PASSWORD = 'a-registry-password';
 /** Its bcrypt hash, the only kind that the registry takes. */
 const HTPASSWD = 'user:$2b$04$abcdefghijklmnopqrstuuAidevpv42X/Uqt0wDH1soQspAUcXlBK\n';
 
-/** Resolves to the name of an image that takes a password. */
-async function startRegistry(scope, containerd) {
+/** Resolves to the name of an image that takes a password. Without `files`, the node has its content. */
+async function startRegistry(scope, { containerd, runtime }, files?) {
   const directory = tempDir(scope);
   const host = `127.0.0.1:${await freePort()}`;
   const [users, configFile] = [join(directory, 'users'), join(directory, 'config.yml')];
@@ -29,6 +30,8 @@ async function startRegistry(scope, containerd) {
   );
   containerd.trustRegistry(host);
   const image = `${host}/private:1`;
+  const source = files ? 'localhost/private:1' : BUSYBOX_IMAGE;
+  if (files) await containerd.importImage({ name: source, files });
   await containerd.ctr(
     'images',
     'push',
@@ -36,8 +39,10 @@ async function startRegistry(scope, containerd) {
     '--user',
     `user:${PASSWORD}`,
     image,
-    BUSYBOX_IMAGE,
+    source,
   );
+  if (files)
+    await runtime.image('removeImage', { image: ImageSpec.fromPartial({ image: source }) });
   return { host, image };
 }
 
@@ -76,9 +81,40 @@ export function secretTests(lab) {
       .map(([place]) => place);
   }
 
+  test('a private image is only for pods that could have pulled it, also after a restart', async () => {
+    await using scope = testScope();
+    const { host, image } = await startRegistry(scope, lab, { private: 'content' });
+    const login = JSON.stringify({ auths: { [host]: { auth: btoa(`user:${PASSWORD}`) } } });
+    for (const name of ['owner', 'same-login']) {
+      await lab.addSecret(
+        name,
+        { '.dockerconfigjson': login },
+        { type: 'kubernetes.io/dockerconfigjson' },
+      );
+    }
+    const using = (imagePullPolicy, secret?) => ({
+      imagePullSecrets: secret && [{ name: secret }],
+      containers: [container(POLITE, { image, imagePullPolicy })],
+    });
+    await lab.runPod('owner', using('IfNotPresent', 'owner'));
+    await lab.agent.stop();
+    await lab.agent.start();
+    await lab.addPod('stranger', using('IfNotPresent'));
+    await lab.addPod('no-pull', using('Never'));
+    await lab.runPod('friend', using('Never', 'same-login'));
+    await eventually(() => lab.waitingOf('stranger'), 30_000).toMatchObject({
+      reason: expect.stringMatching(/ErrImagePull|ImagePullBackOff/),
+    });
+    await eventually(() => lab.waitingOf('no-pull'), 30_000).toMatchObject({
+      reason: 'ErrImageNeverPull',
+    });
+    for (const name of ['owner', 'stranger', 'no-pull', 'friend'])
+      await lab.remove(`${PODS}/${name}`);
+  });
+
   test('a pull secret opens a registry, and no secret is written down anywhere', async () => {
     await using scope = testScope();
-    const { host, image } = await startRegistry(scope, lab.containerd);
+    const { host, image } = await startRegistry(scope, lab);
     const [first, second] = [randomUUID(), randomUUID()];
     const login = JSON.stringify({ auths: { [host]: { auth: btoa(`user:${PASSWORD}`) } } });
     const type = 'kubernetes.io/dockerconfigjson';

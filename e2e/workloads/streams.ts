@@ -154,7 +154,7 @@ export function streamTests(lab) {
   });
 
   test(
-    `${rounds(200)} kubectl clients, killed while streaming, leave no stream`,
+    `${rounds(200, 10)} kubectl clients, killed while streaming, leave no stream`,
     { timeout: 900_000 },
     async () => {
       await using scope = testScope();
@@ -194,11 +194,11 @@ export function streamTests(lab) {
           expect(exit.signal).toBe('SIGKILL');
         }
       };
-      for (let first = 0; first < rounds(200); first += AT_ONCE) await killBatch(first);
+      for (let first = 0; first < rounds(200, 10); first += AT_ONCE) await killBatch(first);
 
       // Well short of the stall timeout, so it is the kill that ends them.
       await eventually(openStreams, 20_000).toEqual([]);
-      await eventually(() => ended.length).toBe(rounds(200));
+      await eventually(() => ended.length).toBe(rounds(200, 10));
       expect(new Set(ended.map(({ kind }) => kind))).toEqual(
         new Set(['exec', 'attach', 'port-forward', 'logs']),
       );

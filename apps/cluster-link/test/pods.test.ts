@@ -120,6 +120,7 @@ describe("the Node's labels and taints", () => {
     spec: { taints },
   });
   const requiring = (term) => ({
+    metadata: {},
     spec: {
       affinity: {
         nodeAffinity: {
@@ -143,13 +144,30 @@ describe("the Node's labels and taints", () => {
     expect(refusal?.reason).toBe(fits ? undefined : 'NodeAffinity');
   });
 
+  test.for([
+    ['Gt', '900', '950', true],
+    ['Gt', '950', '950', false],
+    ['Lt', '1000', '950', true],
+    ['Lt', '900', '950', false],
+    ['Gt', '1', 'high', false],
+  ])('a toleration of %s %s meets the taint %s: %s', ([operator, value, taint, tolerated]) => {
+    const pod = { metadata: {}, spec: { tolerations: [{ key: 'k', operator, value }] } };
+    const refusal = refusalOf(pod, node([{ key: 'k', value: taint, effect: 'NoExecute' }]));
+    expect(refusal?.reason).toBe(tolerated ? undefined : 'TaintToleration');
+  });
+
   test('an empty term selects nothing, and only NoExecute bars a pod', () => {
     expect(refusalOf(requiring({}), node()).reason).toBe('NodeAffinity');
     const tainted = (effect) => node([{ key: 'k', value: 'v', effect }]);
-    expect(refusalOf({ spec: {} }, tainted('NoSchedule'))).toBeUndefined();
-    expect(refusalOf({ spec: {} }, tainted('NoExecute')).reason).toBe('TaintToleration');
+    expect(refusalOf({ metadata: {}, spec: {} }, tainted('NoSchedule'))).toBeUndefined();
+    expect(refusalOf({ metadata: {}, spec: {} }, tainted('NoExecute')).reason).toBe(
+      'TaintToleration',
+    );
     expect(
-      refusalOf({ spec: { tolerations: [{ key: 'k', value: 'v' }] } }, tainted('NoExecute')),
+      refusalOf(
+        { metadata: {}, spec: { tolerations: [{ key: 'k', value: 'v' }] } },
+        tainted('NoExecute'),
+      ),
     ).toBeUndefined();
   });
 });
@@ -180,4 +198,18 @@ test("service variables come from the pod's namespace, and always from the API s
     'MY_DNS_SERVICE_PORT=53',
     'MY_DNS_SERVICE_PORT_IN_1=53',
   ]);
+});
+
+test('a field of a later Kubernetes is named, and the pod runs without it', () => {
+  const given = manifest({ namespace: 'default', uid: 'u' });
+  const containers = [{ ...given.spec.containers[0], securityContext: { cgroupOptions: {} } }];
+  expect(
+    readScheduledPod({ ...given, spec: { containers, workloadRef: { name: 'w' } } }),
+  ).toMatchObject({
+    unsupported: [],
+    ignored: [
+      expect.stringMatching(/^spec.containers\[0].securityContext.cgroupOptions has no effect/),
+      expect.stringMatching(/^spec.workloadRef has no effect/),
+    ],
+  });
 });

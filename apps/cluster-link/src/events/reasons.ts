@@ -94,7 +94,7 @@ export function reportLifecycle(
   scope.on(pods, 'scheduled', ({ pod, scheduled }: BoundPod) => {
     const { uid, name, namespace, deletionTimestamp } = pod.metadata;
     if (deletionTimestamp || hasFinished(pod)) return;
-    for (const message of scheduled?.unsupported ?? []) {
+    for (const message of scheduled ? [...scheduled.unsupported, ...scheduled.ignored] : []) {
       recorder.record({ pod: { uid, name, namespace }, ...warning(UNSUPPORTED, message) });
     }
   });

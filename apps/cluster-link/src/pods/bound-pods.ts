@@ -13,24 +13,27 @@ import { type Scope, ScopedMap } from '@caulk/scope';
 import { type Context, troubleOf } from '../context.js';
 import { isOlder } from '../versions.js';
 
+/** `ignored` names the fields that the pod runs without. */
+type Scheduled = ScheduledPod & { ignored: string[] };
+
 /** A pod that the API server has on this node. What is kept for it belongs to its scope. */
 export interface BoundPod {
   readonly scope: Scope;
   pod: Pod;
   /** What pod-runner gets. A mirror has none, as it is never run. */
-  scheduled?: ScheduledPod;
+  scheduled?: Scheduled;
 }
 
 export function isMirror({ metadata }: Pod): boolean {
   return metadata.annotations?.[CONFIG_ANNOTATION.mirror] !== undefined;
 }
 
-function scheduledFrom(given: Pod): ScheduledPod {
-  const { pod, unsupported } = readScheduledPod(given);
+function scheduledFrom(given: Pod): Scheduled {
+  const { pod, unsupported, ignored } = readScheduledPod(given);
   const gates = new Set(pod.spec.readinessGates?.map(({ conditionType }) => conditionType));
   const conditions = (given.status?.conditions ?? []).filter(({ type }) => gates.has(type));
   const status = { conditions, ...(hasFinished(given) && { phase: given.status?.phase }) };
-  return { pod: { ...pod, status }, unsupported };
+  return { pod: { ...pod, status }, unsupported, ignored };
 }
 
 /**

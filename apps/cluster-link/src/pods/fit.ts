@@ -49,11 +49,25 @@ function selects({ nodeSelector = {}, affinity }: PodSpec, { metadata }: ApiNode
 
 function tolerates({ key, operator, value = '', effect }: Toleration, taint: Taint): boolean {
   if ((effect && effect !== taint.effect) || (key && key !== taint.key)) return false;
-  return operator === 'Exists' || value === (taint.value ?? '');
+  const taintValue = taint.value ?? '';
+  if (operator === 'Lt' || operator === 'Gt') {
+    if (![value, taintValue].every((each) => /^(0|-?[1-9]\d*)$/.test(each))) return false;
+    const excess = BigInt(taintValue) - BigInt(value);
+    return operator === 'Gt' ? excess > 0n : excess < 0n;
+  }
+  return operator === 'Exists' || value === taintValue;
 }
 
-/** Why the Node's labels or taints rule the pod out, in the kubelet's words. */
-export function refusalOf({ spec }: Pod, node: ApiNode): PodFit['refusal'] {
+/** Why the Node's system, labels or taints rule the pod out, in the kubelet's words. */
+export function refusalOf({ metadata, spec }: Pod, node: ApiNode): PodFit['refusal'] {
+  if ((metadata.labels?.['kubernetes.io/os'] ?? 'linux') !== 'linux') {
+    const message = "Failed to admit pod as the `kubernetes.io/os` label doesn't match node label";
+    return { reason: 'PodOSSelectorNodeLabelDoesNotMatch', message };
+  }
+  if ((spec.os?.name ?? 'linux') !== 'linux') {
+    const message = "Failed to admit pod as the OS field doesn't match node OS";
+    return { reason: 'PodOSNotSupported', message };
+  }
   if (!selects(spec, node)) {
     const message =
       "Predicate NodeAffinity failed: node(s) didn't match Pod's node affinity/selector";
