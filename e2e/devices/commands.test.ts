@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -33,7 +33,7 @@ test('caulk plugins and caulk devices show state, errors, health and holders', a
   await node.plugin({
     devices: [
       { id: 'g0', numaNodes: [1] },
-      { id: 'g\x1b[2J', healthy: false },
+      { id: 'g\x1b[2J\u009b2J', healthy: false },
     ],
   });
   await node.pod([app({ [GPU]: 1 })]).allocate();
@@ -50,11 +50,12 @@ test('caulk plugins and caulk devices show state, errors, health and holders', a
   expect(plugins.stdout).toMatch(/example.com\/gpu +DevicePlugin +serving +1\/2 +kubelet/);
   const { stdout } = await ask('devices');
   expect(stdout).toMatch(/example.com\/gpu +g0 +Healthy +1 +default\/pod-1 +main/);
-  expect(stdout).toMatch(/g\\u001b\[2J +Unhealthy/);
+  expect(stdout).toMatch(/g\\u001b\[2J\\u009b2J +Unhealthy/);
   expect(JSON.parse((await ask('devices', GPU, '-o', 'json')).stdout).devices[0]).toMatchObject({
     id: 'g0',
     holder: { run: 1 },
   });
+  expect((await ask('devices', '-o', 'json')).stdout).toContain('g\\u001b[2J\\u009b2J');
   expect(await ask('devices', 'example.com/none')).toMatchObject({
     code: 1,
     stderr: expect.stringContaining('no devices of'),
@@ -240,6 +241,50 @@ describe('caulk plugin check --dir', () => {
     ).toEqual(told);
     expect((await check.exited).code).toBe(1);
     expect(check.stdout()).toMatch(pattern);
+  });
+
+  test('checks every resource, and fails none for having no devices', async () => {
+    await using scope = testScope();
+    const rootDir = tempDir(scope);
+    const directory = join(rootDir, 'device-plugins');
+    mkdirSync(directory);
+    const check = spawnOwned(scope, caulkCommand(), [
+      'plugin',
+      'check',
+      '--dir',
+      directory,
+      '--allocate',
+      '-o',
+      'json',
+    ]);
+    await expect.poll(() => existsSync(join(directory, 'kubelet.sock'))).toBe(true);
+    const refuse = () => Promise.reject(new Error('it is \u009b2J broken'));
+    const resources = [
+      { resourceName: 'example.com/none', devices: [], allocate: refuse },
+      { resourceName: 'example.com/good', devices: ['a'], allocate: () => ({}) },
+      { resourceName: 'example.com/bad', devices: ['b\u009b2J'], allocate: refuse },
+    ];
+    await Promise.all(
+      resources.map((each) =>
+        startDevicePlugin(scope, { ...each, rootDir, onError: () => undefined }),
+      ),
+    );
+    expect((await check.exited).code).toBe(1);
+    expect(check.stdout()).not.toContain('\u009b');
+    const { points } = JSON.parse(check.stdout());
+    const outcomesOf = (point) =>
+      Object.fromEntries(
+        points
+          .filter(({ name }) => name === point)
+          .map(({ resource, outcome }) => [resource, outcome]),
+      );
+    expect(outcomesOf('allocate')).toEqual({
+      'example.com/none': 'skip',
+      'example.com/good': 'pass',
+      'example.com/bad': 'fail',
+    });
+    expect(Object.values(outcomesOf('reconnect'))).toEqual(['pass', 'pass', 'pass']);
+    expect(points.find(({ outcome }) => outcome === 'fail').detail).toContain('broken');
   });
 
   test('names a command that ends or cannot start', async () => {

@@ -56,6 +56,7 @@ test('the status puts trouble first, stays short, and tells unknown from empty',
     namespace: 'default',
     name: `p${n}`,
     phase: 'Running',
+    status: 'Running',
     detail: n === 29 ? 'Waiting: \x1b[2J' : '',
   }));
   const status = {

@@ -42,7 +42,7 @@ export async function startBroker(scope: Scope, config: Config, log: Logger): Pr
   const launch = async (life: Scope): Promise<Child> => {
     const command = [config.natsServer, '-c', configFile, '-js', '-sd', stateDir];
     const child = spawnChild(life, [...command, '-a', '127.0.0.1', '-p', String(state.port)], {
-      stderr: 'pipe',
+      stdout: 'ignore',
     });
     state.port = await life.wait(portOf(life, child, config), START_TIMEOUT_MS, 'nats-server');
     return child;

@@ -3,6 +3,8 @@ import type { Duplex } from 'node:stream';
 import { ownSocket, Scope } from '@caulk/scope';
 
 const STOP_TIMEOUT_MS = 5_000;
+/** For the last lines of a child that has ended, which may say why. */
+const LAST_OUTPUT_MS = 500;
 
 /**
  * Becomes the program, and leaves a guard on descriptor 3. If that closes with no line sent,
@@ -18,7 +20,7 @@ export interface Child {
 
 export interface ChildOptions {
   env?: NodeJS.ProcessEnv;
-  stderr: 'inherit' | 'pipe';
+  stdout: 'ignore' | 'pipe';
 }
 
 /** Starts a program that ends when `scope` closes, and also when this process is killed. */
@@ -26,12 +28,13 @@ export function spawnChild(scope: Scope, command: string[], options: ChildOption
   scope.throwIfAborted();
   const child = spawn('/bin/sh', ['-c', WITH_GUARD, 'caulk', ...command], {
     env: options.env,
-    stdio: ['ignore', 'inherit', options.stderr, 'pipe'],
+    // A child that inherited this process's output would make every write to it block.
+    stdio: ['ignore', options.stdout, 'pipe', 'pipe'],
     // In a group of its own, Ctrl-C does not reach it, and the stop keeps its order.
     detached: true,
   });
   const guard = ownSocket(scope, child.stdio[3] as Duplex);
-  if (child.stderr) ownSocket(scope, child.stderr);
+  for (const output of [child.stdout, child.stderr]) if (output) ownSocket(scope, output);
   const exited = new Promise<string>((resolve) => {
     child.on('error', (error) => resolve(error.message));
     child.on('exit', (code, signal) => {
@@ -39,14 +42,20 @@ export function spawnChild(scope: Scope, command: string[], options: ChildOption
       resolve(signal ?? `code ${code ?? 0}`);
     });
   });
-  scope.defer(() => stop(child, exited), 'process');
+  const closed = new Promise((resolve) => child.on('close', resolve));
+  scope.defer(() => stop(child, exited, closed), 'process');
   return { process: child, exited };
 }
 
-async function stop(child: ChildProcess, exited: Promise<string>): Promise<void> {
+async function stop(
+  child: ChildProcess,
+  exited: Promise<string>,
+  closed: Promise<unknown>,
+): Promise<void> {
   // The child's own scope has aborted by now, and would refuse a timer.
   await using scope = Scope.root('stop');
   scope.after(STOP_TIMEOUT_MS, () => child.kill('SIGKILL'));
   child.kill('SIGTERM');
   await exited;
+  await scope.wait(closed, LAST_OUTPUT_MS).catch(() => undefined);
 }

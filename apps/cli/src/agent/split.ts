@@ -1,8 +1,8 @@
 import type { Bus } from '@caulk/bus';
 import { healthOf, type ServiceName } from '@caulk/contracts';
 import { retry, type Scope, Wakeup } from '@caulk/scope';
-import { ExitCode, type Logger, SUPERVISED_VARIABLE } from '@caulk/service';
-import { spawnChild } from './child-process.js';
+import { ExitCode, type Logger, SUPERVISED_VARIABLE, writeLogLine } from '@caulk/service';
+import { type Child, spawnChild } from './child-process.js';
 import { supervise } from './supervise.js';
 
 const START_TIMEOUT_MS = 60_000;
@@ -21,8 +21,9 @@ export function startInOwnProcess(scope: Scope, service: ServiceName, split: Spl
   return supervise(scope, service, split.log, async (life) => {
     const child = spawnChild(life, [...self, 'run', service, ...split.args], {
       env,
-      stderr: 'inherit',
+      stdout: 'pipe',
     });
+    relayOutput(child);
     await using starting = life.child('start');
     void child.exited.then((how) => {
       // With code 1 the child has printed the cause and the mend itself.
@@ -32,6 +33,20 @@ export function startInOwnProcess(scope: Scope, service: ServiceName, split: Spl
     });
     await starting.wait(untilReady(starting, split.bus, service), START_TIMEOUT_MS, service);
     return child;
+  });
+}
+
+/** Through this process's queue, so that one bound holds for all, and no line is split. */
+function relayOutput({ process: { stdout, stderr } }: Child): void {
+  // What a child that was killed has left of a line is dropped.
+  let partial = '';
+  stdout?.setEncoding('utf8').on('data', (text: string) => {
+    const lines = (partial + text).split('\n');
+    partial = lines.pop() ?? '';
+    lines.forEach(writeLogLine);
+  });
+  stderr?.on('data', (chunk: Buffer) => {
+    if (!process.stderr.writableNeedDrain) process.stderr.write(chunk);
   });
 }
 

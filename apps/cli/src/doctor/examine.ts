@@ -1,6 +1,7 @@
 import { messageOf, type Scope } from '@caulk/scope';
 import {
   apiAddressOf,
+  checkNodeRequirements,
   type Config,
   loadConfig,
   type LoadedConfig,
@@ -55,6 +56,10 @@ function basicChecks(config: Config): Record<string, Check> {
       mount: () => checkProgram('mount', 'install the mount package, or util-linux'),
       cgroups: checkCgroups,
       inotify: checkInotify,
+      kernel: () => {
+        checkNodeRequirements(config);
+        return ok('it is as the settings demand');
+      },
     }),
     ...(nats !== undefined && { broker: (scope) => checkBroker(scope, nats, nodeName) }),
     ...(kubeconfig !== undefined && {

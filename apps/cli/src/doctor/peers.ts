@@ -1,7 +1,9 @@
+import { existsSync } from 'node:fs';
 import { createServer } from 'node:net';
+import { join } from 'node:path';
 import { connectBus } from '@caulk/bus';
 import { busNamespace } from '@caulk/contracts';
-import { Runtime } from '@caulk/cri';
+import { askCgroupDriver, dropsHostPorts, NO_HOST_PORTS, Runtime } from '@caulk/cri';
 import { ownServer, type Scope } from '@caulk/scope';
 import { type Config, listenOn } from '@caulk/service';
 import { fail, ok, type Verdict, warn } from './finding.js';
@@ -17,11 +19,20 @@ export async function checkRuntime(scope: Scope, config: Config): Promise<Verdic
     status?.conditions.find((condition) => condition.type === type && !condition.status)?.message;
   const [notReady, noNetwork] = [unmet('RuntimeReady'), unmet('NetworkReady')];
   if (notReady !== undefined) return fail(`${name} is not ready (${notReady}): see its log`);
-  return noNetwork === undefined
-    ? ok(name)
-    : warn(
-        `${name} has no pod network (${noNetwork}), so only host-network pods start: put a CNI config in /etc/cni/net.d`,
-      );
+  const driver = (await askCgroupDriver(runtime)) ?? config.cgroupDriver;
+  if (driver === 'systemd' && !existsSync(join(config.hostRoot, 'run/systemd/private'))) {
+    return fail(
+      `${name} has the cgroup driver systemd, and systemd is not running: set SystemdCgroup = false in its config.toml`,
+    );
+  }
+  if (noNetwork !== undefined) {
+    return warn(
+      `${name} has no pod network (${noNetwork}), so only host-network pods start: put a CNI config in /etc/cni/net.d`,
+    );
+  }
+  if (await dropsHostPorts(runtime))
+    return warn(`${name} drops each hostPort, as ${NO_HOST_PORTS}`);
+  return ok(`${name}, cgroup driver ${driver}`);
 }
 
 export async function checkBroker(scope: Scope, url: string, nodeName: string): Promise<Verdict> {

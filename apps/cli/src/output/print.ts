@@ -6,5 +6,5 @@ export function printLines(...lines: string[]): void {
 }
 
 export function printJson(value: unknown): void {
-  process.stdout.write(`${JSON.stringify(value, undefined, 2)}\n`);
+  process.stdout.write(`${JSON.stringify(value, undefined, 2).replace(/[^\n]+/g, printable)}\n`);
 }

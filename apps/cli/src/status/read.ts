@@ -15,6 +15,7 @@ import {
 } from '@caulk/contracts';
 import { askEachService } from '@caulk/service';
 import type { Agent } from '../commands/command.js';
+import { detailOf, statusOf } from '../commands/pods/summary.js';
 
 const SNAPSHOT_TIMEOUT_MS = 5_000;
 
@@ -29,6 +30,8 @@ export interface PodSummary {
   namespace: string;
   name: string;
   phase: string;
+  /** One word, much as kubectl gives it, such as `CrashLoopBackOff`. */
+  status: string;
   /** What the pod waits for, if anything. */
   detail: string;
 }
@@ -75,11 +78,16 @@ export async function readStatus({ bus, nodeName }: Agent): Promise<Status> {
   };
 }
 
-function summarize({ pod: { metadata, status }, waiting }: PodView): PodSummary {
+function summarize(view: PodView): PodSummary {
+  const {
+    pod: { metadata, status },
+    waiting,
+  } = view;
   return {
     namespace: metadata.namespace,
     name: metadata.name,
     phase: metadata.deletionTimestamp ? 'Terminating' : (status?.phase ?? 'Pending'),
-    detail: waiting ? `${waiting.reason}: ${waiting.message}` : '',
+    status: statusOf(view),
+    detail: waiting ? `${waiting.reason}: ${waiting.message}` : detailOf(view, Date.now()),
   };
 }

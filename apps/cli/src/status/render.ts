@@ -83,7 +83,7 @@ function sectionsOf(status: Status, now: number): Section[] {
       what: 'pods',
       header: ['POD', 'STATUS', 'DETAIL'],
       rows: troubledFirst(status.pods, ({ detail }) => detail !== '')?.map(
-        ({ namespace, name, phase, detail }) => [`${namespace}/${name}`, phase, detail],
+        ({ namespace, name, status: word, detail }) => [`${namespace}/${name}`, word, detail],
       ),
       more: 'pods',
     },

@@ -39,6 +39,6 @@ function podOf({ uid, name, namespace = '' }: NonNullable<DeviceView['holder']>)
   return name === undefined ? `UID ${uid}` : `${namespace}/${name}`;
 }
 
-export function renderPoint({ name, outcome, detail }: Point): string {
-  return `${outcome.toUpperCase()}  ${name.padEnd(10)}  ${detail}`;
+export function renderPoint({ resource, name, outcome, detail }: Point): string {
+  return `${outcome.toUpperCase()}  ${name.padEnd(10)}  ${resource === undefined ? '' : `${resource}: `}${detail}`;
 }

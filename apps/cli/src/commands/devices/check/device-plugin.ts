@@ -122,6 +122,10 @@ async function tryAllocation(
 ): Promise<void> {
   const healthy = [...list.devices].filter(([, state]) => state.healthy).map(([id]) => id);
   let ids = healthy.slice(0, 1);
+  if (list.devices.size === 0) {
+    report.add('allocate', 'skip', 'it lists no device, as is right on a machine that has none');
+    return;
+  }
   if (ids.length === 0) {
     report.add('allocate', 'fail', 'no device is healthy: list one with the health "Healthy"');
     return;

@@ -7,9 +7,8 @@ import {
   kubeletSocketIn,
   refuseLiveDirectory,
   resolveEndpoint,
-  serveKubeletSocket,
 } from '@caulk/plugin-client';
-import { type Scope, TimeoutError } from '@caulk/scope';
+import { messageOf, type Scope, TimeoutError } from '@caulk/scope';
 import {
   checkConnection,
   checkDevices,
@@ -19,16 +18,25 @@ import {
   readList,
   timeoutsOf,
 } from './device-plugin.js';
+import { type Call, Host } from './host.js';
 import { runPlugin } from './plugin-process.js';
-import { type Report, untilFailure } from './report.js';
+import { Report, untilFailure } from './report.js';
 
-type RegisterRequest = Parameters<Parameters<typeof serveKubeletSocket>[2]>[0];
+/** A plugin with several resources may register them one after another. */
+const NEXT_RESOURCE_MS = 1_000;
 
-/** A Register call that waits for its answer. */
-interface Call {
-  request: RegisterRequest;
-  /** Answers with the outcome of `work`, and returns it. */
-  answer: <T>(work: Promise<T>) => Promise<T>;
+/** A resource that has passed its first life. */
+interface Checked {
+  name: string;
+  endpoint: string;
+  report: Report;
+}
+
+interface Check {
+  directory: string;
+  options: CheckOptions;
+  /** Starts the plugin, if that is the check's to do. Resolves, with how, when it ends. */
+  start: () => Promise<string>;
 }
 
 /** Stands in for a host on `kubelet.sock`, through one start and one restart. */
@@ -40,103 +48,126 @@ export async function checkDirectory(
   options: CheckOptions,
 ): Promise<void> {
   const directory = resolve(given);
-  const { timeoutMs } = options;
-  const others = new Set<string>();
   await refuseLiveDirectory(scope, directory, 'check the plugin in another directory');
   const start = (): Promise<string> =>
     command.length > 0 ? runPlugin(scope, command) : new Promise(() => undefined);
-  const arrival = (call: Promise<Call>, ended: Promise<string>, mend: string): Promise<Call> => {
-    const failed = ended.then((how) =>
-      Promise.reject(new Error(`the plugin ${how} before it called Register: ${mend}`)),
-    );
-    return scope.wait(Promise.race([call, failed]), timeoutMs).catch((cause: unknown) => {
-      if (!(cause instanceof TimeoutError)) throw cause;
-      throw new Error(`no Register call came in ${timeoutMs} ms: ${mend}`, { cause });
-    });
+  const check = { directory, options, start };
+  await using first = scope.child('first-host');
+  const host = await Host.serve(first, directory);
+  const ended = start();
+  const mend = `have it dial ${kubeletSocketIn(directory)}, or give a longer --timeout`;
+  const failure = await arrival(first, host.callFor(first), ended, mend, options).then(
+    () => undefined,
+    messageOf,
+  );
+  if (failure !== undefined) {
+    report.add('register', 'fail', failure);
+    return;
+  }
+
+  // Each has a report of its own, as they are checked at once and shown one by one.
+  const reports = new Map<string, Report>();
+  const lives: Promise<Checked | undefined>[] = [];
+  const begin = (): void => {
+    for (const call of host.calls.slice(lives.length)) {
+      const own = new Report(scope, () => undefined);
+      reports.set(call.request.resourceName, own);
+      lives.push(untilFailure(() => checkFirstLife(first, own, call, check)));
+    }
   };
-
-  await untilFailure(async () => {
-    await using first = scope.child('first-host');
-    const { next } = await host(first, directory, undefined, others);
-    const ended = start();
-    const { request, answer } = await report.must(
-      'register',
-      () =>
-        arrival(
-          next,
-          ended,
-          `have it dial ${kubeletSocketIn(directory)}, or give a longer --timeout`,
-        ),
-      (call) => `it offers ${call.request.endpoint}`,
-    );
-    const admit = async (): Promise<[string, DevicePluginConnection]> => {
-      await checkIdentity(report, request.resourceName, [request.version]);
-      const path = await report.must(
-        'endpoint',
-        () => resolveEndpoint(directory, request.endpoint),
-        String,
-      );
-      return [path, await checkConnection(first, report, path, options)];
-    };
-    const [endpoint, plugin] = await answer(admit());
-    await checkDevices(first, report, plugin, options);
-
-    // As at a host's restart, except that sockets which are not this plugin's are left alone.
-    await first.close();
-    if (socketIncarnation(endpoint)) rmSync(endpoint);
-    const { next: again } = await host(scope, directory, request.resourceName, others);
-    const reconnect = async (): Promise<string> => {
-      let note = '';
-      // Some plugins exit here, and count on their container being restarted.
-      const endedTwice = ended.then((how) => {
-        note = ` (it ${how}, and was started again)`;
-        return scope.aborted ? how : start();
-      });
-      const mend =
-        'when kubelet.sock is made anew or its own socket vanishes, listen and register again';
-      const call = await arrival(again, endedTwice, mend);
-      const reopen = async (): Promise<DevicePluginConnection> => {
-        checkDevicePlugin(call.request.resourceName, [call.request.version]);
-        const path = resolveEndpoint(directory, call.request.endpoint);
-        return DevicePluginConnection.open(scope, path, timeoutsOf(options));
-      };
-      const list = await readList(scope, await call.answer(reopen()), options);
-      return `it registered with the new kubelet.sock, ${describeList(list)}${note}`;
-    };
-    await report.must('reconnect', reconnect, String);
+  begin();
+  first.task('register-calls', '', async (task) => {
+    for (;;) {
+      await host.called.wait(task, Infinity);
+      begin();
+    }
   });
-  for (const name of others)
-    report.add('others', 'skip', `${name} also registered, and was not checked`);
+  for (let count = 0; count < lives.length;) {
+    count = lives.length;
+    await Promise.all([...lives, first.sleep(NEXT_RESOURCE_MS)]);
+  }
+  const passed = (await Promise.all(lives)).filter((each) => each !== undefined);
+  await first.close();
+  if (passed.length > 0) await checkRestart(scope, passed, ended, check);
+  for (const [resource, { points }] of reports) {
+    const label = reports.size > 1 ? resource : undefined;
+    for (const { name, outcome, detail } of points) report.add(name, outcome, detail, label);
+  }
 }
 
-/** `next` is the first Register call, or the first for `resource`. The rest are just accepted. */
-async function host(
+function arrival(
   scope: Scope,
-  directory: string,
-  resource: string | undefined,
-  others: Set<string>,
-): Promise<{ next: Promise<Call> }> {
-  let deliver: ((call: Call) => void) | undefined;
-  let followed = resource;
-  const next = new Promise<Call>((resolveNext) => (deliver = resolveNext));
-  await serveKubeletSocket(scope, directory, async (request, call) => {
-    followed ??= request.resourceName;
-    if (request.resourceName !== followed) others.add(request.resourceName);
-    if (request.resourceName !== followed || !deliver) return;
-    const handOver = deliver;
-    deliver = undefined;
-    let sent = (): void => undefined;
-    const answered = new Promise<void>((resolveAnswered) => (sent = resolveAnswered));
-    call.onAbort(sent);
-    const verdict = new Promise((settle) => {
-      const answer: Call['answer'] = (work) => {
-        settle(work);
-        // The plugin hears the verdict before the check goes on, or ends.
-        return work.finally(() => answered);
-      };
-      handOver({ request, answer });
-    });
-    await call.wait(verdict, Infinity);
+  call: Promise<Call>,
+  ended: Promise<string>,
+  mend: string,
+  { timeoutMs }: CheckOptions,
+): Promise<Call> {
+  const failed = ended.then((how) =>
+    Promise.reject(new Error(`the plugin ${how} before it called Register: ${mend}`)),
+  );
+  return scope.wait(Promise.race([call, failed]), timeoutMs).catch((cause: unknown) => {
+    if (!(cause instanceof TimeoutError)) throw cause;
+    throw new Error(`no Register call came in ${timeoutMs} ms: ${mend}`, { cause });
   });
-  return { next };
+}
+
+async function checkFirstLife(
+  scope: Scope,
+  report: Report,
+  { request, answer }: Call,
+  { directory, options }: Check,
+): Promise<Checked> {
+  report.add('register', 'pass', `it offers ${request.endpoint}`);
+  const admit = async (): Promise<[string, DevicePluginConnection]> => {
+    await checkIdentity(report, request.resourceName, [request.version]);
+    const path = await report.must(
+      'endpoint',
+      () => resolveEndpoint(directory, request.endpoint),
+      String,
+    );
+    return [path, await checkConnection(scope, report, path, options)];
+  };
+  const [endpoint, plugin] = await answer(admit());
+  await checkDevices(scope, report, plugin, options);
+  return { name: request.resourceName, endpoint, report };
+}
+
+/** As at a host's restart, except that sockets which are not this plugin's are left alone. */
+async function checkRestart(
+  scope: Scope,
+  resources: Checked[],
+  ended: Promise<string>,
+  { directory, options, start }: Check,
+): Promise<void> {
+  for (const { endpoint } of resources) if (socketIncarnation(endpoint)) rmSync(endpoint);
+  const host = await Host.serve(scope, directory, new Set(resources.map(({ name }) => name)));
+  let note = '';
+  // Some plugins exit here, and count on their container being restarted.
+  const endedTwice = ended.then((how) => {
+    note = ` (it ${how}, and was started again)`;
+    return scope.aborted ? how : start();
+  });
+  const mend =
+    'when kubelet.sock is made anew or its own socket vanishes, listen and register again';
+  const reconnect = async (name: string): Promise<string> => {
+    const { request, answer } = await arrival(
+      scope,
+      host.callFor(scope, name),
+      endedTwice,
+      mend,
+      options,
+    );
+    const reopen = async (): Promise<DevicePluginConnection> => {
+      checkDevicePlugin(request.resourceName, [request.version]);
+      const path = resolveEndpoint(directory, request.endpoint);
+      return DevicePluginConnection.open(scope, path, timeoutsOf(options));
+    };
+    const list = await readList(scope, await answer(reopen()), options);
+    return `it registered with the new kubelet.sock, ${describeList(list)}${note}`;
+  };
+  await Promise.all(
+    resources.map(({ name, report }) =>
+      untilFailure(() => report.must('reconnect', () => reconnect(name), String)),
+    ),
+  );
 }

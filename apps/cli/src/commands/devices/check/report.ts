@@ -1,6 +1,8 @@
 import { messageOf, type Scope } from '@caulk/scope';
 
 export interface Point {
+  /** Set for a plugin that has registered several. */
+  resource?: string;
   name: string;
   outcome: 'pass' | 'fail' | 'skip';
   /** What was seen. For a failure, the cause and the mend. */
@@ -24,11 +26,12 @@ export class Report {
     return this.points.every(({ outcome }) => outcome !== 'fail');
   }
 
-  add(name: string, outcome: Point['outcome'], detail: string): void {
+  add(name: string, outcome: Point['outcome'], detail: string, resource?: string): void {
     // An interrupted check has no verdict on the plugin.
     this.#scope.throwIfAborted();
-    this.points.push({ name, outcome, detail });
-    this.#onPoint({ name, outcome, detail });
+    const point = { ...(resource !== undefined && { resource }), name, outcome, detail };
+    this.points.push(point);
+    this.#onPoint(point);
   }
 
   /** Passes with what `describe` says of the result. A failure throws `PointFailed`. */
@@ -50,10 +53,11 @@ export class Report {
 }
 
 /** Runs points until one fails. */
-export async function untilFailure(points: () => Promise<unknown>): Promise<void> {
+export async function untilFailure<T>(points: () => Promise<T>): Promise<T | undefined> {
   try {
-    await points();
+    return await points();
   } catch (error) {
     if (!(error instanceof PointFailed)) throw error;
+    return undefined;
   }
 }
