@@ -1,12 +1,12 @@
 import { appendFileSync, copyFileSync, readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { testScope } from '@caulk/scope/testing';
 import {
   clusterKubeletConfig,
   CONTROL_PLANE_PROGRAMS,
   startControlPlane,
 } from '@caulk/tools/cluster';
-import { describeWith, NODE_NAME } from '@caulk/tools/lab';
+import { describeWith, NODE_NAME, program, runOk } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
 import { PATIENT, podOf } from './pods.js';
 import { expectClean, type World } from './world.js';
@@ -25,18 +25,29 @@ export function cluster(world: World): void {
       copyFileSync(plane.caFile, authority);
       const { address, authentication, authorization } = clusterKubeletConfig(plane);
       const standalone = JSON.parse(readFileSync(stack.configFile, 'utf8'));
-      const config = { ...standalone, address, authentication, authorization };
+      const config = {
+        ...standalone,
+        address,
+        authentication,
+        authorization,
+        makeIPTablesUtilChains: true,
+      };
       writeFileSync(stack.configFile, JSON.stringify(config));
       const settings = [
         'COMPOSE_PROFILES=cluster',
         `CAULK_KUBECONFIG=${stack.kubeconfigDir}/kubelet.conf`,
         `CAULK_BOOTSTRAP_KUBECONFIG=${bootstrap}`,
         `CAULK_CLIENT_CA_FILE=${authority}`,
+        // The lab's node has its iptables in no usual place.
+        `PATH=/bin:${dirname(program('iptables'))}`,
       ];
       appendFileSync(stack.envFile, `${settings.join('\n')}\n`);
 
       await stack.up();
       await expect.poll(() => kubectl('get', 'node', NODE_NAME), PATIENT).toMatch(/\sReady\s/);
+      await expect
+        .poll(() => runOk(scope, program('iptables'), ['-S']), PATIENT)
+        .toMatch(/-A KUBE-FIREWALL .* -j DROP/);
       const manifest = join(stack.configDir, 'scheduled.json');
       const envFrom = [{ secretRef: { name: 'greeting' } }];
       writeFileSync(manifest, JSON.stringify(podOf('scheduled', { envFrom })));

@@ -1,10 +1,16 @@
 import { readdirSync, writeFileSync } from 'node:fs';
 import { testScope } from '@caulk/scope/testing';
 import { DOCKER_PROGRAMS } from '@caulk/tools/docker';
-import { describeWith, mountsUnder, shimProcesses } from '@caulk/tools/lab';
+import {
+  describeWith,
+  isFullRun,
+  labKubeletConfig,
+  mountsUnder,
+  shimProcesses,
+} from '@caulk/tools/lab';
 import { afterAll, beforeAll, beforeEach, expect, test, vi } from 'vitest';
 import { checkAgainstDocs, differences } from '../parity/compare.js';
-import { MANIFESTS, writeHostFiles } from '../parity/manifests.js';
+import { MANIFESTS, PARITY_CONFIG, writeHostFiles } from '../parity/manifests.js';
 import { listPods } from '../parity/node-api.js';
 import { type Observations, observe } from '../parity/observe.js';
 import { observeKubelet, saveManifests } from '../parity/reference.js';
@@ -35,14 +41,19 @@ describeWith(
     async function bringUp(): Promise<void> {
       const { stack } = world;
       const [kubelet] = await Promise.all([
-        observeKubelet(suite, stack.containerd, stack.runtime, stack.manifestDir),
+        isFullRun()
+          ? observeKubelet(suite, stack.containerd, stack.runtime, stack.manifestDir)
+          : undefined,
         stack.build(),
         bundlePlugin(suite),
       ]);
-      underKubelet = kubelet.observations;
+      underKubelet = kubelet?.observations;
       readdirSync(stack.manifestDir).forEach(stack.removeManifest);
       writeHostFiles(ROOT_DIR);
-      writeFileSync(stack.configFile, kubelet.configText);
+      writeFileSync(
+        stack.configFile,
+        kubelet?.configText ?? JSON.stringify(labKubeletConfig(PARITY_CONFIG)),
+      );
       await stack.up();
       world.registering = await startPluginContainer(suite, stack, 'device-plugins');
       world.found = await startPluginContainer(suite, stack, 'plugins_registry');
@@ -58,25 +69,27 @@ describeWith(
     beforeEach(({ onTestFailed }) => onTestFailed(keepLogs));
     afterAll(() => suite.close());
 
-    test(
-      'the parity pods differ from the kubelet only as the docs say',
-      { timeout: SLOW_MS },
-      async () => {
-        await using scope = testScope();
-        const { stack } = world;
-        saveManifests(stack.manifestDir);
-        const underCompose = await observe(scope, { runtime: stack.runtime, listPods }).finally(
-          () => [...MANIFESTS.keys()].forEach(stack.removeManifest),
-        );
-        await expect.poll(listPods, PATIENT).toEqual([]);
-        await expect
-          .poll(() => stack.runtime.call('listPodSandbox', { filter: undefined }), PATIENT)
-          .toEqual({ items: [] });
+    // e2e/parity has the same comparison, with the services in one process.
+    if (isFullRun())
+      test(
+        'the parity pods differ from the kubelet only as the docs say',
+        { timeout: SLOW_MS },
+        async () => {
+          await using scope = testScope();
+          const { stack } = world;
+          saveManifests(stack.manifestDir);
+          const underCompose = await observe(scope, { runtime: stack.runtime, listPods }).finally(
+            () => [...MANIFESTS.keys()].forEach(stack.removeManifest),
+          );
+          await expect.poll(listPods, PATIENT).toEqual([]);
+          await expect
+            .poll(() => stack.runtime.call('listPodSandbox', { filter: undefined }), PATIENT)
+            .toEqual({ items: [] });
 
-        const found = differences(underKubelet, underCompose);
-        expect(checkAgainstDocs(found)).toEqual({ undocumented: [], notFound: [] });
-      },
-    );
+          const found = differences(underKubelet, underCompose);
+          expect(checkAgainstDocs(found)).toEqual({ undocumented: [], notFound: [] });
+        },
+      );
 
     containers(world);
     fiveFaults(world);

@@ -1,6 +1,6 @@
 import { rmSync, statfsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { rounds } from '@caulk/tools/lab';
+import { isFullRun } from '@caulk/tools/lab';
 import fc from 'fast-check';
 import { expect } from 'vitest';
 import { PATIENT } from './pods.js';
@@ -117,28 +117,27 @@ function secondCopy(service: string): Fault {
   };
 }
 
-/** The first few in `npm test`, and all of them in the full run. */
-function some<T>(items: T[], atLeast: number): T[] {
-  return items.slice(0, Math.max(atLeast, rounds(items.length)));
-}
-
 const orders = fc.sample(fc.shuffledSubarray(ALL, { minLength: ALL.length }), {
   seed: 6,
   numRuns: 5,
 });
 
+/** `npm test` has one fault of each kind, as the others repeat it for another service or order. */
+function some<T>(items: T[]): T[] {
+  return isFullRun() ? items : items.slice(0, 1);
+}
+
+const first = (service: string, all: readonly string[]) => [
+  service,
+  ...all.filter((each) => each !== service),
+];
+
 export const FAULTS: Fault[] = [
-  ...SERVICES.map(killed),
-  ...some(
-    ['pod-killer', 'device-manager', 'pod-runner', 'plugin-watcher', 'stream-proxy', 'nats'],
-    2,
-  ).map(frozen),
-  brokerRestarted('with'),
-  brokerRestarted('without'),
+  ...some(first('pod-killer', SERVICES)).map(killed),
+  ...some(first('pod-killer', ALL)).map(frozen),
+  ...some(['without', 'with'] as const).map(brokerRestarted),
   runtimeRestarted,
   diskFull,
-  ...some([ALL.toReversed(), ...orders], 1).map(startedInOrder),
-  ...some(['device-manager', ...SERVICES.filter((each) => each !== 'device-manager')], 1).map(
-    secondCopy,
-  ),
+  ...some([ALL.toReversed(), ...orders]).map(startedInOrder),
+  ...some(first('device-manager', SERVICES)).map(secondCopy),
 ];

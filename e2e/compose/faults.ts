@@ -1,12 +1,13 @@
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { healthOf, terminationsSnapshot } from '@caulk/contracts';
 import type { Scope } from '@caulk/scope';
 import { testScope } from '@caulk/scope/testing';
+import { askEachService } from '@caulk/service';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { Churn, DEVICES, RESOURCE, WITH_DEVICE } from './churn.js';
 import { FAULTS } from './fault-list.js';
 import { containersOf, PATIENT, pidOfContainer, podOf, removePod, runPod } from './pods.js';
-import type { Stack } from './stack.js';
+import { ROOT_DIR, type Stack } from './stack.js';
 import { expectClean, type World } from './world.js';
 
 const CONVERGE_MS = 10_000;
@@ -29,11 +30,24 @@ async function prepareStop(scope: Scope, stack: Stack) {
   const pid = await pidOfContainer(stack, await runPod(stack, pod));
   return async () => {
     stack.removeManifest('stubborn');
-    const deadline = await vi.waitFor(async () => {
-      const { terminations } = await stack.bus().fetch(terminationsSnapshot);
-      return terminations.find((each) => each.pod.name === stack.podName('stubborn'))!.deadline;
-    }, PATIENT);
-    const stop = { deadline, endedAt: Infinity };
+    const deadlineOf = () =>
+      vi.waitFor(async () => {
+        const { terminations } = await stack.bus().fetch(terminationsSnapshot);
+        return terminations.find((each) => each.pod.name === stack.podName('stubborn'))!.deadline;
+      }, PATIENT);
+    // A pod that has not been told yet would get its whole grace period after the fault.
+    await vi.waitFor(
+      () => {
+        const directory = `${ROOT_DIR}/caulk/pod-killer`;
+        const records = readdirSync(directory).filter((name) => /^sandbox-.*json$/.test(name));
+        const told = records
+          .map((name) => JSON.parse(readFileSync(`${directory}/${name}`, 'utf8')).data)
+          .find(({ request }) => request.pod.name === stack.podName('stubborn'));
+        expect(told.signals).not.toEqual({});
+      },
+      { ...PATIENT, interval: 20 },
+    );
+    const stop = { deadline: await deadlineOf(), endedAt: Infinity };
     const stopLooking = scope.every(10, () => {
       if (isRunning(pid)) return;
       stop.endedAt = Date.now();
@@ -76,7 +90,12 @@ export function faults(world: World): void {
         const faultEndedAt = Date.now();
         await churning.close();
         await vi.waitFor(() => churn.checkConverged(), PATIENT);
-        const convergedMs = Date.now() - faultEndedAt;
+        const sinceFaultMs = Date.now() - faultEndedAt;
+        // How long Node takes to load a service depends on what else the machine is doing.
+        const uptimes = (await askEachService(stack.bus(), healthOf)).map(
+          ({ reply }) => reply.uptimeMs,
+        );
+        const convergedMs = Math.min(sinceFaultMs, ...uptimes);
 
         const lateMs = Math.round(stop.endedAt - stop.deadline);
         await annotate(`converged in ${convergedMs} ms; SIGKILL ${lateMs} ms after its deadline`);

@@ -64,10 +64,10 @@ export function fiveFaults(world: World): void {
       const devices = Array.from({ length: 512 }, (_, index) => `device-${index}`);
       await registering('start', { resourceName, devices });
       const counts = async () => (await registering('counts'))[resourceName];
-      for (let time = 0; time < rounds(300); time++)
+      for (let time = 0; time < rounds(300, 10); time++)
         await registering('registerTwice', resourceName);
 
-      expect((await counts()).registrations).toBeGreaterThanOrEqual(rounds(300));
+      expect((await counts()).registrations).toBeGreaterThanOrEqual(rounds(300, 10));
       await expect.poll(counts).toMatchObject(HELD_ONCE);
       await runPod(stack, podOf('twice', { resources: { limits: { [resourceName]: 512 } } }));
       await removePod(stack, 'twice');
@@ -144,13 +144,31 @@ export function fiveFaults(world: World): void {
       const proxy = await stack.pidOf('stream-proxy');
       const before = socketsOf(proxy);
 
-      for (let time = 0; time < rounds(30); time++) {
+      for (let time = 0; time < rounds(30, 2); time++) {
         await abandonStreams(scope, stack, 'echo', proxy);
         const added = () => socketsOf(proxy).filter((socket) => !before.includes(socket));
         await expect.poll(added).toEqual([]);
       }
       await expectClean(stack);
       await removePod(stack, 'echo');
+    });
+
+    test("a killed kubectl's command is hung up, though it is another user's", async () => {
+      await using scope = testScope();
+      const { stack } = world;
+      await runPod(stack, podOf('abandoned', { securityContext: { runAsUser: 1000 } }));
+      const exec = ['exec', stack.podName('abandoned'), '--'];
+      const command = [...exec, 'sh', '-c', 'echo begun; sleep 777; true'];
+      const client = spawnOwned(scope, stack.kubectlPath, command, { env: stack.clientEnv });
+      await client.waitForOutput('begun');
+      const processes = async () => (await stack.kubectl(...exec, 'ps')).stdout;
+      expect(await processes()).toContain('sleep 777');
+
+      await client.kill();
+
+      await expect.poll(processes, PATIENT).toMatch(/^PID(?!.*sleep 777)/s);
+      await expectClean(stack);
+      await removePod(stack, 'abandoned');
     });
   });
 }

@@ -128,10 +128,11 @@ export async function prepareStack(scope: Scope) {
 
     /** The service's own process, which is the child of Docker's init where there is one. */
     async pidOf(service: string): Promise<number> {
-      const { Pid, Running } = (await inspect(service)).State;
+      const { State, HostConfig } = await inspect(service);
+      const { Pid, Running } = State;
       if (!Running) throw new Error(`${service} is not running`);
       const children = readFileSync(`/proc/${Pid}/task/${Pid}/children`, 'utf8');
-      return service === 'nats' ? Pid : Number.parseInt(children);
+      return service === 'nats' || HostConfig.PidMode === 'host' ? Pid : Number.parseInt(children);
     },
 
     /** Saves every log where it outlasts the run, and returns that directory. */
