@@ -56,13 +56,16 @@ async function startUnread(scope, ...flags) {
 }
 
 describeWith(['nats-server'], 'a log reader that has stalled', () => {
-  test.for([[], ['--split']])('holds up neither health checks nor SIGTERM %s', async (flags) => {
-    await using scope = testScope();
-    const agent = await startUnread(scope, ...flags);
-    expect(await healthz()).toBe(200);
-    agent.kill('SIGTERM');
-    await expect.poll(() => agent.exitCode, PATIENT).toBe(0);
-  });
+  test.for([['one process'], ['several', '--split']])(
+    'holds up neither health checks nor SIGTERM, in %s',
+    async ([, ...flags]) => {
+      await using scope = testScope();
+      const agent = await startUnread(scope, ...flags);
+      expect(await healthz()).toBe(200);
+      agent.kill('SIGTERM');
+      await expect.poll(() => agent.exitCode, PATIENT).toBe(0);
+    },
+  );
 
   test('loses the lines past a bound, and is told how many', async () => {
     await using scope = testScope();

@@ -25,7 +25,13 @@ const PODS = {
     livenessProbe: { exec: { command: sh(`test -e /tmp/ok && ${note('found-alive')}`) } },
   }),
   'never-alive': main(POLITE, { livenessProbe: { ...hasFile('/tmp/ok'), periodSeconds: 2 } }),
-  quick: main(upAfter(0.5), { readinessProbe: { ...hasFile('/tmp/ok'), periodSeconds: 3_600 } }),
+  // It is up just after its first probe, however late a busy machine runs that.
+  quick: main(POLITE, {
+    readinessProbe: {
+      exec: { command: sh('test -e /tmp/ok || ! touch /tmp/ok') },
+      periodSeconds: 3_600,
+    },
+  }),
   expanded: main(upAfter(0), {
     env: [{ name: 'FLAG', value: '/tmp/ok' }],
     startupProbe: hasFile('$(FLAG)'),

@@ -124,9 +124,12 @@ describeWith(NEEDS, 'under default settings', () => {
         openExec(scope, node, pod, sh(`sleep 60${index} & echo up ${index}`)),
       ),
     );
-    await Promise.all(lost.map(({ started }) => started));
-    const others = await openExec(scope, node, pod, ['echo', 'hello']);
-    expect(String(await scope.wait(others.started, 9_000))).toContain('hello');
+    const all = [...lost, await openExec(scope, node, pod, ['echo', 'up', '7'])];
+    // Less than one such search lasts.
+    const printed = await scope.wait(Promise.all(all.map(({ started }) => started)), 9_000);
+    expect(printed.map((message) => String(message.subarray(1)))).toEqual(
+      all.map((_, index) => `up ${index + 1}\n`),
+    );
     node.agent.removeManifest(`pod${pods}`);
     await expect.poll(node.open, SLOW).toEqual([]);
   });
