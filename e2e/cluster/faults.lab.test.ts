@@ -129,6 +129,24 @@ describeWith(NEEDS, 'a node whose API server has faults', () => {
     await eventually(() => lab.podsOf()).toEqual([]);
   });
 
+  test('a delete that it wrongly finds no pod for is repeated, however busy the node is', async () => {
+    const flipping = { exec: { command: ['sh', '-c', 'rm /tmp/ok || ! touch /tmp/ok'] } };
+    const readinessProbe = { ...flipping, periodSeconds: 1, failureThreshold: 1 };
+    await lab.create(
+      PODS,
+      pod('busy', { ...BRIEF, containers: [container(POLITE, { readinessProbe })] }),
+    );
+    lab.agent.writeManifest('missed', pod('missed', BRIEF));
+    await lab.ready('missed-node');
+    lab.proxy.notFoundOnce.add(`DELETE ${PODS}/missed-node`);
+    lab.agent.removeManifest('missed');
+    await lab.gone('missed-node');
+    expect(lab.proxy.notFoundOnce.size).toBe(0);
+
+    await lab.remove(`${PODS}/busy`);
+    await eventually(() => lab.podsOf()).toEqual([]);
+  });
+
   test(
     'rounds of scheduled and mirror pods, with a restart of it among them, leave nothing',
     async () => {

@@ -87,18 +87,18 @@ export class PodReporter {
     this.#tasks.set(scope, name, changed);
     this.#context.api.onReturn(scope, changed.notify);
     const trouble = troubleOf(this.#context, scope, `report the pod ${name}`);
-    let sent = '';
+    let sent = { signature: '', repeatAt: 0 };
     let backoffMs = FIRST_BACKOFF_MS;
     for (let write = this.#plan(name); write; write = this.#plan(name)) {
       const signature = signatureOf(write);
-      if (signature === sent) {
-        if (!(await changed.wait(scope, REPEAT_MS))) sent = '';
+      if (signature === sent.signature && performance.now() < sent.repeatAt) {
+        await changed.wait(scope, sent.repeatAt - performance.now());
         continue;
       }
       try {
         await this.#send(scope, write);
         trouble(undefined);
-        sent = signature;
+        sent = { signature, repeatAt: performance.now() + REPEAT_MS };
         backoffMs = FIRST_BACKOFF_MS;
       } catch (error) {
         scope.throwIfAborted();
@@ -127,7 +127,8 @@ export class PodReporter {
         this.#pods.refresh(await api.patch<Pod>(scope, `${path}/status`, patch));
       }
     } catch (error) {
-      // The pod has gone, or another has its name: the watch will say which.
+      // The pod has gone, or another has its name: the watch will say which. If it says nothing,
+      // the write is repeated, as a server that has just started knows no pod yet.
       const overtaken = write.kind === 'create-mirror' ? [409] : [404, 409];
       if (!hasCode(error, ...overtaken)) throw error;
     }

@@ -17,6 +17,8 @@ export class ApiProxy {
   url = '';
   /** Each request so far, as `METHOD PATH`. */
   readonly requests: string[] = [];
+  /** Each of these requests gets one 404, as from a server that has yet to fill its caches. */
+  readonly notFoundOnce = new Set<string>();
   readonly #open = new Map<ServerResponse, string>();
   readonly #scope: Scope;
   readonly #node: Access;
@@ -43,6 +45,7 @@ export class ApiProxy {
     const line = `${method} ${decodeURIComponent(url)}`;
     this.requests.push(line);
     if (this.#fault === 'down') return void response.destroy();
+    if (this.notFoundOnce.delete(line)) return void response.writeHead(404).end();
     if (this.#fault === 'throttled')
       return void response.writeHead(429, { 'retry-after': '1' }).end();
     const scope = this.#scope.child('proxied request');
