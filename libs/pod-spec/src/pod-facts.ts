@@ -28,7 +28,6 @@ export function allContainers({ spec }: Pick<Pod, 'spec'>): PodContainer[] {
   ];
 }
 
-/** `<name>_<namespace>`. One pod at a time runs under each. */
 /** A container's own policy, which Kubernetes 1.35 allows on any container, beats its pod's. */
 export function restartPolicyOf(pod: Pod, name: string): string {
   const own = allContainers(pod).find(({ container }) => container.name === name);
@@ -41,6 +40,7 @@ export function restartsAfter(pod: Pod, name: string, succeeded: boolean): boole
   return policy === 'Always' || (policy === 'OnFailure' && !succeeded);
 }
 
+/** `<name>_<namespace>`. One pod at a time runs under each. */
 export function fullName({ metadata }: { metadata: { name: string; namespace: string } }): string {
   return `${metadata.name}_${metadata.namespace}`;
 }

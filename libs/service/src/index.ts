@@ -10,7 +10,7 @@ export { serveHealth } from './health-server.js';
 export { EVENT_HISTORY, joinBus } from './join-bus.js';
 export { listenOn } from './listen.js';
 export { claimStateDir } from './lock.js';
-export { createLog, type Logger } from './log.js';
+export { createLog, type Logger, writeLogLine } from './log.js';
 export { gatherMetrics, METRICS_CONTENT_TYPE } from './metrics.js';
 export { refuseLiveKubelet } from './neighbours.js';
 export { chooseNodeIPs, nodeAddressReader, parseDefaultRoutes } from './node-address.js';
@@ -33,4 +33,3 @@ export {
   differingTunables,
   enforcedReservations,
 } from './node-requirements.js';
-export { writeLogLine } from './log.js';

@@ -86,8 +86,10 @@ export interface PodHost {
   /** The highest log number plus one, or 0: for when the runtime has lost its records. */
   nextRestartCount(pod: Pod, containerName: string): Promise<number>;
 
-  /** Once nothing of the pod runs: takes down its volumes and cgroup. Logs and messages stay,
-   * and so do a static pod's emptyDirs on disk. */
+  /**
+   * Once nothing of the pod runs: takes down its volumes and cgroup. Logs and messages stay,
+   * and so do a static pod's emptyDirs on disk.
+   */
   releasePod(scope: Scope, pod: Pod): Promise<void>;
 
   /** Removes all that is left. It must end before a later run of the same UID is prepared. */

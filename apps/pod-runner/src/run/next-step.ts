@@ -75,7 +75,7 @@ export function usableSandbox({ spec }: Pod, { sandboxes }: RunView): SandboxVie
 
 /** The running container whose postStart hook has yet to end. All else waits for that. */
 export function awaitingPostStart(record: RunRecord): Member | undefined {
-  if (record.stop ?? record.postStartDue === undefined) return undefined;
+  if (record.stop !== undefined || record.postStartDue === undefined) return undefined;
   return membersOf(record).find(
     ({ slot: { current } }) => current?.state === 'running' && current.id === record.postStartDue,
   );

@@ -1,11 +1,9 @@
-import { containerUnhealthy } from '@caulk/contracts';
 import { isUnreachable } from '@caulk/cri';
 import { runHook } from '@caulk/pod-actions';
 import type { Container } from '@caulk/pod-spec';
 import { messageOf, type Scope } from '@caulk/scope';
-import { announce, shortened } from './announce.js';
 import { awaitingPostStart } from './next-step.js';
-import { actionTargetOf } from './probes.js';
+import { actionTargetOf, announceUnhealthy } from './probes.js';
 import { graceSecondsOf, stopFrom } from './record.js';
 import type { RunState } from './state.js';
 
@@ -32,9 +30,7 @@ export async function runPostStart(
       await owner.sleep(RUNTIME_RETRY_MS);
       return;
     }
-    const about = { ...state.about, container: name, containerId: id };
-    const failure = { check: 'postStart', message: shortened(messageOf(error)) } as const;
-    announce(state.context.service, containerUnhealthy, { ...about, ...failure }, 'warn');
+    announceUnhealthy(state, { container: name, containerId: id }, 'postStart', messageOf(error));
     const stop = stopFrom(Date.now(), 'FailedPostStartHook', graceSecondsOf(state.record.pod));
     state.updateSlot(name, { kill: { ...stop, restart: false } });
   }

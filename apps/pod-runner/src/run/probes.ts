@@ -24,6 +24,16 @@ export function podIPOf({ record, context }: RunState): string | undefined {
   return record.sandbox?.ips[0];
 }
 
+export function announceUnhealthy(
+  { about, context }: RunState,
+  subject: { container: string; containerId: string },
+  check: Check | 'postStart',
+  message: string,
+): void {
+  const failure = { ...about, ...subject, check, message: shortened(message) };
+  announce(context.service, containerUnhealthy, failure, 'warn');
+}
+
 /** Probes one running container. It starts from the stored results, and keeps them until probed. */
 export class Prober {
   readonly #state: RunState;
@@ -131,9 +141,7 @@ export class Prober {
   }
 
   #report(check: Check, message: string): void {
-    const { about, context } = this.#state;
-    const subject = { ...about, container: this.#container.name, containerId: this.#instance.id };
-    const failure = { check, message: shortened(message) };
-    announce(context.service, containerUnhealthy, { ...subject, ...failure }, 'warn');
+    const subject = { container: this.#container.name, containerId: this.#instance.id };
+    announceUnhealthy(this.#state, subject, check, message);
   }
 }

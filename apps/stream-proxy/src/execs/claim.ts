@@ -1,4 +1,4 @@
-import { judge, type Sighting, type Wanted } from './match.js';
+import { fits, judge, type Sighting, type Wanted } from './match.js';
 
 /** How long a process that fits nothing must stay the only candidate, to be taken for the exec. */
 const SOLE_CANDIDATE_MS = 1_000;
@@ -18,10 +18,10 @@ export function claim<C extends Candidate>(
   rivals: readonly Wanted[],
   now: number,
 ): C | 'wait' | 'unsure' {
-  const fits = (exec: Wanted, { sighting }: C): boolean =>
-    ['ours', 'ambiguous'].includes(judge(exec, sighting));
-  const uncontested = candidates.filter((each) => !rivals.some((rival) => fits(rival, each)));
-  const [fitting, ...more] = uncontested.filter((each) => fits(wanted, each));
+  const uncontested = candidates.filter(
+    (each) => !rivals.some((rival) => fits(rival, each.sighting)),
+  );
+  const [fitting, ...more] = uncontested.filter((each) => fits(wanted, each.sighting));
   if (fitting)
     return more.length === 0 && judge(wanted, fitting.sighting) === 'ours' ? fitting : 'unsure';
 

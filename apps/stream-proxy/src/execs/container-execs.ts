@@ -1,6 +1,6 @@
 import type { Scope } from '@caulk/scope';
 import { type Candidate, claim } from './claim.js';
-import { areLookalikes, judge, type Wanted } from './match.js';
+import { areLookalikes, fits, type Wanted } from './match.js';
 import { type HostProcess, isAlive } from './processes.js';
 
 /** The longest that an exec is looked for, and so how far apart two lookalikes can start. */
@@ -86,9 +86,7 @@ export class ContainerExecs {
     const { wanted, startedAt } = exec;
     const twins = (): Leader[] =>
       this.#unclaimedSince(exec).filter(
-        ({ sighting, seenAt }) =>
-          seenAt - startedAt <= START_WINDOW_MS &&
-          ['ours', 'ambiguous'].includes(judge(wanted, sighting)),
+        ({ sighting, seenAt }) => seenAt - startedAt <= START_WINDOW_MS && fits(wanted, sighting),
       );
     const suspects = twins();
     if (suspects.length === 0) return false;

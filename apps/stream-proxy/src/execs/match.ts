@@ -55,6 +55,11 @@ export function areLookalikes(a: Wanted, b: Wanted): boolean {
   );
 }
 
+/** Whether the process could be the exec's, even if it could be a probe's or a hook's too. */
+export function fits(wanted: Wanted, sighting: Sighting): boolean {
+  return ['ours', 'ambiguous'].includes(judge(wanted, sighting));
+}
+
 export function judge(wanted: Wanted, { commandLine, stdin, tty }: Sighting): Verdict {
   if (stdin !== wanted.stdin || tty !== wanted.tty) return 'other';
   // Probes and hooks are run by ExecSync, which has neither.
