@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { connectBus } from '@caulk/bus';
 import { busNamespace, inspectionOf } from '@caulk/contracts';
 import { LABEL, Runtime } from '@caulk/cri';
+import { realEnv } from '@caulk/env/real';
 import { countByKind } from '@caulk/scope';
 import { testScope } from '@caulk/scope/testing';
 import { busAddressFile } from '@caulk/service';
@@ -99,7 +100,7 @@ export function admin(scope, plane) {
 
 /** containerd's word on what runs. */
 export function runtimeOf(scope, containerd) {
-  const runtime = new Runtime(scope, {
+  const runtime = new Runtime(scope, realEnv, {
     containerRuntimeEndpoint: containerd.endpoint,
     runtimeRequestTimeoutMs: 30_000,
   });
@@ -120,7 +121,7 @@ export function runtimeOf(scope, containerd) {
 }
 
 export async function busOf(scope, { agent, name }) {
-  const { url } = await busAddressFile(agent.rootDir).read();
+  const { url } = await busAddressFile(realEnv, agent.rootDir).read();
   return connectBus(scope, { url, name: 'test', namespace: busNamespace(name) });
 }
 

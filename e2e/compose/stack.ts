@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { type Bus, connectBus } from '@caulk/bus';
 import { busNamespace, servicesOf } from '@caulk/contracts';
 import { Runtime } from '@caulk/cri';
+import { realEnv } from '@caulk/env/real';
 import type { Scope } from '@caulk/scope';
 import { busAddressFile, whyNotReady } from '@caulk/service';
 import { importBaseImages, startDocker } from '@caulk/tools/docker';
@@ -90,7 +91,7 @@ export async function prepareStack(scope: Scope) {
     envFile,
     kubeconfigDir: settings.KUBECONFIG_MOUNT,
     configFile: settings.CAULK_CONFIG,
-    runtime: new Runtime(scope, {
+    runtime: new Runtime(scope, realEnv, {
       containerRuntimeEndpoint: containerd.endpoint,
       runtimeRequestTimeoutMs: 120_000,
     }),
@@ -113,7 +114,7 @@ export async function prepareStack(scope: Scope) {
 
     async up(): Promise<void> {
       await compose('up', '--detach');
-      const address = (await busAddressFile(ROOT_DIR).read())!;
+      const address = (await busAddressFile(realEnv, ROOT_DIR).read())!;
       const options = { url: address.url, name: 'cli', namespace: busNamespace(NODE_NAME) };
       bus ??= await vi.waitFor(() => connectBus(busScope, options), 30_000);
       await this.untilReady();

@@ -2,6 +2,7 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { realEnv } from '@caulk/env/real';
 import { connect, serve } from '@caulk/grpc';
 import { startDevicePlugin } from '@caulk/plugin-kit';
 import { start as startWatcher } from '@caulk/plugin-watcher';
@@ -27,8 +28,8 @@ test('caulk plugins and caulk devices show state, errors, health and holders', a
   await using scope = testScope();
   const node = await startNode(scope);
   const watcher = scope.child('watcher');
-  await startWatcher(watcher, node.config);
-  await busAddressFile(node.rootDir).write({ url: node.nats.url, nodeName: 'node' });
+  await startWatcher(watcher, node.config, realEnv);
+  await busAddressFile(realEnv, node.rootDir).write({ url: node.nats.url, nodeName: 'node' });
   const ask = (...args) => caulk(scope, ...args, '--root-dir', node.rootDir);
   await node.plugin({
     devices: [

@@ -1,4 +1,5 @@
 import { Runtime } from '@caulk/cri';
+import { realEnv } from '@caulk/env/real';
 import { testScope } from '@caulk/scope/testing';
 import { describeWith, startAgent, startContainerd, tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
@@ -12,7 +13,7 @@ describeWith(['containerd', 'kubelet', 'nats-server'], 'beside the real kubelet'
   test('pods differ in exactly the ways that the docs list', { timeout: 900_000 }, async () => {
     await using scope = testScope();
     const containerd = await startContainerd(scope);
-    const runtime = new Runtime(scope, {
+    const runtime = new Runtime(scope, realEnv, {
       containerRuntimeEndpoint: containerd.endpoint,
       runtimeRequestTimeoutMs: 120_000,
     });

@@ -9,6 +9,7 @@ import {
   terminationsSnapshot,
 } from '@caulk/contracts';
 import { LABEL, Runtime } from '@caulk/cri';
+import { realEnv } from '@caulk/env/real';
 import { connect } from '@caulk/grpc';
 import { EventsClient, TaskExit } from '@caulk/proto/containerd-events';
 import { testScope } from '@caulk/scope/testing';
@@ -57,7 +58,7 @@ export async function startMachine(scope, runtimeOptions = {}) {
   const shared = tempDir(scope);
   chmodSync(shared, 0o777);
   const containerd = await startContainerd(scope, runtimeOptions);
-  const runtime = new Runtime(scope, {
+  const runtime = new Runtime(scope, realEnv, {
     containerRuntimeEndpoint: containerd.endpoint,
     runtimeRequestTimeoutMs: 30_000,
   });
@@ -119,7 +120,7 @@ export async function startNode(scope, { machine, proxy, ...options } = {}) {
       link?.scope.end();
       const own = scope.child('bus');
       const join = async () => {
-        const { url } = await busAddressFile(agent.rootDir).read();
+        const { url } = await busAddressFile(realEnv, agent.rootDir).read();
         return connectBus(own, { url, name: 'test', namespace: busNamespace(NODE_NAME) });
       };
       link = { pid: agent.pid, scope: own, bus: join() };

@@ -5,6 +5,7 @@ import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { connectBus } from '@caulk/bus';
 import { busNamespace, podsSnapshot, streamEnded, streamsSnapshot } from '@caulk/contracts';
+import { realEnv } from '@caulk/env/real';
 import { ownSocket } from '@caulk/scope';
 import { busAddressFile } from '@caulk/service';
 import {
@@ -50,7 +51,7 @@ export const SERVERS = 'nc -ll -p 7000 -e cat & nc -ll -p 7001 -e cat /dev/zero 
 export async function startNode(scope, { runc, ...options } = {}) {
   const containerd = await startContainerd(scope, { runc });
   const agent = await startAgent(scope, { containerd, ...options });
-  const { url } = await busAddressFile(agent.rootDir).read();
+  const { url } = await busAddressFile(realEnv, agent.rootDir).read();
   const bus = await connectBus(scope, { url, name: 'cli', namespace: busNamespace(NODE_NAME) });
   const ended = [];
   bus.subscribe(scope, streamEnded, (event) => ended.push(event));

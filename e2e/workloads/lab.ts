@@ -4,6 +4,7 @@ import { request } from 'node:https';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { Runtime } from '@caulk/cri';
+import { realEnv } from '@caulk/env/real';
 import { joinNode, startApiProxy, startControlPlane } from '@caulk/tools/cluster';
 import { NODE_IP, NODE_NAME, REPOSITORY, tempDir } from '@caulk/tools/lab';
 import { expect, vi } from 'vitest';
@@ -40,7 +41,7 @@ export async function startLab(scope) {
   const bus = await busOf(scope, node);
   const heard = [];
   bus.subscribeAll(scope, (event) => heard.push(event));
-  const runtime = new Runtime(scope, {
+  const runtime = new Runtime(scope, realEnv, {
     containerRuntimeEndpoint: node.containerd.endpoint,
     runtimeRequestTimeoutMs: 30_000,
   });

@@ -25,8 +25,8 @@ test('lint refuses an import across a module boundary', { timeout: 120_000 }, as
   await runOk(scope, 'node_modules/.bin/nx', ['show', 'projects'], options);
   const imports = JSON.stringify([
     ['apps/pod-killer', '@caulk/stream-proxy'],
-    ['libs/grpc', '@caulk/state-file'],
-    ['apps/pod-killer', '@caulk/state-file'],
+    ['libs/grpc', '@caulk/pod-spec'],
+    ['apps/pod-killer', '@caulk/pod-spec'],
   ]);
   const args = ['--input-type=module', '--eval', LINT, imports];
   expect(JSON.parse(await runOk(scope, process.execPath, args, options))).toEqual([

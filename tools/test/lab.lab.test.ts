@@ -3,6 +3,7 @@ import { connect } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import { dirname } from 'node:path';
 import { Runtime } from '@caulk/cri';
+import { realEnv } from '@caulk/env/real';
 import { ContainerConfig, ContainerState, PodSandboxConfig } from '@caulk/proto/cri';
 import { ownSocket } from '@caulk/scope';
 import { testScope } from '@caulk/scope/testing';
@@ -20,7 +21,10 @@ function greetingAt(scope, host, port) {
 }
 
 const criOf = (scope, { endpoint }) =>
-  new Runtime(scope, { containerRuntimeEndpoint: endpoint, runtimeRequestTimeoutMs: 30_000 });
+  new Runtime(scope, realEnv, {
+    containerRuntimeEndpoint: endpoint,
+    runtimeRequestTimeoutMs: 30_000,
+  });
 
 describeWith(['namespaces'], 'the sandbox', () => {
   test('holds this file, with a node address', () => {

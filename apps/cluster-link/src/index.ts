@@ -1,3 +1,4 @@
+import type { Env } from '@caulk/env';
 import type { Scope } from '@caulk/scope';
 import { type Config, Gauge, startService } from '@caulk/service';
 import type { Context } from './context.js';
@@ -15,8 +16,8 @@ import { supplyServices } from './supplies/services.js';
 import { supplyTokens } from './supplies/tokens.js';
 
 /** Resolves without waiting for the API server, which may be one of this node's static pods. */
-export function start(scope: Scope, config: Config): Promise<void> {
-  return startService(scope, 'cluster-link', config, async (service) => {
+export function start(scope: Scope, config: Config, env: Env): Promise<void> {
+  return startService(scope, 'cluster-link', config, env, async (service) => {
     const context: Context = { ...service, api: await connectToCluster(service) };
     const pods = new BoundPods(context);
     const node = new NodeKeeper(context, () => reporter.runnerProblem());

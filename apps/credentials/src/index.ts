@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { chmod, mkdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { busClients, SERVICES } from '@caulk/contracts';
+import { realEnv } from '@caulk/env/real';
 import type { Scope } from '@caulk/scope';
 import {
   busAddressFile,
@@ -12,7 +13,7 @@ import {
   type Logger,
   stateDirOf,
 } from '@caulk/service';
-import { StateFile, writeFileAtomically } from '@caulk/state-file';
+import { StateFile } from '@caulk/state-file';
 import * as z from 'zod';
 import { brokerConfig } from './broker-config.js';
 
@@ -28,8 +29,8 @@ export async function makeCredentials(parent: Scope, config: Config, log: Logger
   const broker = brokerUrl(config.nats);
   await using scope = parent.child('credentials');
   // The address of an agent that is running must not be replaced.
-  for (const other of ['agent', 'broker']) await claimStateDir(scope, rootDir, other);
-  const stateDir = await claimStateDir(scope, rootDir, 'credentials');
+  for (const other of ['agent', 'broker']) await claimStateDir(scope, realEnv, rootDir, other);
+  const stateDir = await claimStateDir(scope, realEnv, rootDir, 'credentials');
   for (const name of [...SERVICES, 'nats']) await ownerOnly(stateDirOf(rootDir, name));
   await ownerOnly(caulkDirOf(rootDir));
 
@@ -38,12 +39,12 @@ export async function makeCredentials(parent: Scope, config: Config, log: Logger
   const configFile = join(stateDirOf(rootDir, 'nats'), 'nats.conf');
   const text = brokerConfig(nodeName, passwordOf);
   if (text !== (await readFile(configFile, 'utf8').catch(() => ''))) {
-    await writeFileAtomically(configFile, text);
+    await realEnv.disk.replace(configFile, text);
   }
   for (const service of [...SERVICES, undefined]) {
     const user = service ?? 'cli';
     const url = `${broker.protocol}//${user}:${passwordOf(user)}@${broker.host}`;
-    const file = busAddressFile(rootDir, service);
+    const file = busAddressFile(realEnv, rootDir, service);
     const stored = await file.read().catch(() => undefined);
     if (stored?.url === url && stored.nodeName === nodeName) continue;
     await file.write({ url, nodeName, userForEachService: true });
@@ -63,7 +64,7 @@ async function ownerOnly(directory: string): Promise<void> {
 }
 
 async function keepPasswords(stateDir: string, log: Logger): Promise<Passwords> {
-  const file = new StateFile(join(stateDir, 'passwords.json'), {
+  const file = new StateFile(realEnv, join(stateDir, 'passwords.json'), {
     version: 1,
     parse: (data) => passwords.parse(data),
   });

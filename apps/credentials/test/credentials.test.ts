@@ -11,6 +11,7 @@ import {
   SERVICES,
   terminate,
 } from '@caulk/contracts';
+import { realEnv } from '@caulk/env/real';
 import type { Scope } from '@caulk/scope';
 import { testScope } from '@caulk/scope/testing';
 import {
@@ -34,7 +35,8 @@ function nodeIn(scope: Scope, port = 4222) {
   const config = completeConfig({ rootDir, nodeName: 'node.example', logLevel: 'silent' });
   const make = (nats = `nats://127.0.0.1:${port}`) =>
     makeCredentials(scope, { ...config, nats }, log);
-  const urlOf = async (service?: string) => (await busAddressFile(rootDir, service).read())!.url;
+  const urlOf = async (service?: string) =>
+    (await busAddressFile(realEnv, rootDir, service).read())!.url;
   return { rootDir, config, make, urlOf };
 }
 
@@ -52,7 +54,7 @@ async function startNode(scope: Scope) {
   const connect = async (name: string) =>
     name === 'cli'
       ? connectBus(scope, { url: await node.urlOf(), name, namespace, onNotice })
-      : joinBus(scope, name, node.config, log, onNotice);
+      : joinBus(scope, realEnv, name, node.config, log, onNotice);
   return { ...node, broker, refusals, connect };
 }
 
@@ -95,9 +97,9 @@ test('it refuses a running agent, and a broker that is not named', async () => {
   await using scope = testScope();
   const { rootDir, make } = nodeIn(scope);
   await expect(make('')).rejects.toThrow('nats://HOST:PORT');
-  await claimStateDir(scope, rootDir, 'agent');
+  await claimStateDir(scope, realEnv, rootDir, 'agent');
   await expect(make()).rejects.toThrow('another Caulk agent is running');
-  expect(await busAddressFile(rootDir).read()).toBeUndefined();
+  expect(await busAddressFile(realEnv, rootDir).read()).toBeUndefined();
 });
 
 describeWith(['nats-server'], 'a broker with these users', () => {
@@ -172,9 +174,9 @@ describeWith(['nats-server'], 'a broker with these users', () => {
     await using scope = testScope();
     const { config, broker, urlOf } = await startNode(scope);
     const nats = (await urlOf('pod-killer')).replace('pod-killer', 'pod-runner');
-    await expect(startService(scope, 'pod-runner', { ...config, nats }, () => 0)).rejects.toThrow(
-      /the broker at 127.0.0.1:\d+ refused the credentials/,
-    );
+    await expect(
+      startService(scope, 'pod-runner', { ...config, nats }, realEnv, () => 0),
+    ).rejects.toThrow(/the broker at 127.0.0.1:\d+ refused the credentials/);
     await broker.waitForOutput('authentication error - User "pod-runner"');
   });
 
@@ -182,7 +184,7 @@ describeWith(['nats-server'], 'a broker with these users', () => {
     await using scope = testScope();
     const { config, connect } = await startNode(scope);
     const heard: unknown[] = [];
-    const metrics = await startService(scope, 'pod-runner', config, (service) => {
+    const metrics = await startService(scope, 'pod-runner', config, realEnv, (service) => {
       service.bus.handle(service.scope, drain, (request) => ({ deadline: heard.push(request) }));
       return service.metrics;
     });

@@ -10,7 +10,7 @@ import {
   runsSnapshot,
 } from '@caulk/contracts';
 import { quote } from '@caulk/plugin-client';
-import { messageOf, type Scope, ScopedMap } from '@caulk/scope';
+import { messageOf, NO_DEADLINE, type Scope, ScopedMap } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import { type AllocationParts, Allocations, noPlugin } from './allocation.js';
 import type { Assignment } from './checkpoint-format.js';
@@ -57,9 +57,9 @@ export class Allocator {
       );
     }
     const underWay = this.#underWay.ownerOf(run)?.aborted ? undefined : this.#underWay.get(run);
-    const reply = await call.wait(underWay ?? this.#begin(request), Infinity);
+    const reply = await call.wait(underWay ?? this.#begin(request), NO_DEADLINE);
     // If this fails the run keeps its devices, and a repeat of the request writes again.
-    if (reply.outcome === 'allocated') await call.wait(this.#checkpoint.flush(), Infinity);
+    if (reply.outcome === 'allocated') await call.wait(this.#checkpoint.flush(), NO_DEADLINE);
     return reply;
   }
 
@@ -112,7 +112,7 @@ export class Allocator {
   /** The hint that a run has begun may still be on its way. */
   async #catchUp(run: number | undefined, call: Scope): Promise<void> {
     if (this.runs.current?.runs.some((each) => each.run === run)) return;
-    await call.wait(this.runs.refresh(), Infinity).catch(() => call.throwIfAborted());
+    await call.wait(this.runs.refresh(), NO_DEADLINE).catch(() => call.throwIfAborted());
   }
 
   /** The work outlives the request, so that a repeat joins it and the plugin is asked once. */

@@ -2,14 +2,10 @@ import { subtle } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { messageOf, retry, Wakeup } from '@caulk/scope';
+import { realEnv } from '@caulk/env/real';
+import { coalesced, messageOf, NO_DEADLINE, retry, Wakeup } from '@caulk/scope';
 import type { Service } from '@caulk/service';
-import {
-  removeTemporaryFiles,
-  serialWriter,
-  setAside,
-  writeFileAtomically,
-} from '@caulk/state-file';
+import { removeTemporaryFiles, setAside } from '@caulk/state-file';
 import {
   type Checkpoint,
   decodeCheckpoint,
@@ -25,7 +21,7 @@ const RETRY = { firstDelayMs: 500, maxDelayMs: 5_000 };
 /** A damaged file is set aside, and what can be read of it still keeps its pods' devices. */
 export async function loadCheckpoint(service: Service, directory: string): Promise<Checkpoint> {
   const path = join(directory, FILE_NAME);
-  await removeTemporaryFiles(directory, FILE_NAME);
+  await removeTemporaryFiles(realEnv.disk, directory, FILE_NAME);
   if (!existsSync(path)) return { entries: [], registered: new Map() };
   // A file that cannot be read now is not damaged, and a start without it would free its devices.
   const text = await readFile(path, 'utf8').catch((cause: unknown) => {
@@ -38,7 +34,7 @@ export async function loadCheckpoint(service: Service, directory: string): Promi
   try {
     return decodeCheckpoint(text);
   } catch (error) {
-    const keptAs = await setAside(path);
+    const keptAs = await setAside(realEnv, path);
     service.log.warn(
       `the device checkpoint is damaged (${messageOf(error)}), and was set aside as ${keptAs}. Running pods keep their devices`,
     );
@@ -60,7 +56,7 @@ export class CheckpointFile {
     let written: string | undefined;
     let megabytes = 0;
     let writing: Promise<unknown> = Promise.resolve();
-    this.flush = serialWriter(async () => {
+    this.flush = coalesced(async () => {
       scope.throwIfAborted();
       if (!this.#dirty) return;
       this.#dirty = false;
@@ -73,7 +69,7 @@ export class CheckpointFile {
         // A plugin that registers again changes nothing, and a node's disk may be flash.
         if (digest === written && existsSync(path)) return;
         written = undefined;
-        await (writing = writeFileAtomically(path, bytes));
+        await (writing = realEnv.disk.replace(path, bytes));
         written = digest;
         problem = undefined;
       } catch (error) {
@@ -90,7 +86,7 @@ export class CheckpointFile {
     service.addProblems(scope, () => (problem === undefined ? [] : [problem]));
     scope.task('checkpoint-writer', '', async (task) => {
       for (;;) {
-        await this.#due.wait(task, Infinity);
+        await this.#due.wait(task, NO_DEADLINE);
         await retry(task, RETRY, this.flush);
         if (megabytes > 0) await task.sleep(megabytes * REST_MS_PER_MB);
       }

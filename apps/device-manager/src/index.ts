@@ -13,6 +13,7 @@ import {
   socketsSnapshot,
   validateDevicePlugin,
 } from '@caulk/contracts';
+import type { Env } from '@caulk/env';
 import { checkDevicePlugin, refuseLiveDirectory } from '@caulk/plugin-client';
 import { messageOf, type Scope } from '@caulk/scope';
 import { type Config, type Service, startService } from '@caulk/service';
@@ -26,8 +27,8 @@ import { servePodResources } from './pod-resources.js';
 import { Registry } from './registry.js';
 import { checkpointOf, deviceProblems, deviceViews, pluginViews, resourceViews } from './views.js';
 
-export function start(scope: Scope, config: Config): Promise<void> {
-  return startService(scope, 'device-manager', config, setUp);
+export function start(scope: Scope, config: Config, env: Env): Promise<void> {
+  return startService(scope, 'device-manager', config, env, setUp);
 }
 
 async function setUp(service: Service): Promise<void> {

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { socketsSnapshot } from '@caulk/contracts';
+import type { Env } from '@caulk/env';
 import { Gate, type Scope } from '@caulk/scope';
 import { type Config, Gauge, type Service, startService } from '@caulk/service';
 import { createHandlers } from './handlers.js';
@@ -11,8 +12,8 @@ const HANDSHAKES_AT_ONCE = 16;
 /** However many sockets change, followers read the snapshot no more often than this. */
 const HINT_SPACING_MS = 50;
 
-export function start(scope: Scope, config: Config): Promise<void> {
-  return startService(scope, 'plugin-watcher', config, setUp);
+export function start(scope: Scope, config: Config, env: Env): Promise<void> {
+  return startService(scope, 'plugin-watcher', config, env, setUp);
 }
 
 function setUp(service: Service): void {

@@ -7,7 +7,7 @@ import {
 import type { Runtime } from '@caulk/cri';
 import { runHook } from '@caulk/pod-actions';
 import type { LifecycleHandler } from '@caulk/pod-spec';
-import { messageOf, retry, type Scope } from '@caulk/scope';
+import { messageOf, NO_DEADLINE, retry, type Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import type { Journal } from './journal.js';
 import { killTime, SIGNAL_TAKES_MS } from './plan.js';
@@ -109,7 +109,7 @@ export class ContainerStop {
     if (this.#after.length > 0) {
       this.#show('to get its turn, as a sidecar stops last');
       await this.#beforeDeadline(scope, (turn) =>
-        turn.wait(Promise.all(this.#after.map(({ exited }) => exited)), Infinity),
+        turn.wait(Promise.all(this.#after.map(({ exited }) => exited)), NO_DEADLINE),
       );
     }
     if (this.#killTime() <= journal.now()) return;

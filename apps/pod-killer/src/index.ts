@@ -1,5 +1,7 @@
 import { heldForRun, OVERDUE_MS, terminate, terminationsSnapshot } from '@caulk/contracts';
 import { Runtime } from '@caulk/cri';
+import type { Env } from '@caulk/env';
+import { realEnv } from '@caulk/env/real';
 import { type Scope, ScopedMap } from '@caulk/scope';
 import { type Config, Gauge, type Service, startService } from '@caulk/service';
 import type { StopContext } from './container-stop.js';
@@ -9,8 +11,8 @@ import { Termination } from './termination.js';
 
 const ANSWER_WITHIN_MS = 1_000;
 
-export function start(scope: Scope, config: Config): Promise<void> {
-  return startService(scope, 'pod-killer', config, setUp);
+export function start(scope: Scope, config: Config, env: Env): Promise<void> {
+  return startService(scope, 'pod-killer', config, env, setUp);
 }
 
 async function setUp(service: Service): Promise<void> {
@@ -22,7 +24,7 @@ async function setUp(service: Service): Promise<void> {
   const terminations: ScopedMap<string, Termination> = new ScopedMap(changed);
   const context: StopContext = {
     service,
-    runtime: new Runtime(scope, service.config),
+    runtime: new Runtime(scope, realEnv, service.config),
     changed,
     hookedElsewhere: (asker, containerId) =>
       [...terminations.values()].some(

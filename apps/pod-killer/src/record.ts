@@ -1,6 +1,7 @@
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { type TerminateRequest, terminateRequest } from '@caulk/contracts';
+import { realEnv } from '@caulk/env/real';
 import { type CorruptStateError, StateFile } from '@caulk/state-file';
 import * as z from 'zod';
 
@@ -26,7 +27,7 @@ export function keyOf({ kind, id }: TerminateRequest['target']): string {
 }
 
 export function recordFile(directory: string, key: string): StateFile<TerminationRecord> {
-  return new StateFile(join(directory, `${key}.json`), FORMAT);
+  return new StateFile(realEnv, join(directory, `${key}.json`), FORMAT);
 }
 
 /** A damaged record is set aside. pod-runner has the deadline too, and asks again. */

@@ -1,5 +1,5 @@
 import type { TerminationView } from '@caulk/contracts';
-import { messageOf, retry, type Scope, Wakeup } from '@caulk/scope';
+import { messageOf, NO_DEADLINE, retry, type Scope, Wakeup } from '@caulk/scope';
 import { ContainerStop, RETRY_DELAYS, type StopContext } from './container-stop.js';
 import type { Journal } from './journal.js';
 import { stopOrder } from './plan.js';
@@ -70,7 +70,7 @@ export class Termination {
       );
     }
     this.#stops = [...stops.values()];
-    await scope.wait(Promise.all(this.#stops.map(({ exited }) => exited)), Infinity);
+    await scope.wait(Promise.all(this.#stops.map(({ exited }) => exited)), NO_DEADLINE);
   }
 
   #insist<T>(scope: Scope, step: string, call: (scope: Scope) => Promise<T>): Promise<T> {

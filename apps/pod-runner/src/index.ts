@@ -1,5 +1,7 @@
 import { podsSnapshot, type PodView, runsSnapshot } from '@caulk/contracts';
 import { Runtime } from '@caulk/cri';
+import type { Env } from '@caulk/env';
+import { realEnv } from '@caulk/env/real';
 import { messageOf, type Scope } from '@caulk/scope';
 import { type Config, type Service, startService } from '@caulk/service';
 import { followDevices } from './device-health.js';
@@ -22,8 +24,8 @@ const SWEEP_PERIOD_MS = 60_000;
 /** Each hint makes followers read all pods, so the fuller the node, the rarer the hints. */
 const HINT_DELAY = { leastMs: 50, perPodMs: 5, perRunMs: 2 };
 
-export function start(scope: Scope, config: Config): Promise<void> {
-  return startService(scope, 'pod-runner', config, setUp);
+export function start(scope: Scope, config: Config, env: Env): Promise<void> {
+  return startService(scope, 'pod-runner', config, env, setUp);
 }
 
 async function setUp(service: Service): Promise<void> {
@@ -32,7 +34,7 @@ async function setUp(service: Service): Promise<void> {
   const store = new RunStore(service.stateDir);
   const stored = await store.open((error) => log.error(error.message));
   const interrupted = await interruptedDrain(service);
-  const runtime = new Runtime(scope, service.config);
+  const runtime = new Runtime(scope, realEnv, service.config);
 
   // Nothing below awaits, so no callback can run before all the parts are there.
   let roster: Roster | undefined = undefined;

@@ -1,5 +1,7 @@
 import { getApiAccess } from '@caulk/contracts';
 import { Runtime } from '@caulk/cri';
+import type { Env } from '@caulk/env';
+import { realEnv } from '@caulk/env/real';
 import { DEFAULT_LIMITS, type Limits } from '@caulk/kube-streams';
 import type { Scope } from '@caulk/scope';
 import { type Config, type Service, startService } from '@caulk/service';
@@ -20,8 +22,8 @@ import { commandRoutes } from './streams/command-routes.js';
 import { portForwardRoutes } from './streams/port-forward-routes.js';
 import { StreamRegistry } from './streams/registry.js';
 
-export function start(scope: Scope, config: Config): Promise<void> {
-  return startService(scope, 'stream-proxy', config, setUp);
+export function start(scope: Scope, config: Config, env: Env): Promise<void> {
+  return startService(scope, 'stream-proxy', config, env, setUp);
 }
 
 async function setUp(service: Service): Promise<void> {
@@ -34,7 +36,7 @@ async function setUp(service: Service): Promise<void> {
     });
     return;
   }
-  const runtime = new Runtime(scope, config);
+  const runtime = new Runtime(scope, realEnv, config);
   const execEvents = new ExecEvents(scope, config.containerRuntimeEndpoint);
   const tasks = new Tasks(scope, config.containerRuntimeEndpoint);
   const outputKeeper = new OutputKeeper(scope, execEvents, tasks);

@@ -1,7 +1,6 @@
+import type { Channel, Env } from '@caulk/env';
 import {
   type CallOptions,
-  connect,
-  type Connection,
   hasStatus,
   type MethodOf,
   type RequestOf,
@@ -60,17 +59,22 @@ type ImageMethod = MethodOf<ImageServiceClient, 'unary'>;
  * can be made while the runtime is down. Build requests with the messages' `fromPartial`.
  */
 export class Runtime {
-  readonly #runtime: Connection<RuntimeServiceClient>;
-  readonly #images: Connection<ImageServiceClient>;
+  readonly #runtime: Channel<RuntimeServiceClient>;
+  readonly #images: Channel<ImageServiceClient>;
 
-  constructor(scope: Scope, options: RuntimeOptions) {
+  constructor(scope: Scope, { sockets }: Pick<Env, 'sockets'>, options: RuntimeOptions) {
     const { containerRuntimeEndpoint, imageServiceEndpoint = containerRuntimeEndpoint } = options;
     const connectOptions = {
       timeoutMs: options.runtimeRequestTimeoutMs,
       channelOptions: { 'grpc.max_receive_message_length': MAX_MESSAGE_BYTES },
     };
-    this.#runtime = connect(scope, RuntimeServiceClient, containerRuntimeEndpoint, connectOptions);
-    this.#images = connect(scope, ImageServiceClient, imageServiceEndpoint, connectOptions);
+    this.#runtime = sockets.connect(
+      scope,
+      RuntimeServiceClient,
+      containerRuntimeEndpoint,
+      connectOptions,
+    );
+    this.#images = sockets.connect(scope, ImageServiceClient, imageServiceEndpoint, connectOptions);
   }
 
   call<M extends RuntimeMethod>(

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { NO_DEADLINE, type Scope, TimeoutError } from '@caulk/scope';
 import {
   type CallOptions as GrpcCallOptions,
   ChannelCredentials,
@@ -11,7 +12,6 @@ import {
   connectivityState,
   Metadata,
 } from '@grpc/grpc-js';
-import { type Scope, TimeoutError } from '@caulk/scope';
 import { parseAddress, targetOf } from './address.js';
 import type { ClientClass, MethodOf, RequestOf, ResponseOf } from './client-types.js';
 import { withOwnedSockets } from './owned-credentials.js';
@@ -103,7 +103,7 @@ export class Connection<C extends Client> implements AsyncDisposable {
         const changed = new Promise((resolve) => {
           channel.watchConnectivityState(state, Date.now() + timeoutMs, resolve);
         });
-        await scope.wait(changed, Infinity);
+        await scope.wait(changed, NO_DEADLINE);
         state = channel.getConnectivityState(false);
         if (state === connectivityState.IDLE) break;
       }
@@ -182,7 +182,7 @@ export class Connection<C extends Client> implements AsyncDisposable {
       });
       forget = scope.defer(() => call.cancel(), 'call');
     });
-    return await scope.wait(answered, Infinity);
+    return await scope.wait(answered, NO_DEADLINE);
   }
 
   #callScope(method: string, { signal }: CallOptions): Scope {

@@ -1,5 +1,5 @@
+import { NO_DEADLINE, type Scope, Wakeup } from '@caulk/scope';
 import { type ClientReadableStream, status, type StatusObject } from '@grpc/grpc-js';
-import { type Scope, Wakeup } from '@caulk/scope';
 
 /** The messages of a streaming call. Leaving the loop cancels the call. */
 export type ResponseStream<Response> = AsyncIterableIterator<Response> & AsyncDisposable;
@@ -37,7 +37,7 @@ export function readResponses<Response>(
         if (failure) throw failure;
         return result;
       }
-      await changed.wait(scope, Infinity).catch(() => false);
+      await changed.wait(scope, NO_DEADLINE).catch(() => false);
     }
     if (!left) throw scope.reason;
     return { done: true, value: undefined };

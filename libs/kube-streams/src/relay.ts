@@ -1,5 +1,5 @@
 import type { Duplex } from 'node:stream';
-import { messageOf, type Scope } from '@caulk/scope';
+import { messageOf, NO_DEADLINE, type Scope } from '@caulk/scope';
 import { CLIENT_GONE, type Ending, SHUTDOWN, StreamEndedError } from './ending.js';
 import type { Limits } from './limits.js';
 import { Watchdog } from './watchdog.js';
@@ -60,7 +60,7 @@ export async function whileClientWaits<T>(
   scope.on(socket, 'end', leave);
   scope.on(socket, 'close', leave);
   scope.throwIfAborted();
-  return await scope.wait(step(scope), Infinity);
+  return await scope.wait(step(scope), NO_DEADLINE);
 }
 
 /** The ending that a failure before the upgrade stands for. Any other is the caller's to answer. */

@@ -1,5 +1,5 @@
 import { connect } from '@caulk/grpc';
-import type { Scope } from '@caulk/scope';
+import { NO_DEADLINE, type Scope } from '@caulk/scope';
 import { Client, connectivityState } from '@grpc/grpc-js';
 import { dial } from './dial.js';
 import { step } from './errors.js';
@@ -65,7 +65,7 @@ export function keepDraChannel(
       if (connection.connected) {
         pauseMs = FIRST_PAUSE_MS;
         onChange(true);
-        await scope.wait(lost(), Infinity);
+        await scope.wait(lost(), NO_DEADLINE);
         onChange(false);
       }
       await scope.sleep(pauseMs);

@@ -1,6 +1,6 @@
 import { implement, type Implementation } from '@caulk/grpc';
 import { DevicePluginService } from '@caulk/proto/deviceplugin';
-import { ScopedMap, Wakeup } from '@caulk/scope';
+import { NO_DEADLINE, ScopedMap, Wakeup } from '@caulk/scope';
 import type { Device, DevicePluginOptions, Tally } from './types.js';
 import { encodeList, toResponse } from './wire.js';
 
@@ -36,7 +36,7 @@ export class DeviceService {
         // A slow host gets the newest list, never a backlog.
         for (;;) {
           await send(this.#list);
-          await changed.wait(scope, Infinity);
+          await changed.wait(scope, NO_DEADLINE);
         }
       },
       getPreferredAllocation: async ({ containerRequests }, { scope }) => {

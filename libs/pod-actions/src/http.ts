@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { connect, isIP } from 'node:net';
 import type { Probe } from '@caulk/pod-spec';
-import { ownSocket, type Scope } from '@caulk/scope';
+import { NO_DEADLINE, ownSocket, type Scope } from '@caulk/scope';
 import { getOverHttp1, type HttpRequest, type HttpResponse } from './http1.js';
 import { requestTarget } from './request-target.js';
 import { authorityOf, type Endpoint } from './target.js';
@@ -94,7 +94,7 @@ async function send(
     ...name,
   };
   const socket = ownSocket(scope, tls.connect(options));
-  await scope.wait(once(socket, 'secureConnect'), Infinity);
+  await scope.wait(once(socket, 'secureConnect'), NO_DEADLINE);
   if (socket.alpnProtocol !== 'h2') return getOverHttp1(scope, socket, request);
   return (await import('./http2.js')).getOverHttp2(scope, socket, request);
 }

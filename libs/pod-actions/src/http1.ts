@@ -1,7 +1,7 @@
 // Health endpoints are often written by hand, against the kubelet. Node's parser refuses replies
 // that Go's takes, and with its lenient setting takes others, so these are Go's rules.
 import type { Socket } from 'node:net';
-import { type Scope, Wakeup } from '@caulk/scope';
+import { NO_DEADLINE, type Scope, Wakeup } from '@caulk/scope';
 import { MAX_OUTPUT_BYTES } from './target.js';
 
 const MAX_RESPONSE_BYTES = 1024 * 1024;
@@ -61,7 +61,7 @@ class Input {
   }
 
   async #until(holds: () => boolean): Promise<void> {
-    while (!holds() && !this.#socket.closed) await this.#changed.wait(this.#scope, Infinity);
+    while (!holds() && !this.#socket.closed) await this.#changed.wait(this.#scope, NO_DEADLINE);
   }
 }
 

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { connect, type IncomingHttpHeaders, type OutgoingHttpHeaders } from 'node:http2';
 import type { TLSSocket } from 'node:tls';
-import type { Scope } from '@caulk/scope';
+import { NO_DEADLINE, type Scope } from '@caulk/scope';
 import type { HttpRequest, HttpResponse } from './http1.js';
 import { MAX_OUTPUT_BYTES } from './target.js';
 
@@ -23,7 +23,7 @@ export async function getOverHttp2(
     outgoing[key] = [outgoing[key] ?? [], value].flat().join(', ');
   }
   const stream = session.request(outgoing).on('error', () => undefined);
-  const [head] = (await scope.wait(once(stream, 'response'), Infinity)) as [IncomingHttpHeaders];
+  const [head] = (await scope.wait(once(stream, 'response'), NO_DEADLINE)) as [IncomingHttpHeaders];
   const read = async (): Promise<Buffer> => {
     let body = Buffer.of();
     for await (const chunk of stream as AsyncIterable<Buffer>) {
@@ -35,6 +35,6 @@ export async function getOverHttp2(
   return {
     status: Number(head[':status']),
     location: head.location,
-    readBody: () => scope.wait(read(), Infinity),
+    readBody: () => scope.wait(read(), NO_DEADLINE),
   };
 }

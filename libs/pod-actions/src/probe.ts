@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import type { Probe } from '@caulk/pod-spec';
-import { messageOf, ownSocket, type Scope } from '@caulk/scope';
+import { messageOf, NO_DEADLINE, ownSocket, type Scope } from '@caulk/scope';
 import { execute } from './exec.js';
 import { httpGet } from './http.js';
 import {
@@ -46,7 +46,7 @@ export async function runProbe(scope: Scope, probe: Probe, target: ActionTarget)
       const { checkHealth } = await import('./grpc-health.js');
       return checkHealth(attempt, endpoint, grpc.service ?? '', USER_AGENT);
     }
-    await attempt.wait(once(ownSocket(attempt, connect(endpoint)), 'connect'), Infinity);
+    await attempt.wait(once(ownSocket(attempt, connect(endpoint)), 'connect'), NO_DEADLINE);
     return PASSED;
   });
 }

@@ -1,3 +1,4 @@
+import { NO_DEADLINE } from './clock.js';
 import type { Scope } from './scope.js';
 
 /** Lets a few scopes in at a time, in the order that they came. It holds an entry for each that waits. */
@@ -21,7 +22,7 @@ export class Gate {
     });
     this.#admit();
     // The deadline is the owner's, or that of each scope ahead of it.
-    await owner.wait(turn, Infinity);
+    await owner.wait(turn, NO_DEADLINE);
   }
 
   #admit(): void {

@@ -1,8 +1,11 @@
 export { type Census, countByKind, labelOf, walkCensus } from './census.js';
+export { type Clock, NO_DEADLINE, systemClock } from './clock.js';
+export { coalesced } from './coalesced.js';
 export { openDescriptors, unownedDescriptors } from './descriptors.js';
 export { messageOf, ScopeClosedError, TimeoutError } from './errors.js';
 export { Gate } from './gate.js';
-export { retry, type RetryOptions } from './retry.js';
+export { KeyedQueue } from './keyed-queue.js';
+export { type Backoff, backoffMs, retry, type RetryOptions } from './retry.js';
 export { type Emitter, Scope, type ScopeOptions } from './scope.js';
 export { ScopedMap } from './scoped-map.js';
 export { descriptorOf, ownServer, ownSocket } from './sockets.js';

@@ -1,10 +1,18 @@
 import type { Scope } from './scope.js';
 import { Wakeup } from './wakeup.js';
 
-export interface RetryOptions {
+export interface Backoff {
   firstDelayMs: number;
   /** The delay doubles up to this. */
   maxDelayMs: number;
+}
+
+/** How long to wait after this many failures in a row: not at all after none. */
+export function backoffMs({ firstDelayMs, maxDelayMs }: Backoff, failures: number): number {
+  return failures > 0 ? Math.min(firstDelayMs * 2 ** Math.min(failures - 1, 64), maxDelayMs) : 0;
+}
+
+export interface RetryOptions extends Backoff {
   /** A notice cuts the delay short and starts the backoff anew. */
   wakeup?: Wakeup;
   /** Hears of each failure. What it throws ends the retries. */
@@ -20,9 +28,9 @@ export async function retry<T>(
   options: RetryOptions,
   attempt: (scope: Scope) => Promise<T>,
 ): Promise<T> {
-  const { firstDelayMs, maxDelayMs, wakeup = new Wakeup(), onFailure } = options;
-  let delayMs = firstDelayMs;
-  for (;;) {
+  const { wakeup = new Wakeup(), onFailure } = options;
+  for (let failures = 1; ; failures++) {
+    const delayMs = backoffMs(options, failures);
     scope.throwIfAborted();
     try {
       return await inOwnScope(scope, attempt);
@@ -30,8 +38,7 @@ export async function retry<T>(
       scope.throwIfAborted();
       onFailure?.(error, delayMs);
     }
-    const woken = await wakeup.wait(scope, delayMs);
-    delayMs = woken ? firstDelayMs : Math.min(delayMs * 2, maxDelayMs);
+    if (await wakeup.wait(scope, delayMs)) failures = 0;
   }
 }
 

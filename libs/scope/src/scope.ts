@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { type Census, labelOf } from './census.js';
+import { type Clock, NO_DEADLINE, systemClock } from './clock.js';
 import { ScopeClosedError, TimeoutError } from './errors.js';
-import { startTimer } from './timer.js';
 
 const DEFAULT_CLOSE_TIMEOUT_MS = 10_000;
 
@@ -12,6 +12,8 @@ export interface ScopeOptions {
   onError?: (error: unknown, scope: Scope) => void;
   /** The outside thing that the scope exists for, so that the census can show it outliving that. */
   heldFor?: string;
+  /** Runs its timers. Inherited; the system's at the root. */
+  clock?: Clock;
 }
 
 export interface Emitter {
@@ -29,14 +31,16 @@ interface Resource {
 export class Scope implements AsyncDisposable {
   readonly kind: string;
   readonly name: string;
+  readonly clock: Clock;
   readonly #parent: Scope | undefined;
   readonly #options: ScopeOptions;
-  readonly #openedAt = performance.now();
+  readonly #openedAt: number;
   readonly #held = new Set<Resource | Scope>();
   #state: Census['state'] = 'open';
   #reason: unknown;
   #controller: AbortController | undefined;
   #abortHooks: Set<() => void> | undefined;
+  #closedHooks: (() => void)[] | undefined;
   #closing: Promise<unknown[]> | undefined;
   #outcomeTaken = false;
 
@@ -45,6 +49,8 @@ export class Scope implements AsyncDisposable {
     this.name = name;
     this.#parent = parent;
     this.#options = options;
+    this.clock = options.clock ?? systemClock;
+    this.#openedAt = this.clock.monotonic();
   }
 
   static root(kind: string, name = '', options: ScopeOptions = {}): Scope {
@@ -129,6 +135,12 @@ export class Scope implements AsyncDisposable {
     return () => this.#abortHooks?.delete(once);
   }
 
+  /** Calls `hook` once the last task and clean-up has ended, however late that is. */
+  onClosed(hook: () => void): void {
+    if (this.#state === 'closed') this.#guard(hook);
+    else (this.#closedHooks ??= []).push(hook);
+  }
+
   /** Ends this scope when `signal` aborts. Unlike `AbortSignal.any`, it leaves nothing on it. */
   endWith(signal: AbortSignal | undefined): this {
     if (!signal) return this;
@@ -171,7 +183,7 @@ export class Scope implements AsyncDisposable {
   /** Calls `fire` once after a delay. Returns what cancels it. */
   after(delayMs: number, fire: () => unknown): () => void {
     if (this.aborted) return () => undefined;
-    const stop = startTimer(delayMs, () => {
+    const stop = this.clock.startTimer(delayMs, () => {
       cancel();
       if (!this.aborted) this.#guard(fire);
     });
@@ -205,7 +217,7 @@ export class Scope implements AsyncDisposable {
 
   /** Resolves after a delay, or rejects as soon as the scope aborts. */
   async sleep(delayMs: number): Promise<void> {
-    await this.wait(new Promise<void>((resolve) => this.after(delayMs, resolve)), Infinity);
+    await this.wait(new Promise<void>((resolve) => this.after(delayMs, resolve)), NO_DEADLINE);
   }
 
   /**
@@ -219,7 +231,7 @@ export class Scope implements AsyncDisposable {
       return await new Promise<T>((resolve, reject: (error: Error) => void) => {
         promise.then(resolve, reject);
         unhook = this.onAbort(() => reject(this.reason as Error));
-        if (timeoutMs === Infinity) return;
+        if (timeoutMs === NO_DEADLINE) return;
         stopTimer = this.after(timeoutMs, () => {
           reject(new TimeoutError(`gave up waiting for ${what} after ${timeoutMs} ms`));
         });
@@ -263,7 +275,7 @@ export class Scope implements AsyncDisposable {
       name: this.name,
       heldFor: this.#options.heldFor,
       state: this.#state,
-      ageMs: Math.round(performance.now() - this.#openedAt),
+      ageMs: Math.round(this.clock.monotonic() - this.#openedAt),
       holds: {},
       descriptors: [],
       children: [],
@@ -314,7 +326,7 @@ export class Scope implements AsyncDisposable {
       const pending = this.#release(held, fail);
       // Past the deadline the rest are still released, in order, but not waited for.
       if (!pending || progress.late) continue;
-      stopTimer ??= startTimer(timeoutMs, () => {
+      stopTimer ??= this.clock.startTimer(timeoutMs, () => {
         progress.late = true;
         progress.moveOn();
       });
@@ -362,6 +374,7 @@ export class Scope implements AsyncDisposable {
   #leaveIfEmpty(): void {
     if (this.#state !== 'stuck' || this.#held.size > 0) return;
     this.#state = 'closed';
+    for (const hook of this.#closedHooks?.splice(0) ?? []) this.#guard(hook);
     if (this.#parent) this.#parent.#forget(this);
   }
 

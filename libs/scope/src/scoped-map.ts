@@ -8,6 +8,8 @@ interface Entry<V> {
 /** Keyed state with no `delete` to forget: an entry ends when its owner does. */
 export class ScopedMap<K, V> implements Iterable<[K, V]> {
   readonly #entries = new Map<K, Entry<V>>();
+  /** Each key's newest owner, until the last of its tasks and clean-ups has ended. */
+  readonly #holders = new Map<K, Scope>();
   readonly #onChange: (key: K) => void;
 
   /** `onChange` is called after an entry is added, replaced or removed. */
@@ -20,15 +22,17 @@ export class ScopedMap<K, V> implements Iterable<[K, V]> {
   }
 
   has(key: K): boolean {
-    return this.#entries.has(key);
+    return this.#open(key) !== undefined;
   }
 
+  /** Undefined from the moment that the entry's owner aborts. */
   get(key: K): V | undefined {
-    return this.#entries.get(key)?.value;
+    return this.#open(key)?.value;
   }
 
+  /** The scope that has the key, or that had it and is still closing. */
   ownerOf(key: K): Scope | undefined {
-    return this.#entries.get(key)?.owner;
+    return this.#holders.get(key);
   }
 
   /**
@@ -41,9 +45,7 @@ export class ScopedMap<K, V> implements Iterable<[K, V]> {
     if (displaced?.owner === owner) {
       displaced.value = value;
     } else {
-      const entry = { owner, value };
-      this.#entries.set(key, entry);
-      owner.defer(() => this.#remove(key, entry), 'entry');
+      this.#add(key, { owner, value });
       displaced?.owner.end();
     }
     this.#onChange(key);
@@ -56,22 +58,38 @@ export class ScopedMap<K, V> implements Iterable<[K, V]> {
     if (displaced !== owner) await displaced?.close();
   }
 
-  keys(): IterableIterator<K> {
-    return this.#entries.keys();
+  *keys(): IterableIterator<K> {
+    for (const [key] of this) yield key;
   }
 
   *values(): IterableIterator<V> {
-    for (const { value } of this.#entries.values()) yield value;
+    for (const [, value] of this) yield value;
   }
 
   *[Symbol.iterator](): IterableIterator<[K, V]> {
-    for (const [key, { value }] of this.#entries) yield [key, value];
+    for (const [key, { owner, value }] of this.#entries) if (!owner.aborted) yield [key, value];
   }
 
-  #remove(key: K, entry: Entry<V>): void {
-    // A successor may hold the key by now; leave its entry alone.
-    if (this.#entries.get(key) !== entry) return;
-    this.#entries.delete(key);
-    this.#onChange(key);
+  #open(key: K): Entry<V> | undefined {
+    const entry = this.#entries.get(key);
+    return entry?.owner.aborted ? undefined : entry;
+  }
+
+  /** A successor may hold the key by the time that a hook runs. Its entry is left alone. */
+  #add(key: K, entry: Entry<V>): void {
+    const { owner } = entry;
+    this.#entries.set(key, entry);
+    this.#holders.set(key, owner);
+    let removed = false;
+    owner.onAbort(() => {
+      removed = this.#entries.get(key) === entry && this.#entries.delete(key);
+    });
+    // Not told during the abort, when the owner's siblings are half-way through theirs.
+    owner.defer(() => {
+      if (removed) this.#onChange(key);
+    }, 'entry');
+    owner.onClosed(() => {
+      if (this.#holders.get(key) === owner) this.#holders.delete(key);
+    });
   }
 }

@@ -1,3 +1,4 @@
+import { NO_DEADLINE } from './clock.js';
 import type { Scope } from './scope.js';
 
 /** Tells a loop that there is work. Any number of notices collapse into one pending wake-up. */
@@ -23,9 +24,9 @@ export class Wakeup {
       const wake = (): void => settle(true);
       this.#waiters.add(wake);
       const cancel =
-        timeoutMs === Infinity ? undefined : scope.after(timeoutMs, () => settle(false));
+        timeoutMs === NO_DEADLINE ? undefined : scope.after(timeoutMs, () => settle(false));
       try {
-        notified = await scope.wait(settled, Infinity);
+        notified = await scope.wait(settled, NO_DEADLINE);
       } finally {
         cancel?.();
         this.#waiters.delete(wake);

@@ -48,3 +48,36 @@ test('an owner that has closed displaces nobody', async () => {
   expect(() => map.set(late, 'gpu', 'late')).toThrow('has closed');
   expect(map.get('gpu')).toBe('live');
 });
+
+test('the entry of an owner that has ended is not handed out', async () => {
+  await using root = testScope();
+  const map = new ScopedMap();
+  const owner = root.child('plugin');
+  map.set(owner, 'gpu', 1);
+  owner.end();
+  expect([map.get('gpu'), map.has('gpu'), map.size, [...map]]).toEqual([undefined, false, 0, []]);
+});
+
+test('a key is held until its task has ended, and a claim waits for that', async () => {
+  await using root = testScope();
+  const map = new ScopedMap();
+  const order = [];
+  let letGo;
+  const task = root.task('stop', '', async (scope) => {
+    map.set(scope, 'pod', 'old');
+    await new Promise((resolve) => (letGo = resolve));
+    order.push('old task ended');
+  });
+  task.end();
+  await root.sleep(0);
+  expect(map.ownerOf('pod')).toBe(task);
+
+  const heir = root.child('stop');
+  const claimed = map.claim(heir, 'pod', 'new').then(() => order.push('claimed'));
+  await root.sleep(0);
+  letGo();
+  await claimed;
+  expect(order).toEqual(['old task ended', 'claimed']);
+  await heir.close();
+  expect(map.ownerOf('pod')).toBeUndefined();
+});

@@ -13,14 +13,6 @@ export { claimStateDir } from './lock.js';
 export { createLog, type Logger, writeLogLine } from './log.js';
 export { gatherMetrics, METRICS_CONTENT_TYPE } from './metrics.js';
 export { refuseLiveKubelet } from './neighbours.js';
-export { chooseNodeIPs, nodeAddressReader, parseDefaultRoutes } from './node-address.js';
-export {
-  allocatable,
-  measureNode,
-  type NodeAmounts,
-  type NodeSize,
-  unreserved,
-} from './node-size.js';
 export { caulkDirOf, stateDirOf } from './paths.js';
 export { prepare, SUPERVISED_VARIABLE } from './prepare.js';
 export { ExitCode, printError, runProcess, untilClosed } from './process.js';
@@ -28,8 +20,3 @@ export { runAlone, type Start } from './run-alone.js';
 export { type Service, startService } from './service.js';
 export { apiAddressOf } from './settings/api.js';
 export { completeConfig, type Config, SETTINGS, type Settings } from './settings/index.js';
-export {
-  checkNodeRequirements,
-  differingTunables,
-  enforcedReservations,
-} from './node-requirements.js';

@@ -1,5 +1,6 @@
 import { type Bus, BusError, type BusNotice, connectBus } from '@caulk/bus';
 import { busNamespace } from '@caulk/contracts';
+import type { Env } from '@caulk/env';
 import { messageOf, retry, type Scope } from '@caulk/scope';
 import { findBus } from './bus-address.js';
 import type { Logger } from './log.js';
@@ -10,6 +11,7 @@ export const EVENT_HISTORY = { maxBytes: 16 * 1024 * 1024, maxAgeMs: 7 * 24 * 36
 /** Waits for a broker that is not up yet, so that services can start in any order. */
 export function joinBus(
   scope: Scope,
+  env: Env,
   name: string,
   config: Config,
   log: Logger,
@@ -23,7 +25,7 @@ export function joinBus(
     lastMessage = message;
   };
   return retry(scope, { firstDelayMs: 100, maxDelayMs: 1_000, onFailure }, async () => {
-    const url = config.nats ?? (await findBus(config.rootDir, name))?.url;
+    const url = config.nats ?? (await findBus(env, config.rootDir, name))?.url;
     if (url === undefined) {
       throw new BusError(
         'unavailable',

@@ -1,7 +1,7 @@
-import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
+import type { Env } from '@caulk/env';
 import { messageOf, type Scope } from '@caulk/scope';
-import { removeTemporaryFiles, takeLock } from '@caulk/state-file';
+import { removeTemporaryFiles } from '@caulk/state-file';
 import { caulkDirOf, stateDirOf } from './paths.js';
 
 /** A predecessor that was just told to stop may still be letting go. */
@@ -12,23 +12,28 @@ export function lockFileOf(rootDir: string, name: string): string {
 }
 
 /** Makes sure that this is the only `name` in the root directory. Returns its state directory. */
-export async function claimStateDir(scope: Scope, rootDir: string, name: string): Promise<string> {
+export async function claimStateDir(
+  scope: Scope,
+  { disk }: Env,
+  rootDir: string,
+  name: string,
+): Promise<string> {
   const stateDir = stateDirOf(rootDir, name);
   try {
-    await mkdir(rootDir, { recursive: true, mode: 0o750 });
-    await mkdir(caulkDirOf(rootDir), { recursive: true, mode: 0o700 });
-    await mkdir(stateDir, { recursive: true, mode: 0o700 });
+    await disk.makeDirectory(rootDir, 0o750);
+    await disk.makeDirectory(caulkDirOf(rootDir), 0o700);
+    await disk.makeDirectory(stateDir, 0o700);
   } catch (error) {
     throw new Error(
       `cannot make ${stateDir} (${messageOf(error)}): run as root, or give a --root-dir that you can write to`,
       { cause: error },
     );
   }
-  if (!(await takeLock(scope, lockFileOf(rootDir, name), LOCK_WAIT_MS))) {
+  if (!(await disk.lock(scope, lockFileOf(rootDir, name), LOCK_WAIT_MS))) {
     throw new Error(
       `another Caulk ${name} is running in ${rootDir}: stop it, or give this one another --root-dir`,
     );
   }
-  await removeTemporaryFiles(stateDir);
+  await removeTemporaryFiles(disk, stateDir);
   return stateDir;
 }

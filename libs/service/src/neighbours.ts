@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { realEnv } from '@caulk/env/real';
 import { socketAnswers } from '@caulk/grpc';
 import type { Scope } from '@caulk/scope';
-import { takeLock } from '@caulk/state-file';
 import { lockFileOf } from './lock.js';
 
 /** A kubelet takes no lock, but it serves these for as long as it runs. */
@@ -17,7 +17,7 @@ export async function refuseLiveKubelet(parent: Scope, rootDir: string): Promise
   };
   if (!(await served())) return;
   const lockFile = lockFileOf(rootDir, 'device-manager');
-  const servedByCaulk = existsSync(lockFile) && !(await takeLock(scope, lockFile));
+  const servedByCaulk = existsSync(lockFile) && !(await realEnv.disk.lock(scope, lockFile));
   // Asked again under the lock, as Caulk's device-manager may have stopped in between.
   if (servedByCaulk || !(await served())) return;
   throw new Error(

@@ -1,5 +1,6 @@
 import type { Bus } from '@caulk/bus';
 import { healthOf, inspectionOf, metricsOf, type ServiceName } from '@caulk/contracts';
+import type { Env } from '@caulk/env';
 import { messageOf, type Scope, ScopedMap } from '@caulk/scope';
 import type { Registry } from 'prom-client';
 import { serveHealth } from './health-server.js';
@@ -17,6 +18,7 @@ export interface Service {
   /** Owns all that the service holds. A failure that nobody awaits is logged and counted. */
   readonly scope: Scope;
   readonly config: Config;
+  readonly env: Env;
   readonly log: Logger;
   readonly bus: Bus;
   readonly metrics: Registry;
@@ -34,10 +36,12 @@ export async function startService<Result>(
   parent: Scope,
   name: ServiceName,
   config: Config,
+  env: Env,
   setUp: (service: Service) => Result | Promise<Result>,
 ): Promise<Result> {
   const log = createLog(name, config);
   const scope = parent.child('service', name, {
+    clock: env.clock,
     onError: (err, where) => {
       countFault('task');
       log.error({ err, scope: where.path }, messageOf(err));
@@ -47,7 +51,7 @@ export async function startService<Result>(
   const { registry, countFault } = createMetrics(name, scope, inspect);
   let readyOn: Bus | undefined;
   try {
-    const stateDir = await claimStateDir(scope, config.rootDir, name);
+    const stateDir = await claimStateDir(scope, env, config.rootDir, name);
     if (config.servicePort !== undefined) {
       const at = {
         host: config.healthzBindAddress,
@@ -63,26 +67,36 @@ export async function startService<Result>(
         '/metrics': () => registry.metrics(),
       });
     }
-    const bus = await joinBus(scope, name, config, log, ({ kind, message }) => {
+    const bus = await joinBus(scope, env, name, config, log, ({ kind, message }) => {
       if (kind !== 'reconnected') countFault(`bus-${kind}`);
       log[kind === 'reconnected' ? 'info' : 'warn'](message);
     });
     const sources = new ScopedMap<() => string[], undefined>();
-    const startedAt = performance.now();
+    const startedAt = env.clock.monotonic();
     bus.handle(scope, inspectionOf(name), inspect);
     bus.handle(scope, metricsOf(name), async () => ({ text: await registry.metrics() }));
     bus.handle(scope, healthOf(name), () => ({
       pid: process.pid,
       ready: readyOn !== undefined,
       inCluster: config.kubeconfig !== undefined,
-      uptimeMs: Math.round(performance.now() - startedAt),
+      uptimeMs: Math.round(env.clock.monotonic() - startedAt),
       problems: capped([...sources.keys()].flatMap((list) => list())),
     }));
 
     const addProblems: Service['addProblems'] = (owner, list) => {
       sources.set(owner, () => list(), undefined);
     };
-    const service = { name, scope, config, log, bus, metrics: registry, stateDir, addProblems };
+    const service = {
+      name,
+      scope,
+      config,
+      env,
+      log,
+      bus,
+      metrics: registry,
+      stateDir,
+      addProblems,
+    };
     const result = await setUp(service);
     readyOn = bus;
     bus.announce();

@@ -3,6 +3,7 @@ import { cpSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { healthOf, heldForSocket, inspectionOf } from '@caulk/contracts';
+import { realEnv } from '@caulk/env/real';
 import { checkLeaks, testScope } from '@caulk/scope/testing';
 import { startNats, tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
@@ -14,7 +15,7 @@ async function setUp(scope) {
   const url = `nats://${nats.user}:${nats.password}@127.0.0.1:${nats.port}`;
   const config = completeConfig({ rootDir: tempDir(scope), nats: url, logLevel: 'silent' });
   const start = (name, setUpService = (service) => service) =>
-    startService(scope, name, config, setUpService);
+    startService(scope, name, config, realEnv, setUpService);
   return { nats, start };
 }
 
@@ -88,7 +89,7 @@ test('a bus address in format 1 opens', async () => {
   await using scope = testScope();
   const rootDir = tempDir(scope);
   cpSync(join(import.meta.dirname, 'fixtures/root-v1'), rootDir, { recursive: true });
-  expect(await busAddressFile(rootDir).read()).toEqual({
+  expect(await busAddressFile(realEnv, rootDir).read()).toEqual({
     url: 'nats://caulk:0123abcd@127.0.0.1:40123',
     nodeName: 'edge-1',
   });

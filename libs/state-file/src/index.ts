@@ -1,6 +1,3 @@
-export { removeTemporaryFiles, writeFileAtomically } from './atomic-write.js';
-export { takeLock } from './lock.js';
-export { serialWriter } from './serial-writer.js';
 export {
   CorruptStateError,
   NewerStateError,
@@ -8,3 +5,4 @@ export {
   StateFile,
   type StateFormat,
 } from './state-file.js';
+export { removeTemporaryFiles } from './temporary-files.js';

@@ -1,8 +1,8 @@
-import { readFile, rename, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { messageOf } from '@caulk/scope';
-import { syncDirectory, writeFileAtomically } from './atomic-write.js';
-import { serialWriter } from './serial-writer.js';
+import type { Env } from '@caulk/env';
+import { coalesced, messageOf } from '@caulk/scope';
+
+type Storage = Pick<Env, 'disk' | 'clock'>;
 
 export interface StateFormat<T> {
   /** The version that is written. */
@@ -29,11 +29,13 @@ export class NewerStateError extends Error {
 /** A JSON file, `{version, data}`, that only its owner can read and that is replaced atomically. */
 export class StateFile<T> {
   readonly path: string;
+  readonly #env: Storage;
   readonly #format: StateFormat<T>;
-  readonly #flush = serialWriter(() => this.#store());
+  readonly #flush = coalesced(() => this.#store());
   #latest: { data: T } | undefined;
 
-  constructor(path: string, format: StateFormat<T>) {
+  constructor(env: Storage, path: string, format: StateFormat<T>) {
+    this.#env = env;
     this.path = path;
     this.#format = format;
   }
@@ -43,18 +45,13 @@ export class StateFile<T> {
    * One from a later release is left alone and throws `NewerStateError`.
    */
   async read(): Promise<T | undefined> {
-    let text: string;
+    const content = await this.#env.disk.read(this.path);
+    if (!content) return undefined;
     try {
-      text = await readFile(this.path, 'utf8');
-    } catch (error) {
-      if ((error as NodeJS.ErrnoException).code === 'ENOENT') return undefined;
-      throw error;
-    }
-    try {
-      return this.#decode(text);
+      return this.#decode(content.toString());
     } catch (error) {
       if (error instanceof NewerStateError) throw error;
-      throw new CorruptStateError(this.path, await setAside(this.path), error);
+      throw new CorruptStateError(this.path, await setAside(this.#env, this.path), error);
     }
   }
 
@@ -95,17 +92,17 @@ export class StateFile<T> {
   async #store(): Promise<void> {
     if (this.#latest) {
       const stored = { version: this.#format.version, data: this.#latest.data };
-      await writeFileAtomically(this.path, `${JSON.stringify(stored)}\n`);
+      await this.#env.disk.replace(this.path, `${JSON.stringify(stored)}\n`);
     } else {
-      await rm(this.path, { force: true });
-      await syncDirectory(dirname(this.path));
+      await this.#env.disk.remove(this.path);
+      await this.#env.disk.sync(dirname(this.path));
     }
   }
 }
 
 /** Renames a damaged file so that it can be examined, and returns the new path. */
-export async function setAside(path: string): Promise<string> {
-  const keptAs = `${path}.corrupt-${Date.now()}`;
-  await rename(path, keptAs);
+export async function setAside({ disk, clock }: Storage, path: string): Promise<string> {
+  const keptAs = `${path}.corrupt-${clock.now()}`;
+  await disk.rename(path, keptAs);
   return keptAs;
 }

@@ -1,9 +1,10 @@
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { realEnv } from '@caulk/env/real';
 import { testScope } from '@caulk/scope/testing';
-import { spawnOwned, tempDir } from '@caulk/tools/lab';
+import { tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
-import { CorruptStateError, NewerStateError, StateFile, takeLock } from '../src/index.js';
+import { CorruptStateError, NewerStateError, StateFile } from '../src/index.js';
 
 const format = {
   version: 2,
@@ -16,7 +17,7 @@ const format = {
 test('the last of many writes is stored, for the owner alone, and a removal takes its turn', async () => {
   await using scope = testScope();
   const directory = tempDir(scope);
-  const file = new StateFile(join(directory, 'state.json'), format);
+  const file = new StateFile(realEnv, join(directory, 'state.json'), format);
   expect(await file.read()).toBeUndefined();
   await Promise.all([...Array(100).keys()].map((value) => file.write(value)));
   expect(await file.read()).toBe(99);
@@ -30,7 +31,7 @@ test('the last of many writes is stored, for the owner alone, and a removal take
 
 test('an older version is migrated, and a newer one is left alone', async () => {
   await using scope = testScope();
-  const file = new StateFile(join(tempDir(scope), 'state.json'), format);
+  const file = new StateFile(realEnv, join(tempDir(scope), 'state.json'), format);
   writeFileSync(file.path, '{"version":1,"data":3}');
   expect(await file.read()).toBe(3_000);
   writeFileSync(file.path, '{"version":3,"data":{}}');
@@ -42,7 +43,7 @@ test.each(['', 'null', '{"version":2,"da', '{"data":1}', '{"version":2,"data":"x
   'the damaged file %j is set aside whole',
   async (text) => {
     await using scope = testScope();
-    const file = new StateFile(join(tempDir(scope), 'state.json'), format);
+    const file = new StateFile(realEnv, join(tempDir(scope), 'state.json'), format);
     writeFileSync(file.path, text);
     const error = await file.read().catch((failure) => failure);
     expect(error).toBeInstanceOf(CorruptStateError);
@@ -50,24 +51,3 @@ test.each(['', 'null', '{"version":2,"da', '{"data":1}', '{"version":2,"data":"x
     expect(await file.read()).toBeUndefined();
   },
 );
-
-test('a lock has one holder, until its scope closes', async () => {
-  await using scope = testScope();
-  const path = join(tempDir(scope), 'lock');
-  const holder = scope.child('holder');
-  expect(await takeLock(holder, path)).toBe(true);
-  expect(await takeLock(scope, path)).toBe(false);
-  await holder.close();
-  expect(await takeLock(scope, path)).toBe(true);
-});
-
-test.runIf(process.platform === 'linux')('a lock is free once its holder is killed', async () => {
-  await using scope = testScope();
-  const path = join(tempDir(scope), 'lock');
-  const holder = spawnOwned(scope, 'flock', ['-F', path, 'sh', '-c', 'echo held; exec sleep 600']);
-  await holder.waitForOutput('held');
-  expect(await takeLock(scope, path, 20)).toBe(false);
-  const waiting = takeLock(scope, path, 30_000);
-  await holder.kill();
-  expect(await waiting).toBe(true);
-});

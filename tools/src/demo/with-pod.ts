@@ -1,6 +1,6 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { messageOf, retry, type Scope } from '@caulk/scope';
+import { messageOf, NO_DEADLINE, retry, type Scope } from '@caulk/scope';
 import { runProcess } from '@caulk/service';
 import { startContainerd } from '../lab/containerd.js';
 import { freePort } from '../lab/free-port.js';
@@ -68,7 +68,7 @@ async function runWithPod(scope: Scope): Promise<void> {
     [CAULK, ...status],
   );
 
-  await scope.wait(agent.exited, Infinity);
+  await scope.wait(agent.exited, NO_DEADLINE);
   throw new Error(`the agent has ended: ${agent.stderr()}`);
 }
 

@@ -1,6 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Runtime } from '@caulk/cri';
+import { realEnv } from '@caulk/env/real';
 import { Scope } from '@caulk/scope';
 import { program } from '../programs/find.js';
 import { currentSandbox, type SandboxNetwork } from '../sandbox/command.js';
@@ -98,7 +99,7 @@ export class LabContainerd extends Daemon {
   /** On demand, as most tests that import the lab need no CRI client. */
   async #connect(scope: Scope): Promise<Runtime> {
     const { Runtime } = await import('@caulk/cri');
-    return new Runtime(scope, {
+    return new Runtime(scope, realEnv, {
       containerRuntimeEndpoint: this.endpoint,
       runtimeRequestTimeoutMs: 30_000,
     });

@@ -1,8 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
+import { realEnv } from '@caulk/env/real';
 import type { Scope } from '@caulk/scope';
 import { claimStateDir, type Config, type Logger } from '@caulk/service';
-import { StateFile, writeFileAtomically } from '@caulk/state-file';
+import { StateFile } from '@caulk/state-file';
 import * as z from 'zod';
 import { type Child, spawnChild } from './child-process.js';
 import { supervise } from './supervise.js';
@@ -20,7 +21,7 @@ class PortTakenError extends Error {}
 
 /** The port is kept, so that services which outlive the broker find it again. */
 export function brokerStateFile(stateDir: string): StateFile<BrokerState> {
-  return new StateFile(join(stateDir, 'broker.json'), {
+  return new StateFile(realEnv, join(stateDir, 'broker.json'), {
     version: 1,
     parse: (data) => brokerState.parse(data),
   });
@@ -28,13 +29,13 @@ export function brokerStateFile(stateDir: string): StateFile<BrokerState> {
 
 /** Runs a private nats-server on loopback until `scope` closes. Returns its URL, with credentials. */
 export async function startBroker(scope: Scope, config: Config, log: Logger): Promise<string> {
-  const stateDir = await claimStateDir(scope, config.rootDir, 'broker');
+  const stateDir = await claimStateDir(scope, realEnv, config.rootDir, 'broker');
   const file = brokerStateFile(stateDir);
   const stored = await file.readUnlessDamaged((error) => log.warn(error.message));
   const state = stored ?? { password: randomBytes(32).toString('hex'), port: ANY_PORT };
   // In a file, since any user can read a command line.
   const configFile = join(stateDir, 'nats.conf');
-  await writeFileAtomically(
+  await realEnv.disk.replace(
     configFile,
     `authorization { user: "${USER}", password: "${state.password}", timeout: 10 }\n`,
   );

@@ -1,4 +1,5 @@
 import type { ServiceName } from '@caulk/contracts';
+import { realEnv } from '@caulk/env/real';
 import type { Scope } from '@caulk/scope';
 import type { Config, Start } from '@caulk/service';
 
@@ -14,5 +15,5 @@ const APPS: Record<ServiceName, () => Promise<{ start: Start }>> = {
 
 export async function startApp(scope: Scope, name: ServiceName, config: Config): Promise<void> {
   const app = await APPS[name]();
-  await app.start(scope, config);
+  await app.start(scope, config, realEnv);
 }

@@ -1,4 +1,5 @@
 import type { ServiceName } from '@caulk/contracts';
+import { realEnv } from '@caulk/env/real';
 import type { Scope } from '@caulk/scope';
 import { busAddressFile, prepare, untilClosed } from '@caulk/service';
 import { startBroker } from './broker.js';
@@ -10,7 +11,7 @@ export type Part = ServiceName | 'broker';
 export async function run(scope: Scope, part: Part, args: string[]): Promise<void> {
   const { config, log, supervised } = await prepare(scope, args);
   const publish = (url: string): Promise<void> =>
-    busAddressFile(config.rootDir).write({ url, nodeName: config.nodeName });
+    busAddressFile(realEnv, config.rootDir).write({ url, nodeName: config.nodeName });
   if (part === 'broker') {
     await publish(await startBroker(scope, config, log));
   } else {

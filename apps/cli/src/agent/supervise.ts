@@ -1,4 +1,4 @@
-import { messageOf, type Scope } from '@caulk/scope';
+import { messageOf, NO_DEADLINE, type Scope } from '@caulk/scope';
 import type { Logger } from '@caulk/service';
 import type { Child } from './child-process.js';
 
@@ -26,7 +26,7 @@ export async function supervise(
     for (let delayMs = FIRST_RESTART_MS; ; delayMs = Math.min(delayMs * 2, LAST_RESTART_MS)) {
       if (child) {
         const startedAt = performance.now();
-        const how = await task.wait(child.exited, Infinity);
+        const how = await task.wait(child.exited, NO_DEADLINE);
         log.warn(`${name} ended (${how}), and is started again`);
         if (performance.now() - startedAt > STEADY_MS) delayMs = FIRST_RESTART_MS;
       }

@@ -1,4 +1,5 @@
 import { SERVICES, servicesOf } from '@caulk/contracts';
+import { realEnv } from '@caulk/env/real';
 import type { Scope } from '@caulk/scope';
 import {
   busAddressFile,
@@ -19,13 +20,13 @@ export async function up(scope: Scope, args: string[], split: boolean): Promise<
   if (given.servicePort !== undefined) {
     throw new ConfigError('--service-port is for a service that runs alone: use --healthz-port');
   }
-  await claimStateDir(scope, given.rootDir, 'agent');
+  await claimStateDir(scope, realEnv, given.rootDir, 'agent');
   await refuseRunningServices(scope, given.rootDir);
 
   const url = given.nats ?? (await startBroker(scope, given, log));
   const config = { ...given, nats: url };
-  const bus = await joinBus(scope, 'agent', config, log, () => undefined);
-  await busAddressFile(config.rootDir).write({ url, nodeName: config.nodeName });
+  const bus = await joinBus(scope, realEnv, 'agent', config, log, () => undefined);
+  await busAddressFile(realEnv, config.rootDir).write({ url, nodeName: config.nodeName });
   await serveHealthz(scope, config, bus);
 
   await Promise.all(
@@ -43,5 +44,5 @@ export async function up(scope: Scope, args: string[], split: boolean): Promise<
 /** Services started with `caulk run` would otherwise be found only after their bus was replaced. */
 async function refuseRunningServices(parent: Scope, rootDir: string): Promise<void> {
   await using scope = parent.child('neighbour-check');
-  await Promise.all(SERVICES.map((service) => claimStateDir(scope, rootDir, service)));
+  await Promise.all(SERVICES.map((service) => claimStateDir(scope, realEnv, rootDir, service)));
 }

@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import { type Bus, BusError, connectBus } from '@caulk/bus';
 import { busNamespace } from '@caulk/contracts';
+import { realEnv } from '@caulk/env/real';
 import { messageOf, type Scope } from '@caulk/scope';
 import { type BusAddress, busAddressFile, SETTINGS } from '@caulk/service';
 import { type Command, Option } from 'commander';
@@ -63,7 +64,7 @@ export async function connectToAgent(scope: Scope, options: AgentOptions): Promi
 
 async function readBusAddress(rootDir: string): Promise<BusAddress | undefined> {
   try {
-    return await busAddressFile(rootDir).read();
+    return await busAddressFile(realEnv, rootDir).read();
   } catch (cause) {
     const denied = (cause as NodeJS.ErrnoException).code === 'EACCES';
     const mend = denied ? 'run this as the user that runs the agent (sudo?)' : 'check --root-dir';

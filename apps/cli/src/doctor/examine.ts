@@ -1,7 +1,8 @@
+import { realEnv } from '@caulk/env/real';
+import { checkNodeRequirements } from '@caulk/node';
 import { messageOf, type Scope } from '@caulk/scope';
 import {
   apiAddressOf,
-  checkNodeRequirements,
   type Config,
   loadConfig,
   type LoadedConfig,
@@ -57,7 +58,7 @@ function basicChecks(config: Config): Record<string, Check> {
       cgroups: checkCgroups,
       inotify: checkInotify,
       kernel: () => {
-        checkNodeRequirements(config);
+        checkNodeRequirements(realEnv, config);
         return ok('it is as the settings demand');
       },
     }),

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { connectBus } from '@caulk/bus';
 import { busNamespace } from '@caulk/contracts';
 import { askCgroupDriver, dropsHostPorts, NO_HOST_PORTS, Runtime } from '@caulk/cri';
+import { realEnv } from '@caulk/env/real';
 import { ownServer, type Scope } from '@caulk/scope';
 import { type Config, listenOn } from '@caulk/service';
 import { fail, ok, type Verdict, warn } from './finding.js';
@@ -11,7 +12,10 @@ import { fail, ok, type Verdict, warn } from './finding.js';
 const RUNTIME_TIMEOUT_MS = 5_000;
 
 export async function checkRuntime(scope: Scope, config: Config): Promise<Verdict> {
-  const runtime = new Runtime(scope, { ...config, runtimeRequestTimeoutMs: RUNTIME_TIMEOUT_MS });
+  const runtime = new Runtime(scope, realEnv, {
+    ...config,
+    runtimeRequestTimeoutMs: RUNTIME_TIMEOUT_MS,
+  });
   const { runtimeName, runtimeVersion } = await runtime.call('version', { version: '' });
   const { status } = await runtime.call('status', { verbose: false });
   const name = `${runtimeName} ${runtimeVersion}`;

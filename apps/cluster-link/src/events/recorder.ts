@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { ApiError, apiPath, apiTime, hasCode } from '@caulk/kube-api';
 import { fullName } from '@caulk/pod-spec';
-import { messageOf, type Scope, ScopedMap, Wakeup } from '@caulk/scope';
+import { messageOf, NO_DEADLINE, type Scope, ScopedMap, Wakeup } from '@caulk/scope';
 import { Counter, Gauge } from '@caulk/service';
 import type { Context } from '../context.js';
 import type { BoundPods } from '../pods/bound-pods.js';
@@ -72,7 +72,7 @@ export class EventRecorder {
     const { api, log } = this.#context;
     const note = (error: unknown): void => log.debug(`cannot write an Event: ${messageOf(error)}`);
     for (;;) {
-      await this.#wakeup.wait(scope, Infinity);
+      await this.#wakeup.wait(scope, NO_DEADLINE);
       for (const [key, event] of this.#queue) {
         this.#queue.delete(key);
         await api.retry(scope, note, (attempt) =>

@@ -1,9 +1,9 @@
 import { X509Certificate } from 'node:crypto';
 import { mkdir, readdir, readFile, rename, rm, symlink } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { realEnv } from '@caulk/env/real';
 import { type Access, readKubeconfig } from '@caulk/kube-api';
 import type { Config } from '@caulk/service';
-import { writeFileAtomically } from '@caulk/state-file';
 
 const DATED_FILE = /^kubelet-client-[\d-]+\.pem$/;
 
@@ -50,7 +50,7 @@ export class CredentialStore {
     const name = `kubelet-client-${new Date().toISOString().slice(0, 19).replace(/\D/g, '-')}.pem`;
     const draft = `${this.#current}.new`;
     await mkdir(directory, { recursive: true, mode: 0o700 });
-    await writeFileAtomically(join(directory, name), pem);
+    await realEnv.disk.replace(join(directory, name), pem);
     await rm(draft, { force: true });
     await symlink(name, draft);
     await rename(draft, this.#current);
@@ -80,6 +80,6 @@ export class CredentialStore {
       'current-context': 'default-context',
     };
     await mkdir(dirname(this.#kubeconfig), { recursive: true });
-    await writeFileAtomically(this.#kubeconfig, `${JSON.stringify(kubeconfig, null, 2)}\n`);
+    await realEnv.disk.replace(this.#kubeconfig, `${JSON.stringify(kubeconfig, null, 2)}\n`);
   }
 }

@@ -6,9 +6,10 @@ import {
   type Resource,
   resourcesSnapshot,
 } from '@caulk/contracts';
+import { realEnv } from '@caulk/env/real';
 import { apiPath, hasCode, listAndWatch } from '@caulk/kube-api';
+import { measureNode, nodeAddressReader } from '@caulk/node';
 import { type Scope, Wakeup } from '@caulk/scope';
-import { measureNode, nodeAddressReader } from '@caulk/service';
 import { type Context, troubleOf } from '../context.js';
 import { covers } from '../covers.js';
 import { isOlder } from '../versions.js';
@@ -53,7 +54,7 @@ export class NodeKeeper extends EventEmitter {
     this.#path = apiPath`/api/v1/nodes/${config.nodeName}`;
     this.#runnerProblem = runnerProblem;
     this.#runtime = new RuntimeReader(context);
-    this.#addresses = nodeAddressReader(config.nodeIp, config.nodeName);
+    this.#addresses = nodeAddressReader(realEnv, config);
     this.#resources = bus.follow(scope, resourcesSnapshot, this.#wakeup.notify);
     scope.task('node', config.nodeName, (task) => this.#run(task));
   }
@@ -135,7 +136,7 @@ export class NodeKeeper extends EventEmitter {
   async #observe(scope: Scope, nodeInfo: NodeInfo): Promise<Observation> {
     const { config } = this.#context;
     const runtime = await this.#runtime.read(scope, this.#node?.spec?.podCIDRs ?? []);
-    const size = measureNode(config);
+    const size = measureNode(realEnv, config);
     const levels = await readLevels(config, size, runtime.imageDir);
     const timing = { now: performance.now(), holdMs: config.evictionPressureTransitionPeriodMs };
     this.#breaches = nextBreaches(this.#breaches, levels, config.evictionHard, timing);

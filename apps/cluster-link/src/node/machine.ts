@@ -1,7 +1,8 @@
 import { readFile, statfs } from 'node:fs/promises';
 import { freemem, release } from 'node:os';
 import { join } from 'node:path';
-import type { Config, NodeSize } from '@caulk/service';
+import { type NodeSize } from '@caulk/node';
+import type { Config } from '@caulk/service';
 
 /** The release whose kubelet Caulk stands in for. Tools compare it, so it must be semver. */
 const KUBELET_VERSION = 'v1.34.0+caulk';

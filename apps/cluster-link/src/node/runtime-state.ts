@@ -1,4 +1,5 @@
 import { Runtime } from '@caulk/cri';
+import { realEnv } from '@caulk/env/real';
 import { messageOf, type Scope } from '@caulk/scope';
 import type { Context } from '../context.js';
 
@@ -22,7 +23,7 @@ export class RuntimeReader {
   #greeted = false;
 
   constructor({ scope, config }: Context) {
-    this.#runtime = new Runtime(scope, config);
+    this.#runtime = new Runtime(scope, realEnv, config);
   }
 
   async read(scope: Scope, podCidrs: readonly string[]): Promise<RuntimeState> {

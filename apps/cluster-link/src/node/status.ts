@@ -1,7 +1,8 @@
 import type { Resource } from '@caulk/contracts';
 import { apiTime } from '@caulk/kube-api';
+import { allocatable, type NodeAmounts, type NodeSize } from '@caulk/node';
 import { milliValue } from '@caulk/pod-spec';
-import { allocatable, type Config, type NodeAmounts, type NodeSize } from '@caulk/service';
+import { type Config } from '@caulk/service';
 import { covers } from '../covers.js';
 import type { NodeInfo } from './machine.js';
 import { type Breaches, pressureConditions } from './pressure.js';

@@ -11,6 +11,7 @@ import {
   resourcesSnapshot,
   runsSnapshot,
 } from '@caulk/contracts';
+import { realEnv } from '@caulk/env/real';
 import { connect } from '@caulk/grpc';
 import { startDevicePlugin } from '@caulk/plugin-kit';
 import { RegistrationClient } from '@caulk/proto/deviceplugin';
@@ -54,7 +55,7 @@ export async function startNode(scope, settings = {}, { running = true } = {}) {
     manager: undefined,
     async start() {
       node.manager = home.child('manager');
-      await start(node.manager, config);
+      await start(node.manager, config, realEnv);
     },
     stop: () => node.manager.close(),
     async restart(meanwhile = () => undefined) {

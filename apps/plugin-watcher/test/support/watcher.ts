@@ -8,6 +8,7 @@ import {
   socketsSnapshot,
   validateDevicePlugin,
 } from '@caulk/contracts';
+import { realEnv } from '@caulk/env/real';
 import { completeConfig } from '@caulk/service';
 import { startNats, tempDir } from '@caulk/tools/lab';
 import { start } from '../../src/index.js';
@@ -40,7 +41,7 @@ export async function watcherLab(scope, settings = {}) {
     /** Answers a step, given its name. */
     verdict: () => ({}),
     at: (...parts) => join(rootDir, 'plugins_registry', ...parts),
-    start: () => start(lab.watcher, config),
+    start: () => start(lab.watcher, config, realEnv),
     sockets: async () => (await bus.fetch(socketsSnapshot)).sockets,
     metrics: async () => (await bus.request(metricsOf('plugin-watcher'), null)).text,
     async handleDevicePlugins() {

@@ -1,10 +1,12 @@
 import { mkdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { askCgroupDriver, type Runtime, RuntimeError } from '@caulk/cri';
+import { realEnv } from '@caulk/env/real';
+import { measureNode, nodeAddressReader } from '@caulk/node';
 import { fullName, isScheduled, type Pod } from '@caulk/pod-spec';
 import type { ContainerConfig, PodSandboxConfig } from '@caulk/proto/cri';
 import { messageOf, type Scope } from '@caulk/scope';
-import { measureNode, nodeAddressReader, type Service } from '@caulk/service';
+import { type Service } from '@caulk/service';
 import { Reader } from '../supplies/reader.js';
 import { Refresher, type RefreshService } from '../supplies/refresh.js';
 import { supplyVariables } from '../supplies/variables.js';
@@ -94,7 +96,7 @@ export class LinuxPodHost implements PodHost {
     this.#service = service;
     this.#runtime = runtime;
     this.#refresher = new Refresher(service);
-    this.#nodeIPs = nodeAddressReader(service.config.nodeIp, service.config.nodeName);
+    this.#nodeIPs = nodeAddressReader(realEnv, service.config);
   }
 
   get nodeIPs(): readonly string[] {
@@ -104,7 +106,7 @@ export class LinuxPodHost implements PodHost {
   async admitPod(scope: Scope, pod: Pod): Promise<void> {
     const { node } = await this.#opened();
     if (podHugePages(pod).size > 0) {
-      node.machine.hugePages = measureNode(node.config).hugePages;
+      node.machine.hugePages = measureNode(realEnv, node.config).hugePages;
     }
     checkMachineCanHonour(node, pod);
     const strict = pod.spec.securityContext?.supplementalGroupsPolicy === 'Strict';

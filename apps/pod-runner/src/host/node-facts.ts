@@ -1,4 +1,5 @@
-import type { Config, NodeSize } from '@caulk/service';
+import { type NodeSize } from '@caulk/node';
+import type { Config } from '@caulk/service';
 
 /** What the translation needs to know of the machine. */
 export interface Machine extends NodeSize {

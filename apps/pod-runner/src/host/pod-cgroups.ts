@@ -1,6 +1,5 @@
 import { type Pod, qosClass } from '@caulk/pod-spec';
-import type { Scope } from '@caulk/scope';
-import { serialWriter } from '@caulk/state-file';
+import { coalesced, type Scope } from '@caulk/scope';
 import { type CgroupTree, destroyCgroup, ensureCgroup } from './cgroups/driver.js';
 import type { CgroupLayout } from './cgroups/layout.js';
 import { type CgroupDriver, podCgroup, podCgroupName, sharedCgroups } from './cgroups/plan.js';
@@ -22,8 +21,8 @@ export class PodCgroups {
     this.#layout = layout;
     this.#records = records;
     this.#updateShared = {
-      cgroupfs: serialWriter(() => this.#ensureShared(scope, 'cgroupfs')),
-      systemd: serialWriter(() => this.#ensureShared(scope, 'systemd')),
+      cgroupfs: coalesced(() => this.#ensureShared(scope, 'cgroupfs')),
+      systemd: coalesced(() => this.#ensureShared(scope, 'systemd')),
     };
   }
 

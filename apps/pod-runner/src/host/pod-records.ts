@@ -1,5 +1,6 @@
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { realEnv } from '@caulk/env/real';
 import type { Logger } from '@caulk/service';
 import { removeTemporaryFiles, StateFile, type StateFormat } from '@caulk/state-file';
 import * as z from 'zod';
@@ -40,10 +41,10 @@ export class PodRecords {
   static async open(directory: string, log: Pick<Logger, 'warn'>): Promise<PodRecords> {
     await mkdir(directory, { recursive: true, mode: 0o700 });
     const records = new PodRecords(directory);
-    await removeTemporaryFiles(directory);
+    await removeTemporaryFiles(realEnv.disk, directory);
     for (const name of await namesIn(directory)) {
       if (!name.endsWith('.json')) continue;
-      const file = new StateFile(join(directory, name), FORMAT);
+      const file = new StateFile(realEnv, join(directory, name), FORMAT);
       const record = await file.readUnlessDamaged((error) => log.warn(error.message));
       if (record) records.#records.set(record.uid, record);
     }
@@ -75,6 +76,6 @@ export class PodRecords {
   }
 
   #fileOf(uid: string): StateFile<PodRecord> {
-    return new StateFile(join(this.#directory, `${segment(uid)}.json`), FORMAT);
+    return new StateFile(realEnv, join(this.#directory, `${segment(uid)}.json`), FORMAT);
   }
 }

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { join } from 'node:path';
+import { realEnv } from '@caulk/env/real';
 import type { AuthConfig } from '@caulk/proto/cri';
 import { messageOf } from '@caulk/scope';
 import type { Service } from '@caulk/service';
@@ -32,7 +33,7 @@ export interface ImageStore {
 
 export function pullRecordsFile(stateDir: string): StateFile<Records> {
   const format = { version: 1, parse: (data: unknown) => pullRecords.parse(data) };
-  return new StateFile(join(stateDir, 'image-pulls.json'), format);
+  return new StateFile(realEnv, join(stateDir, 'image-pulls.json'), format);
 }
 
 /** The Secret's name counts too, so that a password that is rotated needs no new pull. */

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { realEnv } from '@caulk/env/real';
 import type { Pod } from '@caulk/pod-spec';
 import { StateFile } from '@caulk/state-file';
 import * as z from 'zod';
@@ -26,7 +27,7 @@ export type StoredManifests = z.infer<typeof stored>;
 
 /** The last good pods of each file. */
 export function manifestStore(stateDir: string): StateFile<StoredManifests> {
-  return new StateFile(join(stateDir, 'manifests.json'), {
+  return new StateFile(realEnv, join(stateDir, 'manifests.json'), {
     version: 1,
     parse: (data) => stored.parse(data),
   });

@@ -1,14 +1,16 @@
 import { basename } from 'node:path';
+import { realEnv } from '@caulk/env/real';
+import { enforcedReservations } from '@caulk/node';
 import { milliValue, wholeValue } from '@caulk/pod-spec';
 import type { Scope } from '@caulk/scope';
-import { type Config, enforcedReservations } from '@caulk/service';
+import { type Config } from '@caulk/service';
 import { applyCgroup } from '../host/cgroups/cgroupfs.js';
 import { readCgroupLayout } from '../host/cgroups/layout.js';
 import { sliceProperties } from '../host/cgroups/plan.js';
 import { cpuShares } from '../host/translate/resources.js';
 
 export async function limitReservedCgroups(scope: Scope, config: Config): Promise<void> {
-  for (const { path, amounts } of enforcedReservations(config)) {
+  for (const { path, amounts } of enforcedReservations(realEnv, config)) {
     const layout = await readCgroupLayout(config.hostRoot);
     const limits = {
       cpuShares: amounts.cpu === undefined ? undefined : cpuShares(milliValue(amounts.cpu)),

@@ -1,6 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { cancelDrain, drain } from '@caulk/contracts';
+import { realEnv } from '@caulk/env/real';
 import { messageOf, type Scope, Wakeup } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import { StateFile } from '@caulk/state-file';
@@ -21,7 +22,7 @@ type StoredDrain = z.infer<typeof storedDrain>;
 
 export function drainFile(stateDir: string): StateFile<StoredDrain> {
   const format = { version: 1, parse: (data: unknown) => storedDrain.parse(data) };
-  return new StateFile(join(stateDir, 'drain.json'), format);
+  return new StateFile(realEnv, join(stateDir, 'drain.json'), format);
 }
 
 /** The drain that a restart of the agent interrupted. A reboot ends a drain. */

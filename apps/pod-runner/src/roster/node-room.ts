@@ -1,5 +1,7 @@
+import { realEnv } from '@caulk/env/real';
+import { allocatable, measureNode } from '@caulk/node';
 import type { Pod } from '@caulk/pod-spec';
-import { allocatable, type Config, measureNode } from '@caulk/service';
+import { type Config } from '@caulk/service';
 import { pageSizeOf } from '../host/translate/resources.js';
 import { type NodeRoom, requestsOf } from './admission.js';
 
@@ -8,7 +10,7 @@ export function nodeRoom(config: Config, pods: readonly Pod[]): NodeRoom {
   const { maxPods } = config;
   const resources = new Set(pods.flatMap((pod) => [...requestsOf(pod).keys()]));
   if (resources.size === 0) return { maxPods, allocatable: new Map() };
-  const size = measureNode(config);
+  const size = measureNode(realEnv, config);
   const { milliCpu, memoryBytes, storageBytes } = allocatable(config, size);
   const amounts = new Map([
     ['cpu', milliCpu],

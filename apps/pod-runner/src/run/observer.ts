@@ -7,8 +7,7 @@ import {
   PodSandboxFilter,
   PodSandboxState,
 } from '@caulk/proto/cri';
-import { retry, type Scope, Wakeup } from '@caulk/scope';
-import { serialWriter } from '@caulk/state-file';
+import { coalesced, retry, type Scope, Wakeup } from '@caulk/scope';
 import { ANNOTATION } from '../host/translate/labels.js';
 import { sortPodIPs } from '../host/translate/network.js';
 import { fingerprintOf, LIST_TIMEOUT_MS } from '../runtime/listing.js';
@@ -28,7 +27,7 @@ const STATES: Partial<Record<ContainerState, Instance['state']>> = {
 /** Keeps a run's state in step with the runtime. It looks only when it has been given cause. */
 export class Observer {
   /** Resolves once a look begun after the call has ended. */
-  readonly refresh: () => Promise<void> = serialWriter(() => this.#look());
+  readonly refresh: () => Promise<void> = coalesced(() => this.#look());
   readonly #scope: Scope;
   readonly #state: RunState;
   readonly #stale = new Wakeup();

@@ -1,5 +1,6 @@
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
+import { realEnv } from '@caulk/env/real';
 import { type CorruptStateError, StateFile } from '@caulk/state-file';
 import * as z from 'zod';
 import { type RunRecord, runRecord } from './record.js';
@@ -27,7 +28,7 @@ export class RunStore {
 
   constructor(directory: string) {
     this.#directory = directory;
-    this.#counter = new StateFile(join(directory, 'highest-run.json'), COUNTER_FORMAT);
+    this.#counter = new StateFile(realEnv, join(directory, 'highest-run.json'), COUNTER_FORMAT);
   }
 
   /** The highest number that a crash cannot make this store give out again. */
@@ -70,7 +71,7 @@ export class RunStore {
   }
 
   fileOf(run: number): StateFile<RunRecord> {
-    return new StateFile(join(this.#directory, `run-${run}.json`), RECORD_FORMAT);
+    return new StateFile(realEnv, join(this.#directory, `run-${run}.json`), RECORD_FORMAT);
   }
 
   async remove(run: number, file: StateFile<RunRecord>): Promise<void> {

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { Runtime } from '@caulk/cri';
+import { realEnv } from '@caulk/env/real';
 import { podFromManifest } from '@caulk/pod-spec';
 import { completeConfig, createLog } from '@caulk/service';
 import { BUSYBOX_IMAGE, tempDir } from '@caulk/tools/lab';
@@ -52,7 +53,7 @@ export function hostWith(scope, settings = {}) {
     logLevel: 'silent',
     ...settings,
   });
-  const runtime = new Runtime(scope, config);
+  const runtime = new Runtime(scope, realEnv, config);
   const service = { scope, config, log: createLog('test', config), stateDir: directory };
   const restart = () => createPodHost(service, runtime);
   const host = restart();

@@ -1,6 +1,7 @@
+import { chooseNodeIPs, parseDefaultRoutes } from '@caulk/node';
 import { expand } from '@caulk/pod-spec';
 import { SecurityProfile_ProfileType as ProfileType } from '@caulk/proto/cri';
-import { chooseNodeIPs, loadConfig, parseDefaultRoutes } from '@caulk/service';
+import { loadConfig } from '@caulk/service';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import {

@@ -3,6 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { Runtime } from '@caulk/cri';
+import { realEnv } from '@caulk/env/real';
 import { podFromManifest } from '@caulk/pod-spec';
 import { PodSandboxConfig } from '@caulk/proto/cri';
 import { countByKind, ownServer } from '@caulk/scope';
@@ -37,7 +38,7 @@ async function node(scope, settings = {}) {
   // Away from the credentials of whoever runs the test.
   vi.stubEnv('HOME', service.stateDir);
   scope.defer(() => vi.unstubAllEnvs());
-  const runtime = new Runtime(service.scope, service.config);
+  const runtime = new Runtime(service.scope, realEnv, service.config);
   return { containerd, service, runtime, images: createImages(service, runtime) };
 }
 
@@ -78,7 +79,7 @@ async function startRegistry(scope, containerd, { password = false } = {}) {
       `${host}/${name}`,
       'localhost/pushed:1',
     );
-    const runtime = new Runtime(scope, {
+    const runtime = new Runtime(scope, realEnv, {
       containerRuntimeEndpoint: containerd.endpoint,
       runtimeRequestTimeoutMs: 30_000,
     });
@@ -224,7 +225,7 @@ describeWith(['containerd', 'docker-registry'], 'images', () => {
     const service = serviceWithoutBus(scope, {
       containerRuntimeEndpoint: `unix://${tempDir(scope)}/none.sock`,
     });
-    const images = createImages(service, new Runtime(scope, service.config));
+    const images = createImages(service, new Runtime(scope, realEnv, service.config));
     for (const [policy, reason] of [
       ['Always', 'ErrImagePull'],
       ['Always', 'ErrImagePull'],

@@ -2,6 +2,7 @@ import { existsSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { ownLabels, Runtime } from '@caulk/cri';
+import { realEnv } from '@caulk/env/real';
 import { testScope } from '@caulk/scope/testing';
 import { describeWith, startContainerd } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
@@ -19,7 +20,7 @@ async function node(scope, settings) {
   });
   return {
     service,
-    runtime: new Runtime(scope, service.config),
+    runtime: new Runtime(scope, realEnv, service.config),
     labels: ownLabels(service.config.agentId, 1),
   };
 }

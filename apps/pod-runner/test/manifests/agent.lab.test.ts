@@ -1,5 +1,6 @@
 import { readdirSync } from 'node:fs';
 import { Runtime } from '@caulk/cri';
+import { realEnv } from '@caulk/env/real';
 import { testScope } from '@caulk/scope/testing';
 import {
   BUSYBOX_IMAGE,
@@ -23,7 +24,7 @@ describeWith(['containerd', 'nats-server'], 'the whole agent', () => {
   test("rotates a new pod's log, and keeps its container through a bad save and a crash", async () => {
     await using scope = testScope();
     const containerd = await startContainerd(scope);
-    const runtime = new Runtime(scope, {
+    const runtime = new Runtime(scope, realEnv, {
       containerRuntimeEndpoint: containerd.endpoint,
       runtimeRequestTimeoutMs: 30_000,
     });

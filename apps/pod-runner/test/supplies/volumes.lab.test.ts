@@ -11,6 +11,7 @@ import {
   serviceVariables,
 } from '@caulk/contracts';
 import { Runtime } from '@caulk/cri';
+import { realEnv } from '@caulk/env/real';
 import { readScheduledPod } from '@caulk/pod-spec';
 import { checkLeaks, testScope } from '@caulk/scope/testing';
 import { completeConfig, startService } from '@caulk/service';
@@ -77,9 +78,9 @@ async function setUp(scope) {
     objects.set(name, { version: String(++version), text: {}, base64 });
     versions.changed();
   };
-  const { host, service } = await startService(scope, 'pod-runner', config, (service) => ({
+  const { host, service } = await startService(scope, 'pod-runner', config, realEnv, (service) => ({
     service,
-    host: createPodHost(service, new Runtime(service.scope, config)),
+    host: createPodHost(service, new Runtime(service.scope, realEnv, config)),
   }));
   const keep = (owner, pod) => owner.task('keep', '', (task) => host.keepVolumesCurrent(task, pod));
   const directory = (plugin, name) =>

@@ -7,8 +7,9 @@ import {
 import { mkdir, readFile } from 'node:fs/promises';
 import { isIP } from 'node:net';
 import { join } from 'node:path';
+import { realEnv } from '@caulk/env/real';
 import type { Logger } from '@caulk/service';
-import { setAside, writeFileAtomically } from '@caulk/state-file';
+import { setAside } from '@caulk/state-file';
 import { type CertificateRequest, issueCertificate, type Party } from './certificate.js';
 
 /** In the state directory. Each `.pem` is a certificate and its key, so they change together. */
@@ -80,7 +81,7 @@ export async function ensureCertificates(
       notBefore: new Date(Math.max(0, now - CLOCK_SKEW_MS)),
       notAfter: new Date(now + lastsMs),
     });
-    await writeFileAtomically(path, pem + pemOf(key));
+    await realEnv.disk.replace(path, pem + pemOf(key));
     if (old) log.info(`renewed ${path}`);
     return { certificate: new X509Certificate(pem), key };
   };
@@ -88,7 +89,7 @@ export async function ensureCertificates(
   const publicPath = join(stateDir, FILES.authorityCertificate);
   const publicPem = authority.certificate.toString();
   if ((await readIfThere(publicPath)) !== publicPem)
-    await writeFileAtomically(publicPath, publicPem);
+    await realEnv.disk.replace(publicPath, publicPem);
   await ensure('client', ADMINISTRATOR, authority);
   return { authority, server: await ensure('server', { commonName: 'caulk' }, authority) };
 }
@@ -112,7 +113,7 @@ async function readPair(path: string, log: AuthorityOptions['log']): Promise<Key
   try {
     return { certificate: new X509Certificate(pem), key: createPrivateKey(pem) };
   } catch {
-    const keptAs = await setAside(path);
+    const keptAs = await setAside(realEnv, path);
     log.warn(`${path} is damaged, and was set aside as ${keptAs}: run \`caulk kubeconfig\` again`);
     return undefined;
   }

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { type Scope, ScopedMap } from '@caulk/scope';
+import { NO_DEADLINE, type Scope, ScopedMap } from '@caulk/scope';
 import { HttpError } from '../http/errors.js';
 
 export interface ReviewCacheOptions<Answer> {
@@ -44,7 +44,7 @@ export class ReviewCache<Answer> {
       return known.answer;
     }
     const joined = this.#pending.ownerOf(key)?.aborted ? undefined : this.#pending.get(key);
-    return caller.wait(joined ?? this.#begin(key, review), Infinity);
+    return caller.wait(joined ?? this.#begin(key, review), NO_DEADLINE);
   }
 
   #begin(key: string, review: (scope: Scope) => Promise<Answer>): Promise<Answer> {

@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import type { Bus, Followed } from '@caulk/bus';
 import { podsSnapshot, type PodView } from '@caulk/contracts';
-import type { Scope } from '@caulk/scope';
+import { NO_DEADLINE, type Scope } from '@caulk/scope';
 import { HttpError } from '../http/errors.js';
 import type { Call } from '../http/route.js';
 
@@ -38,7 +38,7 @@ export class PodDirectory {
   }
 
   async refresh(scope: Scope): Promise<PodView[]> {
-    return (await scope.wait(this.#followed.refresh(), Infinity)).pods;
+    return (await scope.wait(this.#followed.refresh(), NO_DEADLINE)).pods;
   }
 
   /**

@@ -1,5 +1,5 @@
 import { ContainerStatsFilter } from '@caulk/proto/cri';
-import type { Scope } from '@caulk/scope';
+import { NO_DEADLINE, type Scope } from '@caulk/scope';
 import type { Context } from '../context.js';
 import { readMachineUsage } from './machine.js';
 import { podUsages, type Sample, withRate } from './sample.js';
@@ -25,7 +25,7 @@ export class Sampler {
   async sample(caller: Scope): Promise<Sample> {
     if (this.#last && performance.now() - this.#last.at < FRESH_MS) return this.#last.sample;
     this.#reading ??= this.#read().finally(() => (this.#reading = undefined));
-    return caller.wait(this.#reading, Infinity);
+    return caller.wait(this.#reading, NO_DEADLINE);
   }
 
   /** A rate takes two samples, so the first caller in a while waits for a second one. */

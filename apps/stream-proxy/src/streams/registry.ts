@@ -13,7 +13,7 @@ import {
 } from '@caulk/contracts';
 import type { Traffic } from '@caulk/kube-streams';
 import { hasFinished } from '@caulk/pod-spec';
-import { type Scope, ScopedMap } from '@caulk/scope';
+import { NO_DEADLINE, type Scope, ScopedMap } from '@caulk/scope';
 import { Counter, Gauge, type Service } from '@caulk/service';
 import { HttpError } from '../http/errors.js';
 import type { Call } from '../http/route.js';
@@ -65,7 +65,7 @@ export class StreamRegistry {
     bus.handle(scope, closeStream, async ({ id }, call) => {
       const held = this.#held.get(id);
       held?.cut('closed', "the node's administrator closed the stream");
-      if (held) await call.wait(held.ended, Infinity);
+      if (held) await call.wait(held.ended, NO_DEADLINE);
       return { wasOpen: held !== undefined };
     });
   }

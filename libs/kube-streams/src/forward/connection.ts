@@ -1,4 +1,4 @@
-import { messageOf, type Scope } from '@caulk/scope';
+import { messageOf, NO_DEADLINE, type Scope } from '@caulk/scope';
 import { EarlyInput } from '../early-input.js';
 import type { Limits } from '../limits.js';
 import { type Dialled, dialSpdy } from '../spdy/dial.js';
@@ -98,7 +98,7 @@ export class ForwardedConnection implements ForwardedInput {
     const scope = this.#scope;
     const context = this.#context;
     try {
-      const url = await scope.wait(context.locate(scope, this.#forwarded.port), Infinity);
+      const url = await scope.wait(context.locate(scope, this.#forwarded.port), NO_DEADLINE);
       this.#dialling = true;
       const [wire, data] = await dialSpdy(scope, url, FORWARD_PROTOCOL, context.limits, (dialled) =>
         this.#attach(dialled),

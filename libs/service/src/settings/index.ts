@@ -1,4 +1,6 @@
 import { createHash } from 'node:crypto';
+import { existsSync, realpathSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
 import { API_SETTINGS } from './api.js';
 import { CLUSTER_SETTINGS } from './cluster.js';
 import { DEVICE_SETTINGS } from './devices.js';
@@ -28,6 +30,15 @@ export type Config = Readonly<Settings> & {
 export function completeConfig(given: Partial<Settings>): Config {
   const defaults = Object.entries(SETTINGS).map(([key, setting]) => [key, setting.default]);
   const settings = { ...(Object.fromEntries(defaults) as Settings), ...given };
-  const agentId = createHash('sha256').update(settings.rootDir).digest('hex').slice(0, 12);
+  const agentId = createHash('sha256')
+    .update(realPathOf(settings.rootDir))
+    .digest('hex')
+    .slice(0, 12);
   return { ...settings, agentId };
+}
+
+/** One directory is one agent, however it is spelled, and before it is made. */
+function realPathOf(path: string): string {
+  if (existsSync(path) || dirname(path) === path) return realpathSync(path);
+  return join(realPathOf(dirname(path)), basename(path));
 }

@@ -1,6 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { Runtime } from '@caulk/cri';
+import { realEnv } from '@caulk/env/real';
 import { type DevicePlugin, type DevicePluginOptions, startDevicePlugin } from '@caulk/plugin-kit';
 import type { Scope } from '@caulk/scope';
 import { type LabContainerd, startContainerd } from '../../lab/containerd.js';
@@ -23,7 +24,7 @@ export interface Trial extends Rig {
 
 export async function startRig(scope: Scope): Promise<Rig> {
   const containerd = await startContainerd(scope);
-  const runtime = new Runtime(scope, {
+  const runtime = new Runtime(scope, realEnv, {
     containerRuntimeEndpoint: containerd.endpoint,
     runtimeRequestTimeoutMs: 60_000,
   });

@@ -1,5 +1,6 @@
+import { unreserved } from '@caulk/node';
 import { type Pod, qosClass } from '@caulk/pod-spec';
-import { type Config, unreserved } from '@caulk/service';
+import { type Config } from '@caulk/service';
 import type { NodeFacts } from '../node-facts.js';
 import { segment } from '../paths.js';
 import {

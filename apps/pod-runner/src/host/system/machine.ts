@@ -1,6 +1,8 @@
 import { access, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { type Config, measureNode } from '@caulk/service';
+import { realEnv } from '@caulk/env/real';
+import { measureNode } from '@caulk/node';
+import { type Config } from '@caulk/service';
 import type { CgroupLayout } from '../cgroups/layout.js';
 import type { Machine } from '../node-facts.js';
 import { ifPresent, namesIn } from './files.js';
@@ -34,7 +36,7 @@ export async function readMachine(config: Config, cgroups: CgroupLayout): Promis
   const { hostRoot } = config;
   const appArmor = join(hostRoot, 'sys/module/apparmor/parameters/enabled');
   return {
-    ...measureNode(config),
+    ...measureNode(realEnv, config),
     cgroupVersion: cgroups.version,
     controllers: new Set(cgroups.controllers.keys()),
     swapAccounting: await hasSwapAccounting(cgroups),

@@ -1,5 +1,5 @@
+import { allocatable } from '@caulk/node';
 import { allContainers, type Container, milliValue, type Pod, wholeValue } from '@caulk/pod-spec';
-import { allocatable } from '@caulk/service';
 import type { NodeFacts } from '../node-facts.js';
 import { amountOf, pageSizeOf } from './resources.js';
 

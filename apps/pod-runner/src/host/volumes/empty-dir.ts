@@ -1,8 +1,8 @@
 import { chmod, chown, mkdir, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { allocatable } from '@caulk/node';
 import { type Pod, type Volume, wholeValue } from '@caulk/pod-spec';
 import type { Scope } from '@caulk/scope';
-import { allocatable } from '@caulk/service';
 import { atMost, type NodeFacts } from '../node-facts.js';
 import { podHugePages, podLimit } from '../translate/resources.js';
 import { ifPresent } from '../system/files.js';

@@ -4,7 +4,7 @@ import {
   type DeviceList,
   DevicePluginConnection,
 } from '@caulk/plugin-client';
-import { type Scope, TimeoutError } from '@caulk/scope';
+import { NO_DEADLINE, type Scope, TimeoutError } from '@caulk/scope';
 import { SETTINGS } from '@caulk/service';
 import { type Report, untilFailure } from './report.js';
 
@@ -109,7 +109,7 @@ export async function readList(
       reject(new Error(await plugin.watch(task, onList))),
     );
   });
-  const list = await scope.wait(settled, Infinity).finally(() => stay());
+  const list = await scope.wait(settled, NO_DEADLINE).finally(() => stay());
   if (list.fault) throw new Error(list.fault);
   return list;
 }

@@ -8,7 +8,7 @@ import {
   refuseLiveDirectory,
   resolveEndpoint,
 } from '@caulk/plugin-client';
-import { messageOf, type Scope, TimeoutError } from '@caulk/scope';
+import { messageOf, NO_DEADLINE, type Scope, TimeoutError } from '@caulk/scope';
 import {
   checkConnection,
   checkDevices,
@@ -78,7 +78,7 @@ export async function checkDirectory(
   begin();
   first.task('register-calls', '', async (task) => {
     for (;;) {
-      await host.called.wait(task, Infinity);
+      await host.called.wait(task, NO_DEADLINE);
       begin();
     }
   });

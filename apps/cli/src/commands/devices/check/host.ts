@@ -1,5 +1,5 @@
 import { serveKubeletSocket } from '@caulk/plugin-client';
-import { type Scope, Wakeup } from '@caulk/scope';
+import { NO_DEADLINE, type Scope, Wakeup } from '@caulk/scope';
 
 const MAX_RESOURCES = 100;
 
@@ -34,7 +34,7 @@ export class Host {
         ({ request }) => request.resourceName === (resource ?? request.resourceName),
       );
       if (found) return found;
-      await this.called.wait(scope, Infinity);
+      await this.called.wait(scope, NO_DEADLINE);
     }
   }
 
@@ -52,6 +52,6 @@ export class Host {
       this.calls.push({ request, answer });
     });
     this.called.notify();
-    await call.wait(verdict, Infinity);
+    await call.wait(verdict, NO_DEADLINE);
   }
 }

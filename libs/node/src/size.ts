@@ -1,8 +1,7 @@
-import { existsSync, readdirSync, readFileSync, statfsSync } from 'node:fs';
-import { cpus, totalmem } from 'node:os';
 import { join } from 'node:path';
+import type { Env } from '@caulk/env';
 import { milliValue, thresholdValue, wholeValue } from '@caulk/pod-spec';
-import type { Config } from './settings/index.js';
+import type { Config } from '@caulk/service';
 
 export interface NodeAmounts {
   milliCpu: bigint;
@@ -18,17 +17,24 @@ export interface NodeSize {
 }
 
 /** An operator may add huge pages or grow a disk while the agent runs. */
-export function measureNode({ hostRoot, rootDir }: Config): NodeSize {
-  const { blocks, bsize } = statfsSync(rootDir, { bigint: true });
-  const [pidMax, threadsMax] = [kernelLimit('pid_max'), kernelLimit('threads-max')];
+export function measureNode({ disk, machine }: Env, { hostRoot, rootDir }: Config): NodeSize {
+  const numberIn = (...path: string[]): bigint => BigInt(disk.now.read(join(...path)) ?? 0);
+  const pageSizes = join(hostRoot, 'sys/kernel/mm/hugepages');
+  const pidMax = numberIn('/proc/sys/kernel/pid_max');
+  const threadsMax = numberIn('/proc/sys/kernel/threads-max');
   return {
     capacity: {
-      milliCpu: BigInt(cpus().length) * 1000n,
-      memoryBytes: BigInt(totalmem()),
-      storageBytes: blocks * bsize,
+      milliCpu: BigInt(machine.cpuCount()) * 1000n,
+      memoryBytes: BigInt(machine.memoryBytes()),
+      storageBytes: BigInt(disk.now.space(rootDir).capacityBytes),
       pids: pidMax < threadsMax ? pidMax : threadsMax,
     },
-    hugePages: readHugePages(join(hostRoot, 'sys/kernel/mm/hugepages')),
+    hugePages: new Map(
+      disk.now.list(pageSizes).map(({ name }) => {
+        const size = BigInt(/\d+/.exec(name)?.[0] ?? 0) * 1024n;
+        return [size, size * numberIn(pageSizes, name, 'nr_hugepages')];
+      }),
+    ),
   };
 }
 
@@ -62,18 +68,4 @@ export function allocatable(config: Config, size: NodeSize): NodeAmounts {
 
 function less(total: bigint, taken: bigint): bigint {
   return total > taken ? total - taken : 0n;
-}
-
-function kernelLimit(name: string): bigint {
-  return BigInt(readFileSync(join('/proc/sys/kernel', name), 'utf8'));
-}
-
-function readHugePages(directory: string): Map<bigint, bigint> {
-  const names = existsSync(directory) ? readdirSync(directory) : [];
-  return new Map(
-    names.map((name) => {
-      const size = BigInt(/\d+/.exec(name)?.[0] ?? 0) * 1024n;
-      return [size, size * BigInt(readFileSync(join(directory, name, 'nr_hugepages'), 'utf8'))];
-    }),
-  );
 }

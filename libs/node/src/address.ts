@@ -1,6 +1,6 @@
-import { readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
-import { networkInterfaces } from 'node:os';
+import type { Env } from '@caulk/env';
+import type { Config } from '@caulk/service';
 
 const REFRESH_MS = 10_000;
 const NOT_ROUTABLE = /^(127\.|169\.254\.|::1$|fe[89ab].:)/i;
@@ -48,32 +48,26 @@ export function chooseNodeIPs(
   ].slice(0, 1);
 }
 
-function readNetwork(): Network {
-  const routes = (family: 4 | 6, file: string): string[] => {
-    try {
-      return parseDefaultRoutes(family, readFileSync(file, 'utf8'));
-    } catch {
-      // The kernel lacks this family.
-      return [];
-    }
-  };
-  const interfaces = Object.entries(networkInterfaces());
+function readNetwork({ disk, machine }: Env): Network {
+  // A kernel that lacks a family has no such file.
+  const routes = (family: 4 | 6, file: string): string[] =>
+    parseDefaultRoutes(family, disk.now.read(file) ?? '');
   return {
-    addresses: new Map(interfaces.map(([name, all = []]) => [name, all.map((one) => one.address)])),
+    addresses: machine.interfaces(),
     defaultRoutes: { 4: routes(4, '/proc/net/route'), 6: routes(6, '/proc/net/ipv6_route') },
   };
 }
 
 /** Looks again only when asked, so that a new lease is noticed and an idle node does no work. */
-export function nodeAddressReader(given: readonly string[], nodeName: string): () => string[] {
+export function nodeAddressReader(env: Env, { nodeIp, nodeName }: Config): () => string[] {
   let known: string[] = [];
   let readAt = -Infinity;
   return () => {
-    if (performance.now() - readAt > (known.length > 0 ? REFRESH_MS : REFRESH_MS / 10)) {
-      const found = chooseNodeIPs(given, nodeName, readNetwork());
+    if (env.clock.monotonic() - readAt > (known.length > 0 ? REFRESH_MS : REFRESH_MS / 10)) {
+      const found = chooseNodeIPs(nodeIp, nodeName, readNetwork(env));
       // A link that is down for a moment does not take the node's address away.
       if (found.length > 0 && found.join() !== known.join()) known = found;
-      readAt = performance.now();
+      readAt = env.clock.monotonic();
     }
     return known;
   };

@@ -7,10 +7,6 @@ import type { Scope } from '@caulk/scope';
 const O_EXLOCK = 0x20;
 const HELD_BY_ANOTHER = 1;
 
-/**
- * Takes a lock that the kernel holds until `scope` closes or the process dies. It is valid across
- * containers that share the file. Resolves false if another holder keeps it for all of `waitMs`.
- */
 export async function takeLock(scope: Scope, path: string, waitMs = 0): Promise<boolean> {
   const lock = scope.child('lock', path);
   let taken = false;

@@ -1,6 +1,6 @@
-import { existsSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import type { Config } from './settings/index.js';
+import type { Env } from '@caulk/env';
+import type { Config } from '@caulk/service';
 
 /** The values that the kubelet sets, and that `protectKernelDefaults` demands. */
 const KERNEL_TUNABLES = {
@@ -18,14 +18,14 @@ export interface Tunable {
   wanted: string;
 }
 
-export function differingTunables({ hostRoot }: Config): Tunable[] {
+export function differingTunables({ disk }: Env, { hostRoot }: Config): Tunable[] {
   return Object.entries(KERNEL_TUNABLES)
     .map(([name, wanted]) => ({
       name,
       wanted,
       file: join(hostRoot, 'proc/sys', ...name.split('.')),
     }))
-    .filter(({ file, wanted }) => existsSync(file) && readFileSync(file, 'utf8').trim() !== wanted);
+    .filter(({ file, wanted }) => (disk.now.read(file)?.trim() ?? wanted) !== wanted);
 }
 
 export interface Reservation {
@@ -34,26 +34,28 @@ export interface Reservation {
   amounts: Record<string, string>;
 }
 
-function isCgroupV2({ hostRoot }: Config): boolean {
-  return existsSync(join(hostRoot, 'sys/fs/cgroup/cgroup.controllers'));
+function isCgroupV2({ disk }: Env, { hostRoot }: Config): boolean {
+  return disk.now.kindOf(join(hostRoot, 'sys/fs/cgroup/cgroup.controllers')) !== undefined;
 }
 
 /** The path as given, or that of the slice which systemd has for its name. */
-function findCgroup(config: Config, given: string): string | undefined {
-  const top = join(config.hostRoot, 'sys/fs/cgroup', isCgroupV2(config) ? '' : 'cpu');
+function findCgroup(env: Env, config: Config, given: string): string | undefined {
+  const top = join(config.hostRoot, 'sys/fs/cgroup', isCgroupV2(env, config) ? '' : 'cpu');
   const parts = basename(given, '.slice').split('-');
   const slices = parts.map((_, at) => `${parts.slice(0, at + 1).join('-')}.slice`);
-  return [join('/', given), join('/', ...slices)].find((path) => existsSync(join(top, path)));
+  return [join('/', given), join('/', ...slices)].find((path) =>
+    env.disk.now.kindOf(join(top, path)),
+  );
 }
 
 /** What `enforceNodeAllocatable` puts on cgroups outside Kubernetes. Throws if it cannot be done. */
-export function enforcedReservations(config: Config): Reservation[] {
+export function enforcedReservations(env: Env, config: Config): Reservation[] {
   return (['kube', 'system'] as const).flatMap((kind) => {
     const whole = config.enforceNodeAllocatable.includes(`${kind}-reserved`);
     if (!whole && !config.enforceNodeAllocatable.includes(`${kind}-reserved-compressible`))
       return [];
     const given = config[`${kind}ReservedCgroup`];
-    const path = given && findCgroup(config, given);
+    const path = given && findCgroup(env, config, given);
     if (!path) {
       const cause = given
         ? `there is no cgroup ${given}: make it`
@@ -69,8 +71,8 @@ export function enforcedReservations(config: Config): Reservation[] {
 }
 
 /** Throws, with the mend, unless the machine is as the settings demand. It changes nothing. */
-export function checkNodeRequirements(config: Config): void {
-  const differing = config.protectKernelDefaults ? differingTunables(config) : [];
+export function checkNodeRequirements(env: Env, config: Config): void {
+  const differing = config.protectKernelDefaults ? differingTunables(env, config) : [];
   if (differing.length > 0) {
     const settings = differing.map(({ name, wanted }) => `${name}=${wanted}`).join(' ');
     throw new Error(
@@ -79,13 +81,13 @@ export function checkNodeRequirements(config: Config): void {
   }
   const swaps = join(config.hostRoot, 'proc/swaps');
   // The first line is a header, and a kernel without swap has no such file.
-  if (config.failSwapOn && existsSync(swaps) && readFileSync(swaps, 'utf8').trim().includes('\n')) {
+  if (config.failSwapOn && env.disk.now.read(swaps)?.trim().includes('\n')) {
     throw new Error('failSwapOn is set, and swap is on: run `swapoff -a`, or set it to false');
   }
-  if (config.failCgroupV1 && !isCgroupV2(config)) {
+  if (config.failCgroupV1 && !isCgroupV2(env, config)) {
     throw new Error(
       'failCgroupV1 is set, and the machine has cgroup v1: boot with systemd.unified_cgroup_hierarchy=1, or set it to false',
     );
   }
-  enforcedReservations(config);
+  enforcedReservations(env, config);
 }

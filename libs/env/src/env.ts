@@ -1,0 +1,55 @@
+import type { ClientClass, Connection, ConnectOptions, serve } from '@caulk/grpc';
+import type { Clock, Scope } from '@caulk/scope';
+import type { Client } from '@grpc/grpc-js';
+import type { Disk } from './disk.js';
+
+/** All that a service can touch. `caulk up` passes the real one, and the simulation its own. */
+export interface Env {
+  /** The service's scopes run their timers on it. */
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly disk: Disk;
+  readonly programs: Programs;
+  readonly sockets: Sockets;
+  readonly machine: Machine;
+}
+
+export interface Random {
+  /** From 0 up to, but not including, `limit`. */
+  integer(limit: number): number;
+}
+
+export interface Programs {
+  /** Runs a program without a shell, for 30 s by default. A failure has the program's own words. */
+  run(scope: Scope, program: string, args: string[], timeoutMs?: number): Promise<void>;
+}
+
+export type Channel<C extends Client> = Pick<
+  Connection<C>,
+  'scope' | 'address' | 'connected' | 'ready' | 'call' | 'stream' | 'close'
+> &
+  AsyncDisposable;
+
+/** gRPC, which is how the runtime and every plugin are reached. */
+export interface Sockets {
+  connect<C extends Client>(
+    scope: Scope,
+    clientClass: ClientClass<C>,
+    address: string,
+    options?: ConnectOptions,
+  ): Channel<C>;
+  serve: typeof serve;
+  /** Whether a process is listening on a Unix socket. */
+  answers(scope: Scope, path: string): Promise<boolean>;
+  /** Tells one socket from the next at the same path. Undefined if there is none. */
+  incarnation(path: string): string | undefined;
+}
+
+/** What the kernel does not show as a file. */
+export interface Machine {
+  cpuCount(): number;
+  memoryBytes(): number;
+  /** Each interface's addresses, in the kernel's order. */
+  interfaces(): Map<string, string[]>;
+  homeDirectory(): string;
+}

@@ -1,0 +1,4 @@
+export type * from './disk.js';
+export type * from './env.js';
+export { hasCode, ignoring } from './errors.js';
+export { isWithin, onHost, resolveWithin } from './paths.js';

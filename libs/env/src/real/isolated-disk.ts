@@ -1,0 +1,97 @@
+import { spawn } from 'node:child_process';
+import { constants } from 'node:fs';
+import { createInterface } from 'node:readline';
+import { Gate, ownSocket, type Scope, TimeoutError } from '@caulk/scope';
+import type { IsolatedDisk } from '../disk.js';
+import { ignoring } from '../errors.js';
+import { basics, LEADS_NOWHERE } from './basics.js';
+
+const CALL_TIMEOUT_MS = 10_000;
+/** Each child takes memory while it lives. One that hangs gives up its place. */
+const STARTS = { atOnce: 4, longestMs: 500 };
+/** Not among Node's constants. It opens a name, whatever it names, without reading it. */
+const O_PATH = 0o10000000;
+
+/** Answers each line `[NAME, ...ARGUMENTS]` with the outcome of that call of `node:fs`. */
+const SERVER = `
+const fs = require('node:fs');
+require('node:readline').createInterface(process.stdin).on('line', (line) => {
+  const [name, ...args] = JSON.parse(line);
+  let reply;
+  try { reply = { value: fs[name + 'Sync'](...args) }; }
+  catch ({ code, message }) { reply = { code, message }; }
+  console.log(JSON.stringify(reply, (_, each) => (typeof each === 'bigint' ? String(each) : each)));
+});`;
+
+type Call = (name: string, path: string, ...rest: unknown[]) => Promise<unknown>;
+
+const starts = new Gate(STARTS.atOnce);
+/** By key, a child that was killed in the middle of a call, until it has died. */
+const dying = new Map<string, { exited: Promise<unknown>; silence: Error }>();
+
+/**
+ * A thread that waits for a dead file server is lost for good, and Node has four. A child process
+ * can be killed. It is started by the first call, and takes one call at a time.
+ */
+export function isolate(scope: Scope, key: string): IsolatedDisk {
+  let started: Promise<Call> | undefined;
+  const call: Call = async (...args) => (await (started ??= startChild(scope, key)))(...args);
+  return {
+    ...basics(call),
+    async pin(path) {
+      const opening = call('open', path, O_PATH | constants.O_NOFOLLOW) as Promise<number>;
+      const descriptor = await ignoring(opening, ...LEADS_NOWHERE);
+      if (descriptor === undefined) return undefined;
+      // In a container, the `/proc` that is mounted may count processes otherwise.
+      const pinned = `/proc/${(await call('readlink', '/proc/self')) as string}/fd/${descriptor}`;
+      const { mode } = (await call('stat', pinned)) as { mode: number };
+      if ((mode & constants.S_IFMT) !== constants.S_IFLNK) return pinned;
+      throw new Error('it changed while it was opened');
+    },
+  };
+}
+
+function answerOf<T>(scope: Scope, answer: Promise<T>, silence: Error): Promise<T> {
+  return scope.wait(answer, CALL_TIMEOUT_MS).catch((error: unknown) => {
+    throw error instanceof TimeoutError ? silence : error;
+  });
+}
+
+async function startChild(scope: Scope, key: string): Promise<Call> {
+  const earlier = dying.get(key);
+  if (earlier) await answerOf(scope, earlier.exited, earlier.silence);
+  const turn = scope.child('turn');
+  await starts.enter(turn);
+  turn.after(STARTS.longestMs, () => turn.end());
+  scope.throwIfAborted();
+
+  const child = spawn(process.execPath, ['-e', SERVER], {
+    env: { ...process.env, NODE_OPTIONS: undefined, FORCE_COLOR: undefined },
+    stdio: ['pipe', 'pipe', 'ignore'],
+  });
+  let unanswered: Error | undefined;
+  const exited = new Promise((resolve) => child.on('error', resolve).on('exit', resolve));
+  scope.defer(() => {
+    child.kill('SIGKILL');
+    if (!unanswered) return exited;
+    // The kernel may hold it until the file server is back, and no close may wait for that.
+    dying.set(key, { exited, silence: unanswered });
+    void exited.then(() => dying.delete(key));
+    return undefined;
+  }, 'process');
+  const requests = ownSocket(scope, child.stdin);
+  const replies = createInterface(ownSocket(scope, child.stdout))[Symbol.asyncIterator]();
+
+  return async (name, path, ...rest) => {
+    if (unanswered) throw unanswered;
+    const silence = new Error(`${path} does not answer: mend its file server, or unmount it`);
+    unanswered = silence;
+    requests.write(`${JSON.stringify([name, path, ...rest])}\n`);
+    const line = await answerOf(scope, replies.next(), silence);
+    unanswered = undefined;
+    if (line.done) throw new Error(`the process that looks at ${path} has died`);
+    const reply = JSON.parse(line.value) as { value?: unknown; code?: string; message?: string };
+    if (reply.message === undefined) return reply.value;
+    throw Object.assign(new Error(reply.message), { code: reply.code });
+  };
+}
