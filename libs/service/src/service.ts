@@ -26,6 +26,11 @@ export interface Service {
   readonly stateDir: string;
   /** For as long as `owner` is open, `caulk status` shows what `list` returns. */
   addProblems(owner: Scope, list: () => string[]): void;
+  /**
+   * For as long as `owner` is open, `/healthz` fails while `check` gives a reason why the service
+   * cannot do its work. It is for what a restart may mend: never one pod's trouble, or a peer's.
+   */
+  addHealthCheck(owner: Scope, check: () => string | undefined): void;
 }
 
 /**
@@ -49,6 +54,8 @@ export async function startService<Result>(
   });
   const inspect = createInspector(scope);
   const { registry, countFault } = createMetrics(name, scope, inspect);
+  const checks = new ScopedMap<() => string | undefined, undefined>();
+  const failures = (): string[] => [...checks.keys()].flatMap((check) => check() ?? []);
   let readyOn: Bus | undefined;
   try {
     const stateDir = await claimStateDir(scope, env, config.rootDir, name);
@@ -59,7 +66,7 @@ export async function startService<Result>(
         portFlag: '--service-port',
       };
       await serveHealth(scope, at, {
-        '/healthz': () => undefined,
+        '/healthz': () => failures().join('; ') || undefined,
         '/readyz': () =>
           readyOn?.connected
             ? undefined
@@ -86,6 +93,9 @@ export async function startService<Result>(
     const addProblems: Service['addProblems'] = (owner, list) => {
       sources.set(owner, () => list(), undefined);
     };
+    const addHealthCheck: Service['addHealthCheck'] = (owner, check) => {
+      checks.set(owner, () => check(), undefined);
+    };
     const service = {
       name,
       scope,
@@ -96,6 +106,7 @@ export async function startService<Result>(
       metrics: registry,
       stateDir,
       addProblems,
+      addHealthCheck,
     };
     const result = await setUp(service);
     readyOn = bus;
