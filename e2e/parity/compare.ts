@@ -1,6 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { parseQuantity } from '@caulk/pod-spec';
+import type { Excuse } from './excuses.js';
 import type { Observations } from './observe.js';
 
 const DOCS = join(import.meta.dirname, '../../docs/kubelet-differences.md');
@@ -61,8 +63,9 @@ function normalised(observation: unknown): unknown {
   });
 }
 
+const isObject = (value: unknown): value is Observations => typeof value === 'object' && !!value;
+
 function* walk(path: string, kubelet: unknown, caulk: unknown): Generator<Difference> {
-  const isObject = (value: unknown): value is Observations => typeof value === 'object' && !!value;
   if (isObject(kubelet) && isObject(caulk)) {
     for (const key of new Set([...Object.keys(kubelet), ...Object.keys(caulk)])) {
       yield* walk(`${path}/${key}`, kubelet[key], caulk[key]);
@@ -78,9 +81,47 @@ export function differences(kubelet: Observations, caulk: Observations): Differe
   ]);
 }
 
+/** The paths that a pattern stands for. Only its last step may be missing from the observation. */
+function expand(observation: unknown, [step = '', ...rest]: string[]): string[] {
+  if (!isObject(observation)) return [];
+  if (rest.length === 0) return [step];
+  return (step === '*' ? Object.keys(observation) : [step]).flatMap((key) =>
+    expand(observation[key], rest).map((path) => `${key}/${path}`),
+  );
+}
+
+/** All lists are empty when Caulk differs at exactly the excused paths, with the excused values. */
+export function checkValues(kubelet: Observations, caulk: Observations, excuses: Excuse[]) {
+  const reference = Object.fromEntries(
+    Object.entries(kubelet).map(([name, observation]) => [name, normalised(observation)]),
+  );
+  const expected = new Map<string, unknown>();
+  const unused: string[] = [];
+  for (const { paths, only = () => true, caulk: value } of excuses) {
+    for (const pattern of paths) {
+      const podOf = (path: string) => path.split('/')[0] ?? '';
+      const places = expand(reference, pattern.split('/')).filter((path) => only(podOf(path)));
+      if (places.length === 0) unused.push(pattern);
+      for (const path of places) {
+        expected.set(path, typeof value === 'function' ? value(podOf(path), caulk) : value);
+      }
+    }
+  }
+  const found = differences(kubelet, caulk);
+  const differs = new Set(found.map(({ path }) => path));
+  return {
+    unexcused: found.filter(({ path }) => !expected.has(path)),
+    wrong: found
+      .filter(({ path }) => expected.has(path))
+      .map((each) => ({ ...each, expected: expected.get(each.path) }))
+      .filter((each) => !isDeepStrictEqual(each.caulk, each.expected)),
+    noLongerDiffers: [...unused, ...[...expected.keys()].filter((path) => !differs.has(path))],
+  };
+}
+
 /** The first column of the docs' table of measured differences. `*` stands for one step. */
 export function documentedDifferences(): string[] {
-  const section = /^## Differences that the test finds$(.*?)^## /ms.exec(
+  const section = /^## Differences that the test finds$(.*?)(?:^## |(?!.))/ms.exec(
     readFileSync(DOCS, 'utf8'),
   );
   const cells = [...(section?.[1] ?? '').matchAll(/^\| (`[^|]+)\|/gm)].map(([, cell = '']) => cell);

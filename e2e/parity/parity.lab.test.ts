@@ -3,7 +3,8 @@ import { realEnv } from '@caulk/env/real';
 import { testScope } from '@caulk/scope/testing';
 import { describeWith, startAgent, startContainerd, tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
-import { checkAgainstDocs, differences } from './compare.js';
+import { checkAgainstDocs, checkValues, differences } from './compare.js';
+import { EXCUSES } from './excuses.js';
 import { MANIFESTS, writeHostFiles } from './manifests.js';
 import { listPods } from './node-api.js';
 import { observe } from './observe.js';
@@ -33,6 +34,11 @@ describeWith(['containerd', 'kubelet', 'nats-server'], 'beside the real kubelet'
     await removeSandboxes(runtime);
 
     expect(MANIFESTS.size).toBeGreaterThanOrEqual(30);
+    expect(checkValues(kubelet.observations, caulk, EXCUSES)).toEqual({
+      unexcused: [],
+      wrong: [],
+      noLongerDiffers: [],
+    });
     const found = differences(kubelet.observations, caulk);
     expect(checkAgainstDocs(found)).toEqual({ undocumented: [], notFound: [] });
   });
