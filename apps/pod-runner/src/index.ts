@@ -4,21 +4,21 @@ import type { Env } from '@caulk/env';
 import { realEnv } from '@caulk/env/real';
 import { messageOf, type Scope } from '@caulk/scope';
 import { type Config, type Service, startService } from '@caulk/service';
-import { followDevices } from './device-health.js';
+import { followDevices } from './run/device-health.js';
 import { createPodHost } from './host/index.js';
 import { createImages } from './images/index.js';
-import { startLogRotation } from './logs/index.js';
-import { watchManifests } from './manifests/index.js';
+import { startLogRotation } from './resources/logs/index.js';
+import { watchManifests } from './sources/manifests/index.js';
 import { addPodMetrics } from './metrics.js';
 import { prepareNode } from './node/index.js';
-import { Drain, interruptedDrain } from './roster/drain.js';
-import { Roster } from './roster/roster.js';
+import { Drain, interruptedDrain } from './admission/drain.js';
+import { Roster } from './admission/reconciler.js';
 import type { RunContext } from './run/context.js';
 import { startProblems } from './run/problems.js';
 import { SOURCE } from './run/record.js';
 import { RunStore } from './run/store.js';
 import { RuntimeWatch } from './runtime/watch.js';
-import { followScheduledPods } from './scheduled/source.js';
+import { followScheduledPods } from './sources/api-server.js';
 
 const SWEEP_PERIOD_MS = 60_000;
 /** Each hint makes followers read all pods, so the fuller the node, the rarer the hints. */

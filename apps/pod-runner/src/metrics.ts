@@ -1,5 +1,5 @@
 import { Gauge, type Registry } from '@caulk/service';
-import type { Roster } from './roster/roster.js';
+import type { Roster } from './admission/reconciler.js';
 
 const PHASES = ['Pending', 'Running', 'Terminating', 'Succeeded', 'Failed'];
 

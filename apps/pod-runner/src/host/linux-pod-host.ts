@@ -7,13 +7,13 @@ import { fullName, isScheduled, type Pod } from '@caulk/pod-spec';
 import type { ContainerConfig, PodSandboxConfig } from '@caulk/proto/cri';
 import { messageOf, type Scope } from '@caulk/scope';
 import { type Service } from '@caulk/service';
-import { Reader } from '../supplies/reader.js';
-import { Refresher, type RefreshService } from '../supplies/refresh.js';
-import { supplyVariables } from '../supplies/variables.js';
-import { warnAbout } from '../supplies/warnings.js';
-import { Rejection, WaitingError } from '../waiting.js';
-import { readCgroupLayout } from './cgroups/layout.js';
-import { type CgroupDriver, cgroupPath, podCgroupName } from './cgroups/plan.js';
+import { Reader } from '../pod/objects.js';
+import { Refresher, type RefreshService } from '../resources/volumes/refresh.js';
+import { supplyVariables } from '../pod/variables.js';
+import { warnAbout } from '../pod/events.js';
+import { Rejection, WaitingError } from '../pod/waiting.js';
+import { readCgroupLayout } from '../resources/cgroups/layout.js';
+import { type CgroupDriver, cgroupPath, podCgroupName } from '../resources/cgroups/plan.js';
 import {
   hostsMount,
   linkLog,
@@ -21,33 +21,33 @@ import {
   removeInstanceFiles,
   removeLogs,
   restartCountFromLogs,
-} from './container-files.js';
-import type { NodeFacts } from './node-facts.js';
-import { type PodIdentity, PodPaths } from './paths.js';
+} from '../resources/hosts-file.js';
+import type { NodeFacts } from '../pod/node-facts.js';
+import { type PodIdentity, PodPaths } from '../pod/paths.js';
 import { PodCgroups } from './pod-cgroups.js';
 import type { ContainerInstance, ContainerRequest, PodHost, PodRun } from './pod-host.js';
 import { PodRecords } from './pod-records.js';
-import { askWhyNoCdi, hasRecursiveReadOnly, hasStrictGroups } from './runtime-features.js';
+import { askWhyNoCdi, hasRecursiveReadOnly, hasStrictGroups } from '../runtime/features.js';
 import { ifPresent } from './system/files.js';
 import { readMachine } from './system/machine.js';
-import { removeTree } from './system/mounts.js';
-import { readNodeDns } from './system/resolver.js';
-import { readTerminationMessage } from './termination-message.js';
-import { checkMachineCanHonour, lacksSeLinux } from './translate/admission.js';
-import { cdiNamesOf, toContainerConfig } from './translate/container.js';
-import { podDns, wantsClusterDns } from './translate/dns.js';
-import { containerEnvironment } from './translate/environment.js';
-import { podHugePages } from './translate/resources.js';
-import { toSandboxConfig } from './translate/sandbox.js';
-import { volumeMounts } from './volumes/container-mounts.js';
-import { Turns } from './volumes/turns.js';
+import { removeTree } from '../resources/mounts.js';
+import { readNodeDns } from '../resources/dns.js';
+import { readTerminationMessage } from '../resources/termination-message.js';
+import { checkMachineCanHonour, lacksSeLinux } from '../admission/machine.js';
+import { cdiNamesOf, toContainerConfig } from '../cri/container.js';
+import { podDns, wantsClusterDns } from '../cri/dns.js';
+import { containerEnvironment } from '../cri/environment.js';
+import { podHugePages } from '../cri/resources.js';
+import { toSandboxConfig } from '../cri/sandbox.js';
+import { volumeMounts } from '../resources/volumes/container-mounts.js';
+import { Turns } from '../resources/volumes/turns.js';
 import {
   prepareVolumes,
   refreshVolumes,
   removeVolumes,
   unmountVolumes,
   type VolumeContext,
-} from './volumes/volumes.js';
+} from '../resources/volumes/volumes.js';
 
 const SWEEP_WAIT_MS = 600_000;
 

@@ -1,11 +1,16 @@
 import { type Pod, qosClass } from '@caulk/pod-spec';
 import { coalesced, type Scope } from '@caulk/scope';
-import { type CgroupTree, destroyCgroup, ensureCgroup } from './cgroups/driver.js';
-import type { CgroupLayout } from './cgroups/layout.js';
-import { type CgroupDriver, podCgroup, podCgroupName, sharedCgroups } from './cgroups/plan.js';
-import type { NodeFacts } from './node-facts.js';
+import { type CgroupTree, destroyCgroup, ensureCgroup } from '../resources/cgroups/driver.js';
+import type { CgroupLayout } from '../resources/cgroups/layout.js';
+import {
+  type CgroupDriver,
+  podCgroup,
+  podCgroupName,
+  sharedCgroups,
+} from '../resources/cgroups/plan.js';
+import type { NodeFacts } from '../pod/node-facts.js';
 import type { PodRecord, PodRecords } from './pod-records.js';
-import { podRequest } from './translate/resources.js';
+import { podRequest } from '../cri/resources.js';
 
 const TIMEOUT_MS = 120_000;
 

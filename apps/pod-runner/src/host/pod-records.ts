@@ -4,7 +4,7 @@ import { realEnv } from '@caulk/env/real';
 import type { Logger } from '@caulk/service';
 import { removeTemporaryFiles, StateFile, type StateFormat } from '@caulk/state-file';
 import * as z from 'zod';
-import { segment } from './paths.js';
+import { segment } from '../pod/paths.js';
 import { namesIn } from './system/files.js';
 
 const podRecord = z.object({

@@ -6,9 +6,9 @@ import { type AuthConfig, type Image, ImageSpec, type PodSandboxConfig } from '@
 import { Gate, messageOf, type Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import { announce } from '../run/announce.js';
-import { readPullSecrets } from '../supplies/pull-secrets.js';
-import { Reader } from '../supplies/reader.js';
-import { WaitingError } from '../waiting.js';
+import { readPullSecrets } from './pull-secrets.js';
+import { Reader } from '../pod/objects.js';
+import { WaitingError } from '../pod/waiting.js';
 import { credentialsFor } from './keyring.js';
 import { credentialPaths, readNodeCredentials } from './node-credentials.js';
 import { ANYONE, type ImageStore, PRELOADED, proofsOf, PullRecords } from './pull-records.js';

@@ -4,10 +4,10 @@ import { enforcedReservations } from '@caulk/node';
 import { milliValue, wholeValue } from '@caulk/pod-spec';
 import type { Scope } from '@caulk/scope';
 import { type Config } from '@caulk/service';
-import { applyCgroup } from '../host/cgroups/cgroupfs.js';
-import { readCgroupLayout } from '../host/cgroups/layout.js';
-import { sliceProperties } from '../host/cgroups/plan.js';
-import { cpuShares } from '../host/translate/resources.js';
+import { applyCgroup } from '../resources/cgroups/cgroupfs.js';
+import { readCgroupLayout } from '../resources/cgroups/layout.js';
+import { sliceProperties } from '../resources/cgroups/plan.js';
+import { cpuShares } from '../cri/resources.js';
 
 export async function limitReservedCgroups(scope: Scope, config: Config): Promise<void> {
   for (const { path, amounts } of enforcedReservations(realEnv, config)) {
@@ -18,7 +18,7 @@ export async function limitReservedCgroups(scope: Scope, config: Config): Promis
       pids: wholeValue(amounts.pid) || undefined,
     };
     if (/\.(slice|service)$/.test(path)) {
-      const { setUnitProperties } = await import('../host/cgroups/systemd.js');
+      const { setUnitProperties } = await import('../resources/cgroups/systemd.js');
       await setUnitProperties(
         scope,
         config.hostRoot,

@@ -8,7 +8,7 @@ import {
   podTerminated,
 } from '@caulk/contracts';
 import type { Service } from '@caulk/service';
-import { membersOf } from './next-step.js';
+import { membersOf } from './plan.js';
 import { identityOf, type RunRecord } from './record.js';
 
 const MAX_MESSAGE_LENGTH = 2_000;

@@ -1,5 +1,5 @@
 import { type ContainerStatus, fullName, restartsAfter } from '@caulk/pod-spec';
-import type { Hold, Member } from './next-step.js';
+import type { Hold, Member } from './plan.js';
 import type { Instance, RunRecord } from './record.js';
 import { backoffMs, hasSucceeded, willRestart } from './restarts.js';
 

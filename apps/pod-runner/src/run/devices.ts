@@ -2,8 +2,8 @@ import { BusError } from '@caulk/bus';
 import { allocate, type ContainerDevices, preStart } from '@caulk/contracts';
 import { allContainers, deviceLimits } from '@caulk/pod-spec';
 import type { Scope } from '@caulk/scope';
-import { WaitingError } from '../waiting.js';
-import { DeviceWait } from './holds.js';
+import { WaitingError } from '../pod/waiting.js';
+import { DeviceWait } from './waits.js';
 import type { RunState } from './state.js';
 
 /** Work that takes longer goes on in device-manager, and the next request joins it. */

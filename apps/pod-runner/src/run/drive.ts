@@ -1,10 +1,10 @@
 import { podWarning } from '@caulk/contracts';
 import { isScheduled } from '@caulk/pod-spec';
 import { messageOf, type Scope } from '@caulk/scope';
-import { Rejection } from '../waiting.js';
+import { Rejection } from '../pod/waiting.js';
 import { announce } from './announce.js';
 import { collectGarbage } from './garbage.js';
-import { nextStep, type Step, usableSandbox } from './next-step.js';
+import { nextStep, type Step, usableSandbox } from './plan.js';
 import type { Observer } from './observer.js';
 import { runPostStart } from './post-start.js';
 import { graceSecondsOf, stopFrom } from './record.js';

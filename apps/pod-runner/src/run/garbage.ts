@@ -1,6 +1,6 @@
 import { unlessGone } from '@caulk/cri';
 import type { Scope } from '@caulk/scope';
-import { type ContainerView, garbageOf } from './next-step.js';
+import { type ContainerView, garbageOf } from './plan.js';
 import type { RunState } from './state.js';
 
 export async function removeContainer(

@@ -1,7 +1,7 @@
 import { dropsHostPorts, NO_HOST_PORTS } from '@caulk/cri';
 import { retry, type Scope } from '@caulk/scope';
-import { portMappings } from '../host/translate/network.js';
-import { warnAbout } from '../supplies/warnings.js';
+import { portMappings } from '../cri/network.js';
+import { warnAbout } from '../pod/events.js';
 import type { RunState } from './state.js';
 
 const RETRY_DELAYS = { firstDelayMs: 500, maxDelayMs: 5_000 };

@@ -8,10 +8,10 @@ import {
   PodSandboxState,
 } from '@caulk/proto/cri';
 import { coalesced, retry, type Scope, Wakeup } from '@caulk/scope';
-import { ANNOTATION } from '../host/translate/labels.js';
-import { sortPodIPs } from '../host/translate/network.js';
+import { ANNOTATION } from '../cri/labels.js';
+import { sortPodIPs } from '../cri/network.js';
 import { fingerprintOf, LIST_TIMEOUT_MS } from '../runtime/listing.js';
-import { type ContainerView, membersOf, type SandboxView } from './next-step.js';
+import { type ContainerView, membersOf, type SandboxView } from './plan.js';
 import { type Instance, spansRun } from './record.js';
 import { remember } from './restarts.js';
 import type { RunState } from './state.js';

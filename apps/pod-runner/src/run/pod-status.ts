@@ -1,6 +1,6 @@
 import { type ContainerStatus, type PodStatus, qosClass } from '@caulk/pod-spec';
 import { apiTime, type Circumstances, containerStatus, isReady } from './container-status.js';
-import { type Member, membersOf } from './next-step.js';
+import { type Member, membersOf } from './plan.js';
 import { type RunRecord, STOP_REASON } from './record.js';
 
 interface Condition {

@@ -2,7 +2,7 @@ import { isUnreachable } from '@caulk/cri';
 import { runHook } from '@caulk/pod-actions';
 import type { Container } from '@caulk/pod-spec';
 import { messageOf, type Scope } from '@caulk/scope';
-import { awaitingPostStart } from './next-step.js';
+import { awaitingPostStart } from './plan.js';
 import { actionTargetOf, announceUnhealthy } from './probes.js';
 import { graceSecondsOf, stopFrom } from './record.js';
 import type { RunState } from './state.js';

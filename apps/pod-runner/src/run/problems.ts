@@ -1,6 +1,6 @@
 import { OVERDUE_MS, type PodView } from '@caulk/contracts';
 import { containerStatusesOf, isScheduled } from '@caulk/pod-spec';
-import { RUNTIME_NOT_READY } from './holds.js';
+import { RUNTIME_NOT_READY } from './waits.js';
 import { labelOf, STOP_REASON } from './record.js';
 import type { RunState } from './state.js';
 

@@ -1,12 +1,12 @@
 import { heldForRun } from '@caulk/contracts';
 import { isScheduled } from '@caulk/pod-spec';
 import { messageOf, retry, type Scope } from '@caulk/scope';
-import { keepSupplied } from '../scheduled/upkeep.js';
+import { keepSupplied } from './upkeep.js';
 import type { RunContext } from './context.js';
 import { drive } from './drive.js';
 import { removeSandbox } from './garbage.js';
 import { checkHostPorts } from './host-ports.js';
-import { outcomeOf, unstoppedSandboxes } from './next-step.js';
+import { outcomeOf, unstoppedSandboxes } from './plan.js';
 import { Observer } from './observer.js';
 import { runProblems } from './problems.js';
 import {
@@ -23,7 +23,7 @@ import {
 import { Starter } from './starter.js';
 import { RunState } from './state.js';
 import { stopSandboxes } from './stopping.js';
-import { tendContainers } from './tending.js';
+import { tendContainers } from './container-workers.js';
 
 const CLEAN_UP_DELAYS = { firstDelayMs: 50, maxDelayMs: 5_000 };
 const STOP_AGAIN_MS = 100;

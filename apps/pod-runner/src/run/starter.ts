@@ -1,10 +1,10 @@
 import { messageOf, type Scope } from '@caulk/scope';
-import { runtimeHandlerFor } from '../scheduled/runtime-class.js';
-import { startFailure } from '../supplies/discretion.js';
-import { WaitingError } from '../waiting.js';
+import { runtimeHandlerFor } from '../sources/cluster-objects.js';
+import { startFailure } from '../pod/redaction.js';
+import { WaitingError } from '../pod/waiting.js';
 import { allocateDevices, prepareDevices } from './devices.js';
 import { removeContainer } from './garbage.js';
-import { garbageOf, type Member, type SandboxView } from './next-step.js';
+import { garbageOf, type Member, type SandboxView } from './plan.js';
 import type { Observer } from './observer.js';
 import type { RunState } from './state.js';
 

@@ -6,8 +6,8 @@ import type { StateFile } from '@caulk/state-file';
 import { announceChanges } from './announce.js';
 import { apiTime } from './container-status.js';
 import type { RunContext } from './context.js';
-import { Holds } from './holds.js';
-import { awaitingPostStart, type RunView } from './next-step.js';
+import { Holds } from './waits.js';
+import { awaitingPostStart, type RunView } from './plan.js';
 import { podStatus, timedConditions } from './pod-status.js';
 import { graceSecondsOf, identityOf, labelOf, type RunRecord, type Slot } from './record.js';
 

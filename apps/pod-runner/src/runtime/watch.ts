@@ -2,7 +2,7 @@ import type { Runtime } from '@caulk/cri';
 import { hasStatus, status } from '@caulk/grpc';
 import { messageOf, type Scope, Wakeup } from '@caulk/scope';
 import type { Service } from '@caulk/service';
-import { WaitingError } from '../waiting.js';
+import { WaitingError } from '../pod/waiting.js';
 import { readExits } from './exits.js';
 import { groupByUid, LIST_TIMEOUT_MS, type Listing } from './listing.js';
 

@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import { testScope } from '@caulk/scope/testing';
 import { tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
-import { compress, planRotation } from '../../src/logs/files.js';
-import { removeContainerLogs } from '../../src/logs/index.js';
-import { nextCheckMs } from '../../src/logs/pace.js';
+import { compress, planRotation } from '../../src/resources/logs/files.js';
+import { removeContainerLogs } from '../../src/resources/logs/index.js';
+import { nextCheckMs } from '../../src/resources/logs/pace.js';
 
 const NOW = Date.parse('2025-03-01T10:00:00Z');
 const day = (number, suffix = '') => `0.log.2025020${number}-000000${suffix}`;

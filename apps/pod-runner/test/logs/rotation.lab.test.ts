@@ -6,8 +6,8 @@ import { realEnv } from '@caulk/env/real';
 import { testScope } from '@caulk/scope/testing';
 import { describeWith, startContainerd } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
-import { startLogRotation } from '../../src/logs/index.js';
-import { LogRotation } from '../../src/logs/rotation.js';
+import { startLogRotation } from '../../src/resources/logs/index.js';
+import { LogRotation } from '../../src/resources/logs/rotation.js';
 import { serviceWithoutBus } from '../manifests/service.js';
 import { startContainer } from './container.js';
 

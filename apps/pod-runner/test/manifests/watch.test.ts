@@ -13,8 +13,8 @@ import { countByKind } from '@caulk/scope';
 import { testScope } from '@caulk/scope/testing';
 import { rounds, runOk, tempDir } from '@caulk/tools/lab';
 import { describe, expect, test, vi } from 'vitest';
-import { watchManifests } from '../../src/manifests/index.js';
-import { completeness } from '../../src/manifests/unfinished.js';
+import { watchManifests } from '../../src/sources/manifests/index.js';
+import { completeness } from '../../src/sources/manifests/unfinished.js';
 import { serviceWithoutBus } from './service.js';
 
 const LAST_LINE = '  hostPID: true\n';

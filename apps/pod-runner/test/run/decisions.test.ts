@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { garbageOf, nextStep } from '../../src/run/next-step.js';
+import { garbageOf, nextStep } from '../../src/run/plan.js';
 import { podStatus, timedConditions } from '../../src/run/pod-status.js';
 import { backoffMs, remember } from '../../src/run/restarts.js';
 import { box, exited, recordOf, running, sidecar } from './records.js';

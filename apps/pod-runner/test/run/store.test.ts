@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { testScope } from '@caulk/scope/testing';
 import { tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
-import { drainFile, interruptedDrain } from '../../src/roster/drain.js';
+import { drainFile, interruptedDrain } from '../../src/admission/drain.js';
 import { RunStore } from '../../src/run/store.js';
 
 function stateDir(scope) {

@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import { realEnv } from '@caulk/env/real';
 import { measureNode } from '@caulk/node';
 import { type Config } from '@caulk/service';
-import type { CgroupLayout } from '../cgroups/layout.js';
-import type { Machine } from '../node-facts.js';
+import type { CgroupLayout } from '../../resources/cgroups/layout.js';
+import type { Machine } from '../../pod/node-facts.js';
 import { ifPresent, namesIn } from './files.js';
 
 async function exists(path: string): Promise<boolean> {

@@ -1,0 +1,116 @@
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { cancelDrain, drain } from '@caulk/contracts';
+import { realEnv } from '@caulk/env/real';
+import { messageOf, type Scope, Wakeup } from '@caulk/scope';
+import type { Service } from '@caulk/service';
+import { StateFile } from '@caulk/state-file';
+import * as z from 'zod';
+import { type DrainLimits, drainStep } from './drain-plan.js';
+import type { Roster } from './reconciler.js';
+
+const DISK_TIMEOUT_MS = 1_000;
+
+const storedDrain = z.object({
+  bootId: z.string(),
+  deadline: z.number(),
+  timeoutMs: z.number(),
+  criticalMs: z.number(),
+});
+
+type StoredDrain = z.infer<typeof storedDrain>;
+
+export function drainFile(stateDir: string): StateFile<StoredDrain> {
+  const format = { version: 1, parse: (data: unknown) => storedDrain.parse(data) };
+  return new StateFile(realEnv, join(stateDir, 'drain.json'), format);
+}
+
+/** The drain that a restart of the agent interrupted. A reboot ends a drain. */
+export async function interruptedDrain({
+  stateDir,
+  log,
+}: Service): Promise<DrainLimits | undefined> {
+  const file = drainFile(stateDir);
+  const stored = await file.readUnlessDamaged((error) => log.error(error.message));
+  if (!stored || stored.bootId === (await bootId())) return stored;
+  await file.remove();
+  return undefined;
+}
+
+function bootId(): Promise<string> {
+  return readFile('/proc/sys/kernel/random/boot_id', 'utf8').catch(() => '');
+}
+
+/** Stops all pods in priority order, and keeps new ones from starting until it is cancelled. */
+export class Drain {
+  readonly #service: Service;
+  readonly #roster: Roster;
+  readonly #file: StateFile<StoredDrain>;
+  readonly #changed = new Wakeup();
+  #limits: DrainLimits | undefined;
+  #task: Scope | undefined;
+
+  constructor(service: Service, roster: Roster, interrupted: DrainLimits | undefined) {
+    const { scope, bus, config } = service;
+    this.#service = service;
+    this.#roster = roster;
+    this.#file = drainFile(service.stateDir);
+    if (interrupted) this.#begin(interrupted);
+    bus.handle(
+      scope,
+      drain,
+      ({ timeoutMs = config.drainTimeoutMs, criticalMs = timeoutMs / 3 }) => {
+        return {
+          deadline: this.#begin({ deadline: Date.now() + timeoutMs, timeoutMs, criticalMs }),
+        };
+      },
+    );
+    bus.handle(scope, cancelDrain, async () => {
+      const wasDraining = this.#limits !== undefined;
+      this.#limits = undefined;
+      this.#task?.end();
+      roster.setDraining(false);
+      await this.#file.remove();
+      return { wasDraining };
+    });
+    service.addProblems(scope, () =>
+      this.#limits ? ['the node is drained, and starts no pods: run `caulk drain --cancel`'] : [],
+    );
+  }
+
+  onRunChange(): void {
+    this.#changed.notify();
+  }
+
+  #begin(asked: DrainLimits): number {
+    const limits = this.#limits && this.#limits.deadline <= asked.deadline ? this.#limits : asked;
+    this.#limits = limits;
+    this.#roster.setDraining(true);
+    this.#task?.end();
+    this.#task = this.#service.scope.task('drain', '', (scope) => this.#run(scope, limits));
+    return limits.deadline;
+  }
+
+  async #run(scope: Scope, limits: DrainLimits): Promise<void> {
+    const { log } = this.#service;
+    log.info({ deadline: new Date(limits.deadline).toISOString() }, 'draining the node');
+    const stored = { ...limits, bootId: await bootId() };
+    scope.throwIfAborted();
+    await scope
+      .wait(this.#file.write(stored), DISK_TIMEOUT_MS, 'the disk')
+      .catch((error: unknown) => {
+        scope.throwIfAborted();
+        log.error(`the drain could not be stored (${messageOf(error)}), and goes on`);
+      });
+    for (;;) {
+      const runs = this.#roster.runs.filter(({ record }) => !record.outcome);
+      if (runs.length === 0) break;
+      const records = runs.map(({ record }) => record);
+      const { stops, nextAt } = drainStep(records, limits, Date.now());
+      for (const { run, stop } of stops) runs.find(({ record }) => record.run === run)?.stop(stop);
+      await this.#changed.wait(scope, nextAt - Date.now());
+    }
+    await this.#file.remove();
+    log.info('the node is drained');
+  }
+}

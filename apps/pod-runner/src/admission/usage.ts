@@ -1,0 +1,107 @@
+import { allContainers, isExtendedResource, type Pod } from '@caulk/pod-spec';
+import { podRequest } from '../cri/resources.js';
+import { labelOf } from '../run/record.js';
+
+/** Thousandths of each resource's unit, by the resource's name. */
+export type Amounts = ReadonlyMap<string, bigint>;
+
+export interface NodeRoom {
+  maxPods: number;
+  allocatable: Amounts;
+}
+
+export interface Refusal {
+  reason: string;
+  message: string;
+  /** The pod fails, where another would wait. */
+  final?: true;
+}
+
+interface HostPort {
+  key: string;
+  ip: string;
+}
+
+const ANY_ADDRESS = '0.0.0.0';
+
+/** What the admitted pods hold. Devices are not checked here: device-manager gives them out. */
+export class Admission {
+  readonly #room: NodeRoom;
+  readonly #requested = new Map<string, bigint>();
+  readonly #ports = new Map<string, { ip: string; holder: Pod }[]>();
+  #pods = 0;
+
+  constructor(room: NodeRoom, admitted: Iterable<Pod>) {
+    this.#room = room;
+    for (const pod of admitted) this.admit(pod);
+  }
+
+  admit(pod: Pod): void {
+    this.#pods++;
+    add(this.#requested, requestsOf(pod));
+    for (const { key, ip } of hostPortsOf(pod)) {
+      this.#ports.set(key, [...(this.#ports.get(key) ?? []), { ip, holder: pod }]);
+    }
+  }
+
+  /**
+   * Why the pod does not fit, under the kubelet's reasons. `pluginless` has the amounts of the
+   * extended resources that are only counted.
+   */
+  refusalOf(pod: Pod, pluginless: Record<string, number> = {}): Refusal | undefined {
+    const { maxPods, allocatable } = this.#room;
+    if (this.#pods >= maxPods) {
+      const message = `the node runs its limit of ${maxPods} pods: remove one, or raise --max-pods`;
+      return { reason: 'OutOfpods', message };
+    }
+    for (const [resource, amount] of requestsOf(pod)) {
+      const counted = pluginless[resource];
+      if (counted === undefined && isExtendedResource(resource)) continue;
+      const total =
+        counted === undefined ? (allocatable.get(resource) ?? 0n) : BigInt(counted) * 1000n;
+      const free = total - (this.#requested.get(resource) ?? 0n);
+      if (amount === 0n || amount <= free) continue;
+      const show = (value: bigint): string => shown(resource, value > 0n ? value : 0n);
+      const message = `it requests ${show(amount)} of ${resource}, and ${show(free)} of ${show(total)} is free: lower its requests, or remove another pod`;
+      return { reason: `OutOf${resource}`, message };
+    }
+    for (const { key, ip } of hostPortsOf(pod)) {
+      const clash = this.#ports
+        .get(key)
+        ?.find((held) => [ip, ANY_ADDRESS].includes(held.ip) || ip === ANY_ADDRESS);
+      if (!clash) continue;
+      const message = `host port ${key} is held by pod ${labelOf(clash.holder)}: give one of them another port`;
+      return { reason: 'NodePorts', message };
+    }
+    return undefined;
+  }
+}
+
+/** The most that the pod asks for at any one time. */
+export function requestsOf(pod: Pod): Amounts {
+  const lists = allContainers(pod).map(({ container }) => container.resources?.requests);
+  const resources = new Set(
+    [...lists, pod.spec.overhead].flatMap((list) => Object.keys(list ?? {})),
+  );
+  return new Map(
+    [...resources].map((name) => [name, podRequest(pod, name) * (name === 'cpu' ? 1n : 1000n)]),
+  );
+}
+
+function add(sum: Map<string, bigint>, amounts: Amounts): void {
+  for (const [resource, amount] of amounts) sum.set(resource, (sum.get(resource) ?? 0n) + amount);
+}
+
+function hostPortsOf(pod: Pod): HostPort[] {
+  return allContainers(pod)
+    .flatMap(({ container, kind }) => (kind === 'init' ? [] : (container.ports ?? [])))
+    .flatMap(({ hostPort, protocol = 'TCP', hostIP = ANY_ADDRESS }) =>
+      hostPort ? [{ key: `${hostPort}/${protocol}`, ip: hostIP }] : [],
+    );
+}
+
+function shown(resource: string, milli: bigint): string {
+  if (resource === 'cpu') return `${milli}m`;
+  const bytes = milli / 1000n;
+  return bytes >= 2n ** 20n ? `${bytes / 2n ** 20n}Mi` : `${bytes}`;
+}

@@ -1,0 +1,58 @@
+import { LABEL } from '@caulk/cri';
+import { ContainerConfig, type Mount } from '@caulk/proto/cri';
+import type { NodeFacts } from '../pod/node-facts.js';
+import type { ContainerRequest, PodRun } from '../host/pod-host.js';
+import { type Environment, expandAll } from './environment.js';
+import { containerAnnotations, identityLabels } from './labels.js';
+import { containerResources } from './resources.js';
+import { containerSecurity } from './security.js';
+
+/** Plugins older than CRI's field name their CDI devices in annotations. */
+export function cdiNamesOf(devices: ContainerRequest['devices']): string[] {
+  const annotated = Object.entries(devices?.annotations ?? {}).flatMap(([key, names]) =>
+    key.startsWith('cdi.k8s.io/') ? names.split(',') : [],
+  );
+  return [...(devices?.cdiDevices ?? []), ...annotated];
+}
+
+/** Where a device plugin and the pod set the same thing, the pod's comes later and wins. */
+export function toContainerConfig(
+  node: NodeFacts,
+  podRun: PodRun,
+  { container, restartCount, image, devices }: ContainerRequest,
+  environment: Environment,
+  mounts: Partial<Mount>[],
+): ContainerConfig {
+  const { pod } = podRun;
+  const deviceVariables = (devices?.envs ?? []).map(({ name, value }) => [name, value] as const);
+  const variables = new Map([...deviceVariables, ...environment]);
+  const deviceMounts = (devices?.mounts ?? []).map(({ containerPath, hostPath, readOnly }) => ({
+    containerPath,
+    hostPath,
+    readonly: readOnly,
+  }));
+  return ContainerConfig.fromPartial({
+    metadata: { name: container.name, attempt: restartCount },
+    image: { image: image.ref, userSpecifiedImage: container.image },
+    command: expandAll(container.command, variables),
+    args: expandAll(container.args, variables),
+    workingDir: container.workingDir,
+    envs: [...variables].map(([key, value]) => ({ key, value })),
+    mounts: [...deviceMounts, ...mounts],
+    devices: devices?.deviceNodes,
+    CDIDevices: devices?.cdiDevices.map((name) => ({ name })),
+    labels: {
+      ...identityLabels(node.config.agentId, podRun),
+      [LABEL.containerName]: container.name,
+    },
+    annotations: { ...devices?.annotations, ...containerAnnotations(pod, container, restartCount) },
+    logPath: `${container.name}/${restartCount}.log`,
+    stdin: container.stdin,
+    stdinOnce: container.stdinOnce,
+    tty: container.tty,
+    linux: {
+      resources: containerResources(node, pod, container),
+      securityContext: containerSecurity(node, pod, container, image),
+    },
+  });
+}

@@ -1,0 +1,52 @@
+import { LABEL, ownLabels } from '@caulk/cri';
+import type { Container, Pod } from '@caulk/pod-spec';
+import type { PodRun } from '../host/pod-host.js';
+
+export const DEFAULT_MESSAGE_PATH = '/dev/termination-log';
+
+export const ANNOTATION = {
+  hash: 'io.kubernetes.container.hash',
+  restartCount: 'io.kubernetes.container.restartCount',
+  messagePath: 'io.kubernetes.container.terminationMessagePath',
+  messagePolicy: 'io.kubernetes.container.terminationMessagePolicy',
+  ports: 'io.kubernetes.container.ports',
+  preStop: 'io.kubernetes.container.preStopHandler',
+  gracePeriod: 'io.kubernetes.pod.terminationGracePeriod',
+} as const;
+
+export function identityLabels(agentId: string, { pod, run }: PodRun): Record<string, string> {
+  return {
+    [LABEL.podName]: pod.metadata.name,
+    [LABEL.podNamespace]: pod.metadata.namespace,
+    [LABEL.podUid]: pod.metadata.uid,
+    ...ownLabels(agentId, run),
+  };
+}
+
+/** The kubelet's hash: FNV-1a of the name and image in JSON, as Go prints those bytes. */
+export function containerHash({ image = '', name }: Container): string {
+  const printed = `([]uint8)[${Buffer.from(JSON.stringify({ image, name })).join(' ')}]`;
+  let hash = 0x811c9dc5;
+  for (const byte of Buffer.from(printed)) hash = Math.imul(hash ^ byte, 0x01000193);
+  return (hash >>> 0).toString(16);
+}
+
+/** Enough to stop the container properly when its manifest is gone. */
+export function containerAnnotations(
+  { spec }: Pod,
+  container: Container,
+  restartCount: number,
+): Record<string, string> {
+  const { ports = [], lifecycle } = container;
+  return {
+    [ANNOTATION.hash]: containerHash(container),
+    [ANNOTATION.restartCount]: String(restartCount),
+    [ANNOTATION.messagePath]: container.terminationMessagePath ?? DEFAULT_MESSAGE_PATH,
+    [ANNOTATION.messagePolicy]: container.terminationMessagePolicy ?? 'File',
+    ...(spec.terminationGracePeriodSeconds !== undefined && {
+      [ANNOTATION.gracePeriod]: String(spec.terminationGracePeriodSeconds),
+    }),
+    ...(lifecycle?.preStop && { [ANNOTATION.preStop]: JSON.stringify(lifecycle.preStop) }),
+    ...(ports.length > 0 && { [ANNOTATION.ports]: JSON.stringify(ports) }),
+  };
+}

@@ -1,0 +1,40 @@
+import type { DNSConfig, PodSandboxConfig } from '@caulk/proto/cri';
+import type { NodeFacts } from '../pod/node-facts.js';
+import type { PodRun } from '../host/pod-host.js';
+import { identityLabels } from './labels.js';
+import { kernelHostname, portMappings } from './network.js';
+import { sandboxResources } from './resources.js';
+import { sandboxSecurity } from './security.js';
+import { podSysctls } from './sysctls.js';
+
+export interface SandboxPlace {
+  attempt: number;
+  logDirectory: string;
+  cgroupParent: string;
+  dnsConfig: DNSConfig;
+}
+
+export function toSandboxConfig(
+  node: NodeFacts,
+  podRun: PodRun,
+  { attempt, logDirectory, cgroupParent, dnsConfig }: SandboxPlace,
+): PodSandboxConfig {
+  const { pod } = podRun;
+  const { name, namespace, uid, labels, annotations } = pod.metadata;
+  return {
+    metadata: { name, namespace, uid, attempt },
+    hostname: kernelHostname(pod, node.config.clusterDomain),
+    logDirectory,
+    dnsConfig,
+    portMappings: portMappings(pod),
+    // Ours come last, so that no pod can pass for another.
+    labels: { ...labels, ...identityLabels(node.config.agentId, podRun) },
+    annotations: { ...annotations },
+    linux: {
+      cgroupParent,
+      securityContext: sandboxSecurity(pod),
+      sysctls: podSysctls(pod),
+      ...sandboxResources(node, pod),
+    },
+  };
+}

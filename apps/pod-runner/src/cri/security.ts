@@ -1,0 +1,161 @@
+import { join } from 'node:path';
+import { allContainers, type Container, type Pod } from '@caulk/pod-spec';
+import {
+  LinuxContainerSecurityContext,
+  LinuxSandboxSecurityContext,
+  NamespaceMode,
+  NamespaceOption,
+  type SecurityProfile,
+  SecurityProfile_ProfileType as ProfileType,
+  SupplementalGroupsPolicy,
+} from '@caulk/proto/cri';
+import type { NodeFacts } from '../pod/node-facts.js';
+import type { ResolvedImage } from '../host/pod-host.js';
+
+const APPARMOR_ANNOTATION = 'container.apparmor.security.beta.kubernetes.io/';
+
+const MASKED_PATHS = [
+  '/proc/asound',
+  '/proc/acpi',
+  '/proc/interrupts',
+  '/proc/kcore',
+  '/proc/keys',
+  '/proc/latency_stats',
+  '/proc/timer_list',
+  '/proc/timer_stats',
+  '/proc/sched_debug',
+  '/proc/scsi',
+  '/sys/firmware',
+  '/sys/devices/virtual/powercap',
+];
+const READONLY_PATHS = ['/proc/bus', '/proc/fs', '/proc/irq', '/proc/sys', '/proc/sysrq-trigger'];
+
+interface Profile {
+  type: string;
+  localhostProfile?: string | undefined;
+}
+
+function int64(value: number | bigint | undefined): { value: bigint } | undefined {
+  return value === undefined ? undefined : { value: BigInt(value) };
+}
+
+function namespaceOptions({ spec }: Pod): NamespaceOption {
+  const ownPid = spec.shareProcessNamespace ? NamespaceMode.POD : NamespaceMode.CONTAINER;
+  return NamespaceOption.fromPartial({
+    network: spec.hostNetwork ? NamespaceMode.NODE : NamespaceMode.POD,
+    ipc: spec.hostIPC ? NamespaceMode.NODE : NamespaceMode.POD,
+    pid: spec.hostPID ? NamespaceMode.NODE : ownPid,
+    usernsOptions: { mode: NamespaceMode.NODE },
+  });
+}
+
+function groups({ spec }: Pod): {
+  supplementalGroups: bigint[];
+  supplementalGroupsPolicy: SupplementalGroupsPolicy;
+} {
+  const { fsGroup, supplementalGroups = [], supplementalGroupsPolicy } = spec.securityContext ?? {};
+  return {
+    supplementalGroups: [...(fsGroup === undefined ? [] : [fsGroup]), ...supplementalGroups].map(
+      BigInt,
+    ),
+    supplementalGroupsPolicy:
+      supplementalGroupsPolicy === 'Strict'
+        ? SupplementalGroupsPolicy.Strict
+        : SupplementalGroupsPolicy.Merge,
+  };
+}
+
+function toCri({ type, localhostProfile = '' }: Profile, directory = ''): SecurityProfile {
+  if (type === 'Localhost') {
+    const localhostRef = directory ? join(directory, localhostProfile) : localhostProfile;
+    return { profileType: ProfileType.Localhost, localhostRef };
+  }
+  const profileType = type === 'Unconfined' ? ProfileType.Unconfined : ProfileType.RuntimeDefault;
+  return { profileType, localhostRef: '' };
+}
+
+/** The container's field, then the older annotation, then the pod's field. */
+export function appArmorProfile(pod: Pod, container: Container): Profile | undefined {
+  const own = container.securityContext?.appArmorProfile;
+  const annotation = pod.metadata.annotations?.[APPARMOR_ANNOTATION + container.name];
+  if (own || !annotation) return own ?? pod.spec.securityContext?.appArmorProfile;
+  if (annotation === 'unconfined') return { type: 'Unconfined' };
+  if (annotation === 'runtime/default') return { type: 'RuntimeDefault' };
+  return { type: 'Localhost', localhostProfile: annotation.replace(/^localhost\//, '') };
+}
+
+/** The older form, which is all that some runtimes read. */
+function appArmorName({ type, localhostProfile = '' }: Profile): string {
+  if (type === 'Localhost') return `localhost/${localhostProfile}`;
+  return type === 'Unconfined' ? 'unconfined' : 'runtime/default';
+}
+
+export function sandboxSecurity(pod: Pod): LinuxSandboxSecurityContext {
+  const { runAsUser, runAsGroup, seLinuxOptions } = pod.spec.securityContext ?? {};
+  return LinuxSandboxSecurityContext.fromPartial({
+    namespaceOptions: namespaceOptions(pod),
+    privileged: allContainers(pod).some(({ container }) => container.securityContext?.privileged),
+    seccomp: { profileType: ProfileType.RuntimeDefault },
+    runAsUser: int64(runAsUser),
+    // containerd refuses a group without a user, and the sandbox's process needs neither.
+    runAsGroup: runAsUser === undefined ? undefined : int64(runAsGroup),
+    selinuxOptions: seLinuxOptions,
+    ...groups(pod),
+  });
+}
+
+/** The messages are the kubelet's, since people search for them. */
+function checkNonRoot(
+  pod: Pod,
+  container: Container,
+  runAsUser: number | undefined,
+  image: ResolvedImage,
+): void {
+  const { name, namespace, uid } = pod.metadata;
+  const where = `(pod: "${name}_${namespace}(${uid})", container: ${container.name})`;
+  if (runAsUser === 0) throw new Error(`container's runAsUser breaks non-root policy ${where}`);
+  if (runAsUser !== undefined) return;
+  if (image.uid === undefined && image.username) {
+    throw new Error(
+      `container has runAsNonRoot and image has non-numeric user (${image.username}), cannot verify user is non-root ${where}`,
+    );
+  }
+  if (!image.uid) throw new Error(`container has runAsNonRoot and image will run as root ${where}`);
+}
+
+export function containerSecurity(
+  { config, machine }: NodeFacts,
+  pod: Pod,
+  container: Container,
+  image: ResolvedImage,
+): LinuxContainerSecurityContext {
+  const own = container.securityContext ?? {};
+  const effective = { ...pod.spec.securityContext, ...own };
+  if (effective.runAsNonRoot) checkNonRoot(pod, container, effective.runAsUser, image);
+  const uid = effective.runAsUser ?? image.uid ?? (image.username ? undefined : 0);
+  const seccomp = effective.seccompProfile ?? {
+    type: config.seccompDefault ? 'RuntimeDefault' : 'Unconfined',
+  };
+  const appArmor = appArmorProfile(pod, container);
+  const masked = own.procMount !== 'Unmasked';
+  return LinuxContainerSecurityContext.fromPartial({
+    namespaceOptions: namespaceOptions(pod),
+    privileged: own.privileged,
+    capabilities: own.capabilities && {
+      addCapabilities: own.capabilities.add,
+      dropCapabilities: own.capabilities.drop,
+    },
+    runAsUser: int64(uid),
+    runAsUsername: uid === undefined ? image.username : '',
+    runAsGroup: int64(effective.runAsGroup),
+    readonlyRootfs: own.readOnlyRootFilesystem,
+    noNewPrivs: own.allowPrivilegeEscalation === false,
+    seccomp: toCri(seccomp, join(config.rootDir, 'seccomp')),
+    apparmor: appArmor && toCri(appArmor),
+    apparmorProfile: appArmor && appArmorName(appArmor),
+    selinuxOptions: effective.seLinuxOptions,
+    maskedPaths: masked ? [...MASKED_PATHS, ...machine.thermalThrottlePaths] : [],
+    readonlyPaths: masked ? READONLY_PATHS : [],
+    ...groups(pod),
+  });
+}

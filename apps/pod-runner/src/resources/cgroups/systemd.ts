@@ -1,0 +1,131 @@
+import { stat } from 'node:fs/promises';
+import { connect, type Socket } from 'node:net';
+import { messageOf, ownSocket, type Scope } from '@caulk/scope';
+import { ifPresent, onHost } from '../../host/system/files.js';
+import { decodeMessage, encodeCall, type Message, Writer } from './dbus.js';
+
+/** systemd's own socket for root. It needs no bus daemon, and hears every signal unasked. */
+const SOCKET = '/run/systemd/private';
+const TIMEOUT_MS = 30_000;
+const MANAGER = {
+  destination: 'org.freedesktop.systemd1',
+  path: '/org/freedesktop/systemd1',
+  interface: 'org.freedesktop.systemd1.Manager',
+};
+
+type Properties = Iterable<readonly [string, string | bigint | boolean]>;
+
+interface Request {
+  member: string;
+  signature: string;
+  body: Writer;
+  /** An error of this name means that there was nothing to do. */
+  harmless?: string;
+}
+
+async function* messagesAfterSending(socket: Socket, call: Buffer): AsyncGenerator<Message> {
+  const uid = Buffer.from(String(process.geteuid?.() ?? 0)).toString('hex');
+  // systemd can overlook a call that it reads together with BEGIN, so the call waits for OK.
+  socket.write(`\0AUTH EXTERNAL ${uid}\r\nBEGIN\r\n`);
+  let buffer = Buffer.alloc(0);
+  let accepted = false;
+  for await (const chunk of socket as AsyncIterable<Buffer>) {
+    buffer = Buffer.concat([buffer, chunk]);
+    if (!accepted) {
+      const end = buffer.indexOf('\r\n');
+      if (end < 0) continue;
+      if (!buffer.toString('latin1', 0, end).startsWith('OK')) throw new Error('access is denied');
+      accepted = true;
+      buffer = buffer.subarray(end + 2);
+      socket.write(call);
+    }
+    for (let next = decodeMessage(buffer); next; next = decodeMessage(buffer)) {
+      buffer = buffer.subarray(next[1]);
+      yield next[0];
+    }
+  }
+}
+
+async function outcomeOf(messages: AsyncIterable<Message>, harmless?: string): Promise<boolean> {
+  let job: unknown;
+  for await (const { kind, name, values } of messages) {
+    if (kind === 'error') {
+      if (harmless && name.endsWith(`.${harmless}`)) return false;
+      throw new Error(String(values[0] ?? name));
+    }
+    if (kind === 'reply') {
+      [job] = values;
+      if (job === undefined) return true;
+    } else if (name === 'JobRemoved' && values[1] === job) {
+      if (values[3] === 'done') return true;
+      throw new Error(`its job ended as "${values[3] ?? ''}"`);
+    }
+  }
+  throw new Error('it closed the connection');
+}
+
+/** Makes one call, and waits for the job that it starts. False if there was nothing to do. */
+async function call(parent: Scope, hostRoot: string, request: Request): Promise<boolean> {
+  const { member, signature, body, harmless } = request;
+  const path = await onHost(hostRoot, SOCKET);
+  await using scope = parent.child('systemd-call', member);
+  const encoded = encodeCall(1, { ...MANAGER, member, signature }, body);
+  const messages = messagesAfterSending(ownSocket(scope, connect(path)), encoded);
+  try {
+    return await scope.wait(outcomeOf(messages, harmless), TIMEOUT_MS);
+  } catch (error) {
+    scope.throwIfAborted();
+    throw new Error(
+      `systemd failed ${member} (${messageOf(error)}): the systemd cgroup driver needs systemd running, and Caulk as root`,
+      { cause: error },
+    );
+  }
+}
+
+function withProperties(body: Writer, properties: Properties): Writer {
+  return body.structs(properties, ([name, value]) => body.string(name).variant(value));
+}
+
+/** Starts the slice, or gives one that exists the properties. */
+export async function applySlice(
+  scope: Scope,
+  hostRoot: string,
+  slice: string,
+  properties: Properties,
+): Promise<void> {
+  // Without default dependencies, a shutdown does not stop the slice before the agent can drain.
+  const atStart = [['DefaultDependencies', false] as const, ...properties];
+  const start = withProperties(new Writer().string(slice).string('replace'), atStart);
+  const started = await call(scope, hostRoot, {
+    member: 'StartTransientUnit',
+    signature: 'ssa(sv)a(sa(sv))',
+    body: start.structs([], () => undefined),
+    harmless: 'UnitExists',
+  });
+  if (!started) await setUnitProperties(scope, hostRoot, slice, properties);
+}
+
+export async function setUnitProperties(
+  scope: Scope,
+  hostRoot: string,
+  unit: string,
+  properties: Properties,
+): Promise<void> {
+  const untilReboot = 1;
+  await call(scope, hostRoot, {
+    member: 'SetUnitProperties',
+    signature: 'sba(sv)',
+    body: withProperties(new Writer().string(unit).uint32(untilReboot), properties),
+  });
+}
+
+export async function stopSlice(scope: Scope, hostRoot: string, slice: string): Promise<void> {
+  // Where no systemd runs there is no slice, and a wrong driver must not hold a clean-up up.
+  if (!(await ifPresent(stat(await onHost(hostRoot, SOCKET))))) return;
+  await call(scope, hostRoot, {
+    member: 'StopUnit',
+    signature: 'ss',
+    body: new Writer().string(slice).string('replace'),
+    harmless: 'NoSuchUnit',
+  });
+}

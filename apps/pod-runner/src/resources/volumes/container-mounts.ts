@@ -1,0 +1,99 @@
+import { isAbsolute, join } from 'node:path';
+import { type Container, expand, type Pod } from '@caulk/pod-spec';
+import { type Mount, MountPropagation } from '@caulk/proto/cri';
+import { messageOf, type Scope } from '@caulk/scope';
+import { subPathFailure } from '../../pod/redaction.js';
+import type { NodeFacts } from '../../pod/node-facts.js';
+import type { PodPaths } from '../../pod/paths.js';
+import type { Environment } from '../../cri/environment.js';
+import { tmpfsBytes } from './empty-dir.js';
+import { makeNestedMountPoints, type PlacedMount } from './mount-points.js';
+import { bindSubPathCopy } from './sub-path-copy.js';
+import { bindSubPath } from './sub-path.js';
+import type { Turns } from './turns.js';
+import { placeOf } from './volumes.js';
+
+type VolumeMount = NonNullable<Container['volumeMounts']>[number];
+
+const PROPAGATIONS = new Map([
+  ['HostToContainer', MountPropagation.PROPAGATION_HOST_TO_CONTAINER],
+  ['Bidirectional', MountPropagation.PROPAGATION_BIDIRECTIONAL],
+]);
+
+export interface MountContext {
+  pod: Pod;
+  paths: PodPaths;
+  node: NodeFacts;
+  environment: Environment;
+  /** By directory, so that no update of a projected volume comes in the middle of a copy. */
+  writes: Turns;
+  hasRecursiveReadOnly: () => Promise<boolean>;
+}
+
+export function subPathOf(mount: VolumeMount, environment: Environment): string {
+  if (!mount.subPathExpr) return mount.subPath ?? '';
+  return expand(mount.subPathExpr, (name) => {
+    const value = environment.get(name);
+    // Left empty, it would show the container the directory above the one that was meant.
+    if (!value) throw new Error(`missing value for ${name}`);
+    return value;
+  });
+}
+
+async function isRecursive(mount: VolumeMount, context: MountContext): Promise<boolean> {
+  const { recursiveReadOnly = 'Disabled', name } = mount;
+  if (recursiveReadOnly === 'Disabled') return false;
+  if (await context.hasRecursiveReadOnly()) return true;
+  if (recursiveReadOnly === 'IfPossible') return false;
+  throw new Error(
+    `the runtime cannot make volume "${name}" recursively read-only: use containerd 2.0 or later, or IfPossible`,
+  );
+}
+
+export async function volumeMounts(
+  scope: Scope,
+  container: Container,
+  context: MountContext,
+): Promise<Partial<Mount>[]> {
+  const { pod, paths, node, environment, writes } = context;
+  const volumes = new Map(pod.spec.volumes?.map((volume) => [volume.name, volume]));
+  const mounts: Partial<Mount>[] = [];
+  const placed: PlacedMount[] = [];
+  for (const [index, mount] of (container.volumeMounts ?? []).entries()) {
+    const { name, mountPath } = mount;
+    const volume = volumes.get(name);
+    if (!volume) throw new Error(`the pod has no volume "${name}"`);
+    const { path, managed, readOnly } = placeOf(paths, volume);
+    const subPath = subPathOf(mount, environment);
+    const target = subPath && paths.subPath(name, container.name, index);
+    const root = managed ? '/' : node.config.hostRoot;
+    const part = { root, volumePath: path, subPath, target };
+    try {
+      if (readOnly && join(path, subPath, '/') !== join(path, '/')) {
+        await writes.take(path, () => bindSubPathCopy(scope, part, tmpfsBytes(node, pod, {})));
+      } else if (target) {
+        await bindSubPath(scope, part);
+      }
+    } catch (error) {
+      const why = subPathFailure(container, mount.subPathExpr ?? '', messageOf(error));
+      throw new Error(
+        `failed to prepare subPath for volumeMount "${name}" of container "${container.name}": ${why}`,
+        { cause: error },
+      );
+    }
+    const place = {
+      containerPath: isAbsolute(mountPath) ? mountPath : `/${mountPath}`,
+      hostPath: target || path,
+    };
+    placed.push({ ...place, root: target ? '/' : root, projected: readOnly });
+    mounts.push({
+      ...place,
+      readonly: readOnly || mount.readOnly,
+      recursiveReadOnly: await isRecursive(mount, context),
+      selinuxRelabel: managed && node.machine.seLinux,
+      propagation: PROPAGATIONS.get(mount.mountPropagation ?? ''),
+    });
+  }
+  await makeNestedMountPoints(placed);
+  return mounts;
+}

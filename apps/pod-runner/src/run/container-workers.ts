@@ -1,0 +1,82 @@
+import { isScheduled } from '@caulk/pod-spec';
+import { type Scope, ScopedMap } from '@caulk/scope';
+import { containerHash } from '../cri/labels.js';
+import { awaitingPostStart, isLive, type Member, membersOf } from './plan.js';
+import type { Observer } from './observer.js';
+import { Prober } from './probes.js';
+import { graceSecondsOf, type Instance, stopFrom } from './record.js';
+import type { RunState } from './state.js';
+import { terminateTarget } from './stopping.js';
+
+/** Gives each live container a task that probes it, and that has it stopped when it must go. */
+export async function tendContainers(
+  scope: Scope,
+  state: RunState,
+  observer: Observer,
+): Promise<never> {
+  const tended = new ScopedMap<string, undefined>();
+  const keyOf = ({ id, state }: Instance): string => `${id} ${state}`;
+  for (;;) {
+    const live = new Map<string, [Member, Instance]>();
+    for (const member of membersOf(state.record)) {
+      const { current } = member.slot;
+      if (current && isLive(current)) live.set(keyOf(current), [member, current]);
+    }
+    for (const key of tended.keys()) if (!live.has(key)) tended.ownerOf(key)?.end();
+    for (const [key, [member, instance]] of live) {
+      if (tended.ownerOf(key)?.aborted === false) continue;
+      scope.task('container', member.slot.name, async (task) => {
+        tended.set(task, key, undefined);
+        await tend(task, state, observer, member, instance);
+        await task.sleep(Infinity);
+      });
+    }
+    const { slots } = state.record;
+    await state.until(scope, () => state.record.slots !== slots);
+  }
+}
+
+async function tend(
+  scope: Scope,
+  state: RunState,
+  observer: Observer,
+  { container }: Member,
+  instance: Instance,
+): Promise<void> {
+  const { name } = container;
+  const { id } = instance;
+  await state.until(scope, () => awaitingPostStart(state.record)?.slot.name !== name);
+  if (instance.state === 'running') {
+    if (isScheduled(state.record.pod)) {
+      scope.task('image-watch', '', (task) => replaceOnNewImage(task, state, name, instance));
+    }
+    await new Prober(state, container, instance).start(scope);
+  } else if (!state.slot(name)?.kill) {
+    const stop = stopFrom(Date.now(), 'ContainerStateUnknown', graceSecondsOf(state.record.pod));
+    state.updateSlot(name, { ready: false, kill: { ...stop, restart: true } });
+  }
+  await state.until(scope, () => state.slot(name)?.kill);
+  const kill = state.slot(name)?.kill;
+  if (!kill) return;
+  await state.trySave(scope, kill.graceSeconds);
+  await terminateTarget(scope, state, { kind: 'container', id }, () => kill);
+  await observer.insist(scope);
+}
+
+async function replaceOnNewImage(
+  scope: Scope,
+  state: RunState,
+  name: string,
+  { hash }: Instance,
+): Promise<void> {
+  for (;;) {
+    const { pod } = state.record;
+    const member = membersOf(state.record).find(({ slot }) => slot.name === name);
+    if (!member || hash === undefined) return;
+    if (containerHash(member.container) !== hash) break;
+    await state.until(scope, () => state.record.pod !== pod);
+  }
+  if (state.record.stop ?? state.slot(name)?.kill) return;
+  const stop = stopFrom(Date.now(), 'ImageChanged', graceSecondsOf(state.record.pod));
+  state.updateSlot(name, { kill: { ...stop, restart: true } });
+}

@@ -1,0 +1,16 @@
+import { statfsSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { nodeRoom } from '../../src/admission/node-room.js';
+
+test('the eviction thresholds are not for pods, as on the Node', () => {
+  const requests = { memory: '1', 'ephemeral-storage': '1' };
+  const pod = { spec: { containers: [{ name: 'main', resources: { requests } }] } };
+  const config = { rootDir: '/', hostRoot: '/', kubeReserved: {}, systemReserved: {} };
+  const roomWith = (evictionHard) => nodeRoom({ ...config, evictionHard }, [pod]).allocatable;
+  const whole = roomWith({ 'memory.available': '100%' });
+  const less = roomWith({ 'memory.available': '1Mi', 'nodefs.available': '25%' });
+
+  const lost = (resource) => (whole.get(resource) - less.get(resource)) / 1000n;
+  const { blocks, bsize } = statfsSync('/', { bigint: true });
+  expect([lost('memory'), lost('ephemeral-storage')]).toEqual([2n ** 20n, (blocks * bsize) / 4n]);
+});
