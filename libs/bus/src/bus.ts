@@ -2,8 +2,8 @@ import type { Scope } from '@caulk/scope';
 import { decode, encode } from './codec.js';
 import type { EventDefinition, RequestDefinition, SnapshotDefinition } from './definitions.js';
 import { type EventRecord, Publisher, subscribe } from './events.js';
-import { type HistoryLimits, keepHistory, readHistory } from './history.js';
-import { type BusOptions, type Link, openLink } from './link.js';
+import { keepHistory, readHistory } from './history.js';
+import { type BusOptions, Link } from './link.js';
 import { Peers } from './peers.js';
 import { Requester, type RequestOptions } from './requester.js';
 import { respond } from './responder.js';
@@ -15,6 +15,7 @@ import {
   type Shared,
   type ShareOptions,
 } from './snapshots.js';
+import type { HistoryLimits } from './transport.js';
 
 export interface ConnectBusOptions extends BusOptions {
   /** Keep events in a JetStream stream with these limits. */
@@ -25,7 +26,7 @@ export interface ConnectBusOptions extends BusOptions {
 export async function connectBus(owner: Scope, options: ConnectBusOptions): Promise<Bus> {
   const scope = owner.child('bus', options.name);
   try {
-    const link = await openLink(scope, options);
+    const link = await Link.open(scope, options);
     const publisher = new Publisher(link);
     const prepare = async (): Promise<void> => {
       if (options.history) await keepHistory(link, options.history);

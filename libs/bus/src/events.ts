@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import type { Scope } from '@caulk/scope';
 import { decode, encode } from './codec.js';
 import type { EventDefinition, Schema } from './definitions.js';
@@ -53,8 +52,8 @@ export class Publisher {
   publish<Payload>(event: EventDefinition<Payload>, payload: Payload): void {
     const link = this.#link;
     const { owner, name, version } = event;
-    const time = new Date().toISOString();
-    const data = encode({ id: randomUUID(), time, owner, name, version, payload });
+    const time = new Date(link.scope.clock.now()).toISOString();
+    const data = encode({ id: link.uniqueId(), time, owner, name, version, payload });
     const subject = link.subjects.of('event', event);
     if (!this.#holding && data.length <= link.maxPayload) {
       link.publish(subject, data);

@@ -2,24 +2,25 @@ import { BusError, type BusErrorCode } from './errors.js';
 
 /**
  * A reply is a few messages, each led by one of these bytes: `accepted` with the responder's
- * epoch, then either `error`, or any number of `page` and one `lastPage`.
+ * epoch, and then `error`, `whole` or several of `page`. A request is its bare body, or pages.
  */
-export const FRAME = { accepted: 0x61, page: 0x70, lastPage: 0x6c, error: 0x65 } as const;
+export const FRAME = { accepted: 0x61, whole: 0x6c, error: 0x65, page: 0x01 } as const;
 
-export const PAGE_BYTES = 256 * 1024;
-export const MAX_REPLY_BYTES = 256 * 1024 * 1024;
-
-/** Lets the responder give up when the requester has. */
-export const TIMEOUT_HEADER = 'Timeout-Ms';
-
+const MAX_ERROR_BYTES = 16_384;
 const REMOTE_CODES: readonly BusErrorCode[] = ['unavailable', 'not-ready', 'timeout', 'invalid'];
 
-export function frame(kind: number, body: Uint8Array | string): Buffer {
-  return Buffer.concat([Buffer.of(kind), typeof body === 'string' ? Buffer.from(body) : body]);
+export function frame(kind: number, ...parts: (Uint8Array | string)[]): Buffer {
+  const bytes = parts.map((part) => (typeof part === 'string' ? Buffer.from(part) : part));
+  return Buffer.concat([Buffer.of(kind), ...bytes]);
 }
 
-export function errorFrame(code: BusErrorCode, message: string): Buffer {
-  return frame(FRAME.error, `${code} ${message.slice(0, 16_384)}`);
+export function bodyOf(framed: Uint8Array): Buffer {
+  return Buffer.from(framed.buffer, framed.byteOffset, framed.byteLength).subarray(1);
+}
+
+export function errorFrame(code: BusErrorCode, message: string, maxPayload: number): Buffer {
+  const whole = frame(FRAME.error, `${code} ${message.slice(0, MAX_ERROR_BYTES)}`);
+  return whole.subarray(0, Math.min(maxPayload, MAX_ERROR_BYTES));
 }
 
 export function errorOf(body: Buffer): BusError {

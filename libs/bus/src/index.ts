@@ -10,7 +10,16 @@ export {
 } from './definitions.js';
 export { BusError, type BusErrorCode, type BusNotice } from './errors.js';
 export type { EventRecord } from './events.js';
-export type { HistoryLimits } from './history.js';
+export { natsTransport } from './nats/transport.js';
 export { type BusClient, type BusPermissions, permissionsFor } from './permissions.js';
 export type { RequestOptions } from './requester.js';
 export type { Followed, Shared, ShareOptions } from './snapshots.js';
+export type {
+  HistoryLimits,
+  Transport,
+  TransportConnection,
+  TransportHistory,
+  TransportMessage,
+  TransportOptions,
+  TransportRequest,
+} from './transport.js';

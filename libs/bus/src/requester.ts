@@ -1,16 +1,16 @@
-import { type Scope, ScopedMap } from '@caulk/scope';
-import { createInbox, headers, type Msg } from 'nats';
+import { NO_DEADLINE, type Scope, ScopedMap } from '@caulk/scope';
 import type { Definition } from './definitions.js';
 import { BusError } from './errors.js';
-import { errorOf, FRAME, MAX_REPLY_BYTES, TIMEOUT_HEADER } from './frames.js';
+import { bodyOf, errorOf, FRAME } from './frames.js';
 import type { Link } from './link.js';
+import { checkSize, pageBytes, Pages, sendPages } from './pages.js';
 import type { Peers } from './peers.js';
+import type { TransportMessage } from './transport.js';
 
 const DEFAULT_TIMEOUT_MS = 10_000;
 /** An owner takes a request up at once, unless it is frozen or died with it unread. */
 const ACCEPT_TIMEOUT_MS = 5_000;
-const NO_RESPONDERS = 503;
-const HEADER_ROOM_BYTES = 256;
+const UNREADABLE = 'sent a reply of an unknown kind: run the same version on both sides';
 
 export interface RequestOptions {
   /** 10 s by default. */
@@ -24,13 +24,13 @@ export class Requester {
   readonly #link: Link;
   readonly #peers: Peers;
   readonly #inbox: string;
-  readonly #waiting = new ScopedMap<string, (message: Msg) => void>();
+  readonly #waiting = new ScopedMap<string, (message: TransportMessage) => void>();
   #sent = 0;
 
   constructor(link: Link, peers: Peers) {
     this.#link = link;
     this.#peers = peers;
-    this.#inbox = createInbox(link.subjects.inbox(link.name));
+    this.#inbox = `${link.subjects.inbox(link.name)}.${link.uniqueId()}`;
     link.subscribe(link.scope, `${this.#inbox}.*`, (message) => {
       this.#waiting.get(message.subject)?.(message);
     });
@@ -44,10 +44,7 @@ export class Requester {
   ): Promise<Buffer> {
     const link = this.#link;
     const { owner, name } = definition;
-    if (body.length > link.maxPayload - HEADER_ROOM_BYTES && link.connected) {
-      const sizes = `${body.length} bytes, and the broker's limit is ${link.maxPayload}`;
-      throw new BusError('invalid', `the ${name} request has ${sizes}`);
-    }
+    checkSize(`the ${name} request`, body.length);
     await using scope = link.scope.child('bus-request', name).endWith(signal);
     scope.throwIfAborted();
     const reply = `${this.#inbox}.${++this.#sent}`;
@@ -57,16 +54,17 @@ export class Requester {
     });
     const lost = (): void => scope.end(new BusError('unavailable', 'the broker is away'));
     scope.on(link, 'down', lost);
-    const header = headers();
-    header.set(TIMEOUT_HEADER, String(timeoutMs));
-    if (!link.publish(link.subjects.of(kind, definition), body, { reply, headers: header })) lost();
-    return await scope.wait(answer, Infinity);
+    const subject = link.subjects.of(kind, definition);
+    const request = { reply, timeoutMs };
+    if (!link.connected) lost();
+    else if (body.length > pageBytes(link)) await sendPages(link, scope, subject, body, request);
+    else link.publish(subject, body, request);
+    return await scope.wait(answer, NO_DEADLINE);
   }
 
   #collect(scope: Scope, reply: string, { owner }: Definition, timeoutMs: number): Promise<Buffer> {
     const away = (why: string): void => scope.end(new BusError('unavailable', `${owner} ${why}`));
-    const pages: Buffer[] = [];
-    let bytes = 0;
+    const pages = new Pages();
     let acceptedBy: string | undefined;
     const stopAcceptTimer =
       timeoutMs > ACCEPT_TIMEOUT_MS
@@ -76,19 +74,20 @@ export class Requester {
       if (acceptedBy !== undefined && acceptedBy !== epoch) away('restarted before it answered');
     });
     return new Promise((resolve) => {
-      this.#waiting.set(scope, reply, ({ data, headers: status }) => {
-        if (status?.code === NO_RESPONDERS) return away('is not running');
-        const body = Buffer.from(data.subarray(1));
-        if (data[0] === FRAME.accepted) {
-          stopAcceptTimer?.();
-          acceptedBy = body.toString();
-        } else if (data[0] === FRAME.error) {
-          scope.end(errorOf(body));
-        } else if ((bytes += body.length) > MAX_REPLY_BYTES) {
-          scope.end(new BusError('invalid', `${owner}'s reply is over ${MAX_REPLY_BYTES} bytes`));
-        } else {
-          pages.push(body);
-          if (data[0] === FRAME.lastPage) resolve(Buffer.concat(pages));
+      this.#waiting.set(scope, reply, ({ data, noResponders }) => {
+        if (noResponders) return away('is not running');
+        stopAcceptTimer?.();
+        try {
+          if (data[0] === FRAME.accepted) acceptedBy = bodyOf(data).toString();
+          else if (data[0] === FRAME.whole) resolve(bodyOf(data));
+          else if (data[0] === FRAME.error) throw errorOf(bodyOf(data));
+          else if (data[0] !== FRAME.page) throw new BusError('invalid', `${owner} ${UNREADABLE}`);
+          else {
+            const body = pages.add(data);
+            if (body) resolve(body);
+          }
+        } catch (error) {
+          scope.end(error);
         }
       });
     });

@@ -1,13 +1,14 @@
-import { messageOf, type Scope } from '@caulk/scope';
-import type { Msg } from 'nats';
+import { messageOf, NO_DEADLINE, type Scope, ScopedMap } from '@caulk/scope';
 import type { Definition } from './definitions.js';
 import { BusError } from './errors.js';
-import { errorFrame, FRAME, frame, PAGE_BYTES, TIMEOUT_HEADER } from './frames.js';
+import { errorFrame, FRAME, frame } from './frames.js';
 import type { Link } from './link.js';
+import { checkSize, MAX_BODY_BYTES, pageBytes, Pages, sendPages } from './pages.js';
 
 const MAX_IN_FLIGHT = 4_096;
+/** Of all the requests of one handler whose pages are still arriving. */
+const MAX_ARRIVING_BYTES = 2 * MAX_BODY_BYTES;
 const DEFAULT_TIMEOUT_MS = 10_000;
-const PAGES_PER_FLUSH = 8;
 
 type Answer = (body: Uint8Array, scope: Scope) => Buffer | Promise<Buffer>;
 
@@ -20,24 +21,29 @@ export function respond(
   answer: Answer,
 ): void {
   const { name } = definition;
+  const paged = new PagedRequests();
   let inFlight = 0;
-  link.subscribe(owner, link.subjects.of(kind, definition), (message) => {
-    const { reply } = message;
+  link.subscribe(owner, link.subjects.of(kind, definition), ({ data, reply, timeoutMs = 0 }) => {
     if (!reply) throw new BusError('invalid', `a ${name} request has no reply subject`);
+    const isPage = data[0] === FRAME.page;
+    if (isPage && paged.add(reply, data)) return;
     if (inFlight >= MAX_IN_FLIGHT) {
       const busy = `${link.name} is busy with ${MAX_IN_FLIGHT} ${name} requests`;
-      link.publish(reply, errorFrame('unavailable', busy));
+      link.publish(reply, errorFrame('unavailable', busy, link.maxPayload));
       return;
     }
     owner.task('bus-handler', name, async (scope) => {
-      const { epoch } = link;
       inFlight++;
-      link.publish(reply, frame(FRAME.accepted, epoch));
-      scope.after(timeoutOf(message), () => {
+      link.publish(reply, frame(FRAME.accepted, link.epoch));
+      scope.after(timeoutMs > 0 ? timeoutMs : DEFAULT_TIMEOUT_MS, () => {
         scope.end(new BusError('timeout', `${link.name} ran out of time for ${name}`));
       });
       try {
-        await sendPages(link, scope, reply, epoch, await answer(message.data, scope));
+        const request = isPage ? await paged.read(scope, reply, data) : data;
+        const body = await answer(request, scope);
+        checkSize(`the answer to ${name}`, body.length);
+        if (body.length > pageBytes(link)) await sendPages(link, scope, reply, body);
+        else link.publish(reply, frame(FRAME.whole, body));
       } catch (error) {
         link.publish(reply, failureFrame(link, owner, error));
       } finally {
@@ -47,33 +53,54 @@ export function respond(
   });
 }
 
-function timeoutOf(message: Msg): number {
-  const timeoutMs = Number(message.headers?.get(TIMEOUT_HEADER));
-  return timeoutMs > 0 ? timeoutMs : DEFAULT_TIMEOUT_MS;
+/** One handler's requests that come in pages, by their reply subjects. */
+class PagedRequests {
+  readonly #readers = new ScopedMap<string, (page: Uint8Array) => void>();
+  #bytes = 0;
+
+  /** False if the page is the first of its request to arrive. */
+  add(reply: string, page: Uint8Array): boolean {
+    const reader = this.#readers.get(reply);
+    reader?.(page);
+    return reader !== undefined;
+  }
+
+  /** `scope` has the request's deadline. */
+  async read(scope: Scope, reply: string, first: Uint8Array): Promise<Buffer> {
+    const pages = new Pages();
+    let held = 0;
+    let settled = false;
+    const body = new Promise<Buffer>((resolve, reject: (error: Error) => void) => {
+      this.#readers.set(scope, reply, (page) => {
+        if (settled) return;
+        try {
+          const whole = pages.add(page);
+          this.#bytes += pages.bytes - held;
+          held = pages.bytes;
+          if (this.#bytes > MAX_ARRIVING_BYTES) {
+            throw new BusError('unavailable', 'too many large requests are arriving at once');
+          }
+          if (!whole) return;
+          resolve(whole);
+        } catch (error) {
+          reject(error as Error);
+        }
+        settled = true;
+      });
+    });
+    this.add(reply, first);
+    try {
+      return await scope.wait(body, NO_DEADLINE);
+    } finally {
+      this.#bytes -= held;
+    }
+  }
 }
 
 function failureFrame(link: Link, owner: Scope, error: unknown): Buffer {
-  if (owner.aborted) return errorFrame('unavailable', `${link.name} is stopping`);
-  if (!(error instanceof BusError)) return errorFrame('failed', messageOf(error));
+  const { maxPayload } = link;
+  if (owner.aborted) return errorFrame('unavailable', `${link.name} is stopping`, maxPayload);
+  if (!(error instanceof BusError)) return errorFrame('failed', messageOf(error), maxPayload);
   if (error.code === 'invalid') link.notice({ kind: 'invalid', message: error.message });
-  return errorFrame(error.code, error.message);
-}
-
-async function sendPages(
-  link: Link,
-  scope: Scope,
-  reply: string,
-  epoch: string,
-  body: Buffer,
-): Promise<void> {
-  const pageBytes = Math.min(PAGE_BYTES, (link.maxPayload || PAGE_BYTES) - 1);
-  for (let page = 1, start = 0; ; page++, start += pageBytes) {
-    // Pages sent before a reconnect may be lost, and the rest alone would be a wrong answer.
-    if (link.epoch !== epoch) throw new BusError('unavailable', `${link.name} lost the broker`);
-    const last = start + pageBytes >= body.length;
-    const kind = last ? FRAME.lastPage : FRAME.page;
-    link.publish(reply, frame(kind, body.subarray(start, start + pageBytes)));
-    if (last) return;
-    if (page % PAGES_PER_FLUSH === 0) await link.flush(scope);
-  }
+  return errorFrame(error.code, error.message, maxPayload);
 }

@@ -1,5 +1,4 @@
-import { randomUUID } from 'node:crypto';
-import { type Scope, Wakeup } from '@caulk/scope';
+import { backoffMs, coalesced, type Scope, Wakeup } from '@caulk/scope';
 import { decode, encode } from './codec.js';
 import type { SnapshotDefinition } from './definitions.js';
 import { BusError } from './errors.js';
@@ -10,8 +9,7 @@ import { respond } from './responder.js';
 
 /** The net under a lost hint. An unchanged state is not sent again. */
 const RESYNC_MS = 30_000;
-const FIRST_RETRY_MS = 100;
-const LAST_RETRY_MS = 2_000;
+const RETRY = { firstDelayMs: 100, maxDelayMs: 2_000 };
 const NEWLINE = 0x0a;
 
 export interface Shared {
@@ -41,7 +39,7 @@ export function share<State>(
   read: () => State | undefined,
   { hintDelayMs }: ShareOptions,
 ): Shared {
-  const instance = randomUUID();
+  const instance = link.uniqueId();
   let changes = 0;
   let hintDue = false;
   respond(link, scope, 'snapshot', definition, (known) => {
@@ -103,10 +101,9 @@ export function follow<State>(
   const stale = new Wakeup();
   let newest: Revised<State> | undefined;
   let failure: Error | undefined;
-  let reading: Promise<unknown> = Promise.resolve();
-  let nextRead: Promise<State> | undefined;
 
-  const read = async (scope: Scope): Promise<State> => {
+  // One read at a time, so that an older state can never follow a newer one.
+  const refresh = coalesced(async (): Promise<State> => {
     const before = newest;
     try {
       newest = await fetchSnapshot(requester, definition, { signal: scope.signal }, before);
@@ -125,26 +122,15 @@ export function follow<State>(
       scope.report(error);
     }
     return state;
-  };
-  // One read at a time, so that an older state can never follow a newer one.
-  const refresh = (scope: Scope): Promise<State> => {
-    if (!nextRead) {
-      nextRead = reading.then(() => {
-        nextRead = undefined;
-        return read(scope);
-      });
-      reading = nextRead.catch(() => undefined);
-    }
-    return nextRead;
-  };
+  });
 
-  const task = owner.task('bus-follower', definition.name, async (scope) => {
-    link.subscribe(scope, link.subjects.of('changed', definition), stale.notify);
-    peers.onReturn(scope, definition.owner, stale.notify);
-    for (let retryMs = FIRST_RETRY_MS; ;) {
-      await refresh(scope).catch(() => undefined);
-      const hinted = await stale.wait(scope, failure ? retryMs : RESYNC_MS);
-      retryMs = failure && !hinted ? Math.min(retryMs * 2, LAST_RETRY_MS) : FIRST_RETRY_MS;
+  const scope: Scope = owner.task('bus-follower', definition.name, async (task) => {
+    link.subscribe(task, link.subjects.of('changed', definition), stale.notify);
+    peers.onReturn(task, definition.owner, stale.notify);
+    for (let failures = 1; ;) {
+      await refresh().catch(() => undefined);
+      const hinted = await stale.wait(task, failure ? backoffMs(RETRY, failures) : RESYNC_MS);
+      failures = failure && !hinted ? failures + 1 : 1;
     }
   });
   return {
@@ -154,6 +140,6 @@ export function follow<State>(
     get failure() {
       return failure;
     },
-    refresh: () => refresh(task),
+    refresh,
   };
 }

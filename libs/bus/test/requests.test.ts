@@ -32,12 +32,12 @@ test('answers, passes on a failure, and pages a reply past the broker limit', as
   expect((await customer.request(order, { item: 'all' })) === 'é'.repeat(5_000_000)).toBe(true);
 });
 
-test('refuses a request that fails its schema or is too large, and goes on', async () => {
+test('refuses a request that fails its schema, and takes one past the broker limit', async () => {
   await using scope = testScope();
   const { shop, customer } = await setUp(scope, () => 'fine');
   await expect(customer.request(order, { item: 7 })).rejects.toMatchObject({ code: 'invalid' });
   expect(shop.notices).toMatchObject([{ kind: 'invalid' }]);
-  await expect(customer.request(order, { item: 'x'.repeat(2 ** 20) })).rejects.toThrow('limit is');
+  expect(await customer.request(order, { item: 'x'.repeat(3 * 2 ** 20) })).toBe('fine');
   expect(await customer.request(order, { item: 'pear' })).toBe('fine');
 });
 

@@ -1,3 +1,4 @@
+import type { Transport } from '@caulk/bus';
 import type { ClientClass, Connection, ConnectOptions, serve } from '@caulk/grpc';
 import type { Clock, Scope } from '@caulk/scope';
 import type { Client } from '@grpc/grpc-js';
@@ -11,6 +12,8 @@ export interface Env {
   readonly disk: Disk;
   readonly programs: Programs;
   readonly sockets: Sockets;
+  /** Under the bus. */
+  readonly transport: Transport;
   readonly machine: Machine;
 }
 

@@ -33,6 +33,7 @@ export function joinBus(
       );
     }
     const namespace = busNamespace(config.nodeName);
-    return connectBus(scope, { url, name, namespace, history: EVENT_HISTORY, onNotice });
+    const { transport } = env;
+    return connectBus(scope, { url, name, namespace, transport, history: EVENT_HISTORY, onNotice });
   });
 }

@@ -1,5 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { cpus, homedir, networkInterfaces, totalmem } from 'node:os';
+import { natsTransport } from '@caulk/bus';
 import { connect, serve, socketAnswers, socketIncarnation } from '@caulk/grpc';
 import { systemClock } from '@caulk/scope';
 import type { Env } from '../env.js';
@@ -12,6 +13,7 @@ export const realEnv: Env = {
   disk,
   programs: { run: runProgram },
   sockets: { connect, serve, answers: socketAnswers, incarnation: socketIncarnation },
+  transport: natsTransport,
   machine: {
     cpuCount: () => cpus().length,
     memoryBytes: totalmem,
