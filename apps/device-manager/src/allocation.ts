@@ -188,14 +188,14 @@ export class Allocations {
   }
 
   async #callAllocate(scope: Scope, { resource, devices }: Assignment): Promise<Uint8Array> {
-    const startedAt = performance.now();
+    const startedAt = scope.clock.monotonic();
     try {
       const response = await this.ask(scope, resource, ({ connection }) => {
         return connection.allocate(scope, [...devices.keys()]);
       });
       return ContainerAllocateResponse.encode(response).finish();
     } finally {
-      this.#parts.timed(resource, (performance.now() - startedAt) / 1000);
+      this.#parts.timed(resource, (scope.clock.monotonic() - startedAt) / 1000);
     }
   }
 }

@@ -56,8 +56,7 @@ export class Allocator {
         new MustWait('DevicesUnavailable', 'an earlier copy of the pod still has its devices'),
       );
     }
-    const underWay = this.#underWay.ownerOf(run)?.aborted ? undefined : this.#underWay.get(run);
-    const reply = await call.wait(underWay ?? this.#begin(request), NO_DEADLINE);
+    const reply = await call.wait(this.#underWay.get(run) ?? this.#begin(request), NO_DEADLINE);
     // If this fails the run keeps its devices, and a repeat of the request writes again.
     if (reply.outcome === 'allocated') await call.wait(this.#checkpoint.flush(), NO_DEADLINE);
     return reply;

@@ -1,8 +1,6 @@
-import { subtle } from 'node:crypto';
-import { existsSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
+import { createHash } from 'node:crypto';
 import { join } from 'node:path';
-import { realEnv } from '@caulk/env/real';
+import { hasCode } from '@caulk/env';
 import { coalesced, messageOf, NO_DEADLINE, retry, Wakeup } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import { removeTemporaryFiles, setAside } from '@caulk/state-file';
@@ -19,23 +17,27 @@ const REST_MS_PER_MB = 2_000;
 const RETRY = { firstDelayMs: 500, maxDelayMs: 5_000 };
 
 /** A damaged file is set aside, and what can be read of it still keeps its pods' devices. */
-export async function loadCheckpoint(service: Service, directory: string): Promise<Checkpoint> {
+export async function loadCheckpoint(
+  { env, log }: Service,
+  directory: string,
+): Promise<Checkpoint> {
   const path = join(directory, FILE_NAME);
-  await removeTemporaryFiles(realEnv.disk, directory, FILE_NAME);
-  if (!existsSync(path)) return { entries: [], registered: new Map() };
+  await removeTemporaryFiles(env.disk, directory, FILE_NAME);
   // A file that cannot be read now is not damaged, and a start without it would free its devices.
-  const text = await readFile(path, 'utf8').catch((cause: unknown) => {
-    if ((cause as NodeJS.ErrnoException).code === 'EISDIR') return '';
+  const content = await env.disk.read(path).catch((cause: unknown) => {
+    if (hasCode(cause, 'EISDIR')) return '';
     throw new Error(
       `cannot read the device checkpoint (${messageOf(cause)}): mend that, and start again`,
       { cause },
     );
   });
+  if (content === undefined) return { entries: [], registered: new Map() };
+  const text = content.toString();
   try {
     return decodeCheckpoint(text);
   } catch (error) {
-    const keptAs = await setAside(realEnv, path);
-    service.log.warn(
+    const keptAs = await setAside(env, path);
+    log.warn(
       `the device checkpoint is damaged (${messageOf(error)}), and was set aside as ${keptAs}. Running pods keep their devices`,
     );
     return { entries: salvageEntries(text), registered: new Map() };
@@ -50,7 +52,7 @@ export class CheckpointFile {
   #dirty = false;
 
   constructor(service: Service, directory: string, read: () => Checkpoint) {
-    const { scope, log } = service;
+    const { scope, env, log } = service;
     const path = join(directory, FILE_NAME);
     let problem: string | undefined;
     let written: string | undefined;
@@ -63,13 +65,12 @@ export class CheckpointFile {
       try {
         const bytes = Buffer.from(encodeCheckpoint(read()));
         megabytes = Math.floor(bytes.length / 1e6);
-        // Off the event loop, as a node with 100,000 devices has megabytes here.
-        const digest = Buffer.from(await subtle.digest('SHA-256', bytes)).toString('hex');
-        scope.throwIfAborted();
+        const digest = createHash('sha256').update(bytes).digest('hex');
         // A plugin that registers again changes nothing, and a node's disk may be flash.
-        if (digest === written && existsSync(path)) return;
+        if (digest === written && (await env.disk.stat(path))) return;
+        scope.throwIfAborted();
         written = undefined;
-        await (writing = realEnv.disk.replace(path, bytes));
+        await (writing = env.disk.replace(path, bytes));
         written = digest;
         problem = undefined;
       } catch (error) {

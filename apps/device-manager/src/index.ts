@@ -1,4 +1,3 @@
-import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import {
   allocate,
@@ -32,10 +31,15 @@ export function start(scope: Scope, config: Config, env: Env): Promise<void> {
 }
 
 async function setUp(service: Service): Promise<void> {
-  const { scope, config, bus } = service;
+  const { scope, config, env, bus } = service;
   const directory = config.devicePluginDir ?? join(config.rootDir, 'device-plugins');
-  mkdirSync(directory, { recursive: true, mode: 0o750 });
-  await refuseLiveDirectory(scope, directory, 'stop it, or give this agent another --root-dir');
+  env.disk.now.makeDirectory(directory, 0o750);
+  await refuseLiveDirectory(
+    scope,
+    env,
+    directory,
+    'stop it, or give this agent another --root-dir',
+  );
 
   const stored = await loadCheckpoint(service, directory);
   const metrics = createMetrics(service.metrics);

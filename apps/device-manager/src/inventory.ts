@@ -66,11 +66,11 @@ export class Inventory {
   }
 
   get(resource: string): Stock | undefined {
-    return this.#stocks.ownerOf(resource)?.aborted ? undefined : this.#stocks.get(resource);
+    return this.#stocks.get(resource);
   }
 
   resources(): string[] {
-    return [...this.#stocks.keys()].filter((resource) => this.get(resource)).sort();
+    return [...this.#stocks.keys()].sort();
   }
 
   /** A resource from the checkpoint. It counts 0 until a plugin reports, or until it expires. */
@@ -92,7 +92,7 @@ export class Inventory {
     if (this.#scope.aborted) return;
     let serving: Session | undefined;
     for (const session of this.#sessions.keys()) {
-      if (session.resource !== resource || !session.list || session.scope.aborted) continue;
+      if (session.resource !== resource || !session.list) continue;
       if (!serving || session.order > serving.order) serving = session;
     }
     const before = this.get(resource);

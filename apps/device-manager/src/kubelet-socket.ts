@@ -1,4 +1,3 @@
-import { socketIncarnation } from '@caulk/grpc';
 import {
   kubeletSocketIn,
   removeSockets,
@@ -17,23 +16,24 @@ const SETTLE_MS = 100;
 export async function keepKubeletSocket(
   service: Service,
   directory: string,
-  register: Parameters<typeof serveKubeletSocket>[2],
+  register: Parameters<typeof serveKubeletSocket>[3],
 ): Promise<void> {
+  const { env } = service;
   const path = kubeletSocketIn(directory);
-  removeSockets(directory);
-  let server = await serveKubeletSocket(service.scope, directory, register);
+  removeSockets(env, directory);
+  let server = await serveKubeletSocket(service.scope, env, directory, register);
   service.scope.task('keep-kubelet-socket', '', async (scope) => {
     const onFailure = (error: unknown): void =>
       service.log.warn(`cannot serve ${path}: ${messageOf(error)}`);
     for (;;) {
       const changed = new Wakeup();
-      watchEntry(server.scope, path, changed.notify);
-      while (socketIncarnation(path)) await changed.wait(scope, RECHECK_MS);
+      watchEntry(server.scope, env, path, changed.notify);
+      while (env.sockets.incarnation(path)) await changed.wait(scope, RECHECK_MS);
       service.log.warn(`${path} was removed, and is served anew`);
       await server.close();
       await scope.sleep(SETTLE_MS);
       server = await retry(scope, { ...RETRY, onFailure }, () => {
-        return serveKubeletSocket(service.scope, directory, register);
+        return serveKubeletSocket(service.scope, env, directory, register);
       });
     }
   });

@@ -1,20 +1,20 @@
 import { heldForSocket, type PluginRoute, type PluginView } from '@caulk/contracts';
-import { socketAnswers, socketIncarnation } from '@caulk/grpc';
+import type { Env } from '@caulk/env';
 import {
   type DeviceList,
   DevicePluginConnection,
   type DevicePluginTimeouts,
   watchEntry,
 } from '@caulk/plugin-client';
-import { messageOf, type Scope, ScopedMap, Wakeup } from '@caulk/scope';
+import { backoffMs, messageOf, type Scope, ScopedMap, Wakeup } from '@caulk/scope';
 import type { Inventory, Session } from './inventory.js';
 
-const FIRST_REDIAL_MS = 250;
-const LAST_REDIAL_MS = 30_000;
+const REDIAL = { firstDelayMs: 250, maxDelayMs: 30_000 };
 /** A stream that lasted this long was sound, and its loss starts the backoff anew. */
 const STEADY_MS = 10_000;
 
 export interface PluginHost {
+  env: Env;
   inventory: Inventory;
   timeouts: DevicePluginTimeouts;
   nextOrder: () => number;
@@ -38,7 +38,8 @@ export class Plugin {
   readonly #kubeletClaim = new ScopedMap<'incarnation', string | undefined>();
   /** The connection, or the task that tries to get one back. Either ends the other. */
   readonly #link = new ScopedMap<'current', Session | undefined>();
-  #redialMs = FIRST_REDIAL_MS;
+  /** The next loss of the connection is counted already. */
+  #failures = 1;
   #lastError: string | undefined;
 
   constructor(scope: Scope, name: string, endpoint: string, host: PluginHost) {
@@ -66,7 +67,7 @@ export class Plugin {
       if (route === 'kubelet') {
         this.#kubeletClaim.set(claim, 'incarnation', this.#session()?.connection.incarnation);
       }
-      this.#redialMs = FIRST_REDIAL_MS;
+      this.#failures = 1;
     } catch (error) {
       await claim.close();
       throw error;
@@ -96,18 +97,22 @@ export class Plugin {
   }
 
   #session(): Session | undefined {
-    const session = this.#link.get('current');
-    return session?.scope.aborted ? undefined : session;
+    return this.#link.get('current');
+  }
+
+  /** Of the socket that is at the endpoint now. */
+  #incarnation(): string | undefined {
+    return this.#host.env.sockets.incarnation(this.endpoint);
   }
 
   /** Whether there is a connection to the socket that is at the endpoint now. */
   #isCurrent(): boolean {
     const session = this.#session();
-    return !!session && session.connection.incarnation === socketIncarnation(this.endpoint);
+    return !!session && session.connection.incarnation === this.#incarnation();
   }
 
   #hasClaim(route: PluginRoute | undefined): boolean {
-    return [...this.#claims].some(([claim, own]) => own === route && !claim.aborted);
+    return [...this.#claims.values()].includes(route);
   }
 
   #claimsChanged(): void {
@@ -127,6 +132,7 @@ export class Plugin {
     try {
       const connection = await DevicePluginConnection.open(
         scope,
+        this.#host.env,
         this.endpoint,
         this.#host.timeouts,
       );
@@ -148,7 +154,7 @@ export class Plugin {
 
   #install(dialled: Omit<Session, 'noteCall' | 'lose'>): void {
     const { inventory, changed, connected, disconnected, faulted } = this.#host;
-    const startedAt = performance.now();
+    const startedAt = this.scope.clock.monotonic();
     let lostBecause: string | undefined;
     const session: Session = {
       ...dialled,
@@ -160,8 +166,8 @@ export class Plugin {
       lose: (reason) => {
         if (session.scope.aborted) return;
         this.#lastError = lostBecause = reason;
-        if (performance.now() - startedAt > STEADY_MS) this.#redialMs = FIRST_REDIAL_MS;
-        this.#redial(this.#redialMs);
+        if (this.scope.clock.monotonic() - startedAt > STEADY_MS) this.#failures = 1;
+        this.#redial(backoffMs(REDIAL, this.#failures));
       },
     };
     inventory.add(session);
@@ -188,11 +194,11 @@ export class Plugin {
       this.#link.set(scope, 'current', undefined);
       this.#host.changed();
       const replaced = new Wakeup();
-      watchEntry(scope, this.endpoint, replaced.notify);
-      for (let delayMs = firstDelayMs; ; delayMs = this.#redialMs) {
+      watchEntry(scope, this.#host.env, this.endpoint, replaced.notify);
+      for (let delayMs = firstDelayMs; ; delayMs = backoffMs(REDIAL, this.#failures)) {
         this.#dropStaleClaim();
         const woken = await replaced.wait(scope, delayMs);
-        this.#redialMs = woken ? FIRST_REDIAL_MS : Math.min(this.#redialMs * 2, LAST_REDIAL_MS);
+        this.#failures = woken ? 1 : this.#failures + 1;
         // A registration that is under way brings a connection of its own.
         if (!this.#hasClaim(undefined)) await this.#redialOnce(scope);
       }
@@ -202,12 +208,12 @@ export class Plugin {
 
   async #redialOnce(parent: Scope): Promise<void> {
     await using scope = parent.child('attempt');
-    watchEntry(scope, this.endpoint, () => scope.end());
+    watchEntry(scope, this.#host.env, this.endpoint, () => scope.end());
     const isOurs = ({ incarnation }: { incarnation: string | undefined }): boolean =>
       this.#hasClaim('watcher') || incarnation === this.#kubeletClaim.get('incarnation');
     try {
-      if (!isOurs({ incarnation: socketIncarnation(this.endpoint) })) return;
-      if (await socketAnswers(scope, this.endpoint)) {
+      if (!isOurs({ incarnation: this.#incarnation() })) return;
+      if (await this.#host.env.sockets.answers(scope, this.endpoint)) {
         await this.#connect(scope, isOurs);
         return;
       }
@@ -224,7 +230,7 @@ export class Plugin {
 
   /** Register stands for one socket file. Its successor has to register for itself. */
   #dropStaleClaim(): void {
-    const incarnation = socketIncarnation(this.endpoint);
+    const incarnation = this.#incarnation();
     if (incarnation && incarnation === this.#kubeletClaim.get('incarnation')) return;
     this.#kubeletClaim.ownerOf('incarnation')?.end();
   }

@@ -1,13 +1,13 @@
-import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Runs } from '@caulk/contracts';
-import { GrpcError, implement, serve, status } from '@caulk/grpc';
+import { GrpcError, implement, status } from '@caulk/grpc';
 import { withLocalAuthority } from '@caulk/plugin-client';
 import {
   type ContainerDevices,
   type PodResources,
   PodResourcesListerService,
 } from '@caulk/proto/podresources';
+import type { Clock } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import { healthyIds, type Inventory } from './inventory.js';
 import type { Ledger } from './ledger.js';
@@ -31,7 +31,8 @@ export interface PodResourcesParts {
 
 export async function servePodResources(service: Service, parts: PodResourcesParts): Promise<void> {
   const { inventory, metrics } = parts;
-  const admit = rateLimit();
+  const { clock, disk, sockets } = service.env;
+  const admit = rateLimit(clock);
   const answer = <T>(call: PodResourcesCall, version: string, read: () => T): T => {
     if (!admit()) throw new GrpcError(status.RESOURCE_EXHAUSTED, 'rejected by rate limit');
     let failed = true;
@@ -74,8 +75,8 @@ export async function servePodResources(service: Service, parts: PodResourcesPar
   });
   const v1alpha1 = implement(V1ALPHA1, { list: () => answer('list', 'v1alpha1', list) });
   const directory = join(service.config.rootDir, 'pod-resources');
-  mkdirSync(directory, { recursive: true, mode: 0o750 });
-  await serve(service.scope, join(directory, 'kubelet.sock'), [v1, v1alpha1], {
+  disk.now.makeDirectory(directory, 0o750);
+  await sockets.serve(service.scope, join(directory, 'kubelet.sock'), [v1, v1alpha1], {
     wrapConnection: withLocalAuthority,
   });
 }
@@ -115,11 +116,11 @@ function entriesOf(resourceName: string, id: string, nodes: readonly number[]): 
 }
 
 /** A token bucket. It fills by the clock, so it needs no timer. */
-function rateLimit(): () => boolean {
+function rateLimit(clock: Clock): () => boolean {
   let tokens = BURST;
-  let filledAt = performance.now();
+  let filledAt = clock.monotonic();
   return () => {
-    const now = performance.now();
+    const now = clock.monotonic();
     tokens = Math.min(BURST, tokens + ((now - filledAt) * CALLS_PER_SECOND) / 1000);
     filledAt = now;
     if (tokens < 1) return false;

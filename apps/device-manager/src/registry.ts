@@ -7,7 +7,6 @@ import {
   type PluginView,
   type SocketView,
 } from '@caulk/contracts';
-import { socketIncarnation } from '@caulk/grpc';
 import { checkDevicePlugin, clip, resolveEndpoint } from '@caulk/plugin-client';
 import type { RegisterRequest } from '@caulk/proto/deviceplugin';
 import { messageOf, type Scope, ScopedMap } from '@caulk/scope';
@@ -48,6 +47,7 @@ export class Registry {
     this.#plugins = new ScopedMap(changed);
     this.#refusals = new ScopedMap(changed);
     this.#host = {
+      env: service.env,
       inventory,
       changed,
       timeouts: service.config,
@@ -86,7 +86,7 @@ export class Registry {
 
   async registerFound(found: FoundSocket & Named, call: Scope): Promise<void> {
     // The file is the judge of what is stale, so the order of messages cannot matter.
-    if (!isThere(found)) throw new Error(`${found.socket} has been removed or replaced`);
+    if (!this.#isThere(found)) throw new Error(`${found.socket} has been removed or replaced`);
     const plugin = this.#pluginFor(found);
     await plugin.register(this.#claimFound(plugin, found), 'watcher', call);
   }
@@ -99,26 +99,26 @@ export class Registry {
   reconcile(sockets: readonly SocketView[]): void {
     const listed = new Map(sockets.map(({ socket, incarnation }) => [socket, incarnation]));
     for (const [socket, incarnation] of this.#found) {
-      if (listed.get(socket) === incarnation || isThere({ socket, incarnation })) continue;
+      if (listed.get(socket) === incarnation || this.#isThere({ socket, incarnation })) continue;
       this.#found.ownerOf(socket)?.end();
     }
     for (const found of sockets) {
       if (found.state !== 'registered' || found.plugin?.type !== 'DevicePlugin') continue;
-      if (this.#found.get(found.socket) === found.incarnation || !isThere(found)) continue;
+      if (this.#found.get(found.socket) === found.incarnation || !this.#isThere(found)) continue;
       const plugin = this.#pluginFor(found.plugin);
       plugin.resume(this.#claimFound(plugin, found));
     }
   }
 
   views(): PluginView[] {
-    const plugins = [...this.#plugins.values()].filter(({ scope }) => !scope.aborted);
-    return [...plugins.map((plugin) => plugin.view()), ...this.#refusals.values()];
+    const plugins = [...this.#plugins.values()].map((plugin) => plugin.view());
+    return [...plugins, ...this.#refusals.values()];
   }
 
   #pluginFor(named: Named): Plugin {
     const key = keyOf(named);
     const known = this.#plugins.get(key);
-    if (known && !known.scope.aborted) return known;
+    if (known) return known;
     if (this.#plugins.size >= MAX_PLUGINS) {
       throw new Error(`this node has its limit of ${MAX_PLUGINS} device plugins: stop some`);
     }
@@ -151,8 +151,8 @@ export class Registry {
       this.#refusals.ownerOf(oldest)?.end();
     }
   }
-}
 
-function isThere({ socket, incarnation }: FoundSocket): boolean {
-  return socketIncarnation(socket) === incarnation;
+  #isThere({ socket, incarnation }: FoundSocket): boolean {
+    return this.#service.env.sockets.incarnation(socket) === incarnation;
+  }
 }

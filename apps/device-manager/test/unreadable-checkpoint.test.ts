@@ -1,7 +1,6 @@
 import { copyFileSync, readdirSync } from 'node:fs';
-import files from 'node:fs/promises';
-import { syncBuiltinESMExports } from 'node:module';
 import { join } from 'node:path';
+import { realEnv } from '@caulk/env/real';
 import { testScope } from '@caulk/scope/testing';
 import { tempDir } from '@caulk/tools/lab';
 import { expect, test, vi } from 'vitest';
@@ -14,15 +13,10 @@ test.for(['EMFILE', 'EIO', 'EACCES'])(
     const directory = tempDir(scope);
     const name = 'kubelet_internal_checkpoint';
     copyFileSync(join(import.meta.dirname, 'fixtures/checkpoint-one-entry'), join(directory, name));
-    const service = { log: { warn: () => undefined } };
-    const failing = vi
-      .spyOn(files, 'readFile')
+    const read = vi
+      .fn(realEnv.disk.read)
       .mockRejectedValueOnce(Object.assign(new Error(code), { code }));
-    syncBuiltinESMExports();
-    scope.defer(() => {
-      failing.mockRestore();
-      syncBuiltinESMExports();
-    });
+    const service = { env: { ...realEnv, disk: { ...realEnv.disk, read } } };
     await expect(loadCheckpoint(service, directory)).rejects.toThrow(
       `cannot read the device checkpoint (${code})`,
     );

@@ -92,11 +92,8 @@ export class FoundPlugin {
   }
 
   async #handshake(scope: Scope, registration: Scope): Promise<void> {
-    const { info, notify } = await beginHandshake(
-      scope,
-      this.#found.socket,
-      this.#parts.service.config,
-    );
+    const { env, config } = this.#parts.service;
+    const { info, notify } = await beginHandshake(scope, env, this.#found.socket, config);
     try {
       await this.#admit(scope, registration, info);
     } catch (error) {

@@ -43,7 +43,7 @@ export function createHandlers(service: Service): Map<string, Handler> {
   return new Map([
     ['DevicePlugin', devicePlugins(service)],
     ['CSIPlugin', csiDrivers(service)],
-    ['DRAPlugin', draPlugins()],
+    ['DRAPlugin', draPlugins(service)],
   ]);
 }
 
@@ -74,14 +74,13 @@ function devicePlugins({ bus, config }: Service): Handler {
 }
 
 /** The drivers of one name all stay, so an older one counts again when the newer goes. */
-function csiDrivers({ config }: Service): Handler {
+function csiDrivers({ config, env }: Service): Handler {
   const drivers = new ScopedMap<Scope, { name: string; version: string; socket: string }>();
   const check = ({ name, versions }: Candidate): string => {
     checkDriverName(name);
     const version = chooseCsiVersion(versions);
-    for (const [owner, other] of drivers) {
-      if (owner.aborted || other.name !== name || compareCsiVersions(version, other.version) > 0)
-        continue;
+    for (const other of drivers.values()) {
+      if (other.name !== name || compareCsiVersions(version, other.version) > 0) continue;
       throw new Error(
         `the CSI driver ${quote(name)} is registered at ${other.socket} with version ${other.version}: stop that one, or offer a higher version`,
       );
@@ -98,12 +97,12 @@ function csiDrivers({ config }: Service): Handler {
         version,
         socket: plugin.socket,
       });
-      note({ version, csiNode: await getCsiNodeInfo(registration, plugin.endpoint, config) });
+      note({ version, csiNode: await getCsiNodeInfo(registration, env, plugin.endpoint, config) });
     },
   };
 }
 
-function draPlugins(): Handler {
+function draPlugins({ env }: Service): Handler {
   const channels = new ScopedMap<string, string>();
   return {
     validate(_scope, { name, versions }) {
@@ -112,14 +111,15 @@ function draPlugins(): Handler {
     },
     register(registration, { name, endpoint, versions, socket }, note) {
       const key = JSON.stringify([name, endpoint]);
-      if (channels.ownerOf(key)?.aborted === false) {
+      const other = channels.get(key);
+      if (other !== undefined) {
         throw new Error(
-          `the DRA plugin ${quote(name)} at ${endpoint} is registered through ${channels.get(key) ?? ''}: remove one of the two sockets`,
+          `the DRA plugin ${quote(name)} at ${endpoint} is registered through ${other}: remove one of the two sockets`,
         );
       }
       channels.set(registration, key, socket);
       note({ version: chooseDraVersion(versions), connected: false });
-      keepDraChannel(registration, endpoint, (connected) => note({ connected }));
+      keepDraChannel(registration, env, endpoint, (connected) => note({ connected }));
       return Promise.resolve();
     },
   };

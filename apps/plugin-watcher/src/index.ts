@@ -17,7 +17,7 @@ export function start(scope: Scope, config: Config, env: Env): Promise<void> {
 }
 
 function setUp(service: Service): void {
-  const { scope, config, bus } = service;
+  const { scope, config, env, bus } = service;
   // No request is read before this function returns, so none sees the time before the first scan.
   const shared = bus.share(scope, socketsSnapshot, () => ({ sockets: sockets.views() }), {
     hintDelayMs: () => HINT_SPACING_MS,
@@ -32,7 +32,7 @@ function setUp(service: Service): void {
     for (const plugin of sockets.plugins()) plugin.peerReturned();
   });
   addGauge(service, sockets);
-  const treeProblems = watchSocketTree(scope, join(config.rootDir, 'plugins_registry'), {
+  const treeProblems = watchSocketTree(scope, env, join(config.rootDir, 'plugins_registry'), {
     rescanPeriodMs: config.pluginRescanPeriodMs,
     onSocket: (socket, incarnation) => sockets.set(socket, incarnation),
   });

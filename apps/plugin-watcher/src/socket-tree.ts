@@ -1,6 +1,5 @@
-import { lstatSync, mkdirSync, readdirSync, watch } from 'node:fs';
 import { join } from 'node:path';
-import { socketIncarnation } from '@caulk/grpc';
+import { type Env, hasCode } from '@caulk/env';
 import { watchEntry } from '@caulk/plugin-client';
 import { messageOf, type Scope } from '@caulk/scope';
 
@@ -14,14 +13,15 @@ export interface SocketTreeOptions {
 /** Follows the sockets at any depth under `path`. Returns what lists the directories in trouble. */
 export function watchSocketTree(
   scope: Scope,
+  env: Env,
   path: string,
   options: SocketTreeOptions,
 ): () => string[] {
-  const makeRoot = (): unknown => mkdirSync(path, { recursive: true, mode: 0o750 });
+  const makeRoot = (): void => env.disk.now.makeDirectory(path, 0o750);
   makeRoot();
-  const root = new Directory(scope.child('directory', path), path, options.onSocket);
+  const root = new Directory(scope.child('directory', path), env, path, options.onSocket);
   // A directory's own watch says nothing of its removal while a socket in it is still bound.
-  watchEntry(scope, path, () => root.scan());
+  watchEntry(scope, env, path, () => root.scan());
   root.scan();
   if (options.rescanPeriodMs > 0) {
     scope.every(options.rescanPeriodMs, () => {
@@ -35,6 +35,7 @@ export function watchSocketTree(
 /** One flat watch for each directory, as Node's recursive one takes a watch for each file. */
 class Directory {
   readonly #scope: Scope;
+  readonly #env: Env;
   readonly #path: string;
   readonly #onSocket: SocketTreeOptions['onSocket'];
   readonly #sockets = new Map<string, string>();
@@ -42,8 +43,9 @@ class Directory {
   #watching: Scope | undefined;
   #problem: string | undefined;
 
-  constructor(scope: Scope, path: string, onSocket: SocketTreeOptions['onSocket']) {
+  constructor(scope: Scope, env: Env, path: string, onSocket: SocketTreeOptions['onSocket']) {
     this.#scope = scope;
+    this.#env = env;
     this.#path = path;
     this.#onSocket = onSocket;
   }
@@ -70,13 +72,10 @@ class Directory {
     const earlier = this.#watching;
     const scope = (this.#watching = this.#scope.child('watch'));
     try {
-      const watcher = watch(this.#path, (_event, name) => {
-        if (this.#scope.aborted) return;
-        if (name === null) this.scan();
+      this.#env.disk.watch(scope, this.#path, (name) => {
+        if (name === undefined) this.scan();
         else this.#look(name);
       });
-      watcher.on('error', (error) => this.#note('watch', error));
-      scope.defer(() => watcher.close(), 'watcher');
     } catch (error) {
       this.#note('watch', error);
     }
@@ -85,10 +84,10 @@ class Directory {
 
   #list(): string[] | undefined {
     try {
-      return readdirSync(this.#path);
+      return this.#env.disk.now.list(this.#path).map(({ name }) => name);
     } catch (error) {
       this.#note('list', error);
-      return isGone(error) ? [] : undefined;
+      return undefined;
     }
   }
 
@@ -96,20 +95,25 @@ class Directory {
   #look(name: string): void {
     if (name.startsWith('.')) return;
     const path = join(this.#path, name);
-    let isDirectory = false;
+    let isDirectory: boolean;
     let incarnation: string | undefined;
     try {
       // A link to a socket counts. A link to a directory could lead in a circle.
-      isDirectory = lstatSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
-      incarnation = socketIncarnation(path);
+      isDirectory = this.#env.disk.now.kindOf(path) === 'directory';
+      incarnation = this.#env.sockets.incarnation(path);
     } catch (error) {
       this.#note('read', error);
-      if (!isGone(error)) return;
+      return;
     }
     this.#setSocket(name, incarnation);
     let directory = this.#directories.get(name);
     if (isDirectory) {
-      directory ??= new Directory(this.#scope.child('directory', name), path, this.#onSocket);
+      directory ??= new Directory(
+        this.#scope.child('directory', name),
+        this.#env,
+        path,
+        this.#onSocket,
+      );
       this.#directories.set(name, directory);
       directory.scan();
     } else if (directory) {
@@ -132,13 +136,8 @@ class Directory {
   }
 
   #note(action: string, error: unknown): void {
-    if (isGone(error)) return;
+    if (hasCode(error, 'ENOENT', 'ENOTDIR')) return;
     const mend = 'check its permissions and the fs.inotify limits';
     this.#problem = `cannot ${action} ${this.#path} (${messageOf(error)}): ${mend}`;
   }
-}
-
-function isGone(error: unknown): boolean {
-  const { code } = error as NodeJS.ErrnoException;
-  return code === 'ENOENT' || code === 'ENOTDIR';
 }

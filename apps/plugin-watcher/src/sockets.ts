@@ -23,7 +23,7 @@ export class Sockets {
   /** Takes note that `socket` has come, been replaced or, without an incarnation, gone. */
   set(socket: string, incarnation: string | undefined): void {
     const wanted = incarnation ? new FoundPlugin({ socket, incarnation }, this.#parts) : undefined;
-    const slot = this.#slots.ownerOf(socket)?.aborted ? undefined : this.#slots.get(socket);
+    const slot = this.#slots.get(socket);
     if (slot) {
       slot.wanted = wanted;
       slot.current?.end();

@@ -115,7 +115,7 @@ export class ContainerStop {
     if (this.#killTime() <= journal.now()) return;
     watching?.end();
     this.#show('to exit after its stop signal');
-    await this.#insist(scope, (attempt) => {
+    await this.#retry(scope, (attempt) => {
       if (!waits) journal.postponeIfUntold();
       return this.#signal(attempt);
     });
@@ -148,7 +148,7 @@ export class ContainerStop {
     const about = this.#about;
     this.#context.service.bus.publish(containerKilled, about);
     this.#context.service.log.warn(about, 'the grace period is over: sending SIGKILL');
-    await this.#insist(scope, (attempt) =>
+    await this.#retry(scope, (attempt) =>
       stopContainer(attempt, this.#context.runtime, this.#container.id, 0),
     );
   }
@@ -210,7 +210,7 @@ export class ContainerStop {
     }
   }
 
-  #insist(scope: Scope, call: (attempt: Scope) => Promise<void>): Promise<void> {
+  #retry(scope: Scope, call: (attempt: Scope) => Promise<void>): Promise<void> {
     const onFailure = (error: unknown): void => {
       if (this.#failure === messageOf(error)) return;
       this.#failure = messageOf(error);

@@ -1,7 +1,6 @@
 import { heldForRun, OVERDUE_MS, terminate, terminationsSnapshot } from '@caulk/contracts';
 import { Runtime } from '@caulk/cri';
 import type { Env } from '@caulk/env';
-import { realEnv } from '@caulk/env/real';
 import { type Scope, ScopedMap } from '@caulk/scope';
 import { type Config, Gauge, type Service, startService } from '@caulk/service';
 import type { StopContext } from './container-stop.js';
@@ -16,15 +15,15 @@ export function start(scope: Scope, config: Config, env: Env): Promise<void> {
 }
 
 async function setUp(service: Service): Promise<void> {
-  const { scope, bus, log, stateDir } = service;
-  const records = await readRecords(stateDir, (error) => log.error(error.message));
+  const { scope, env, bus, log } = service;
+  const records = await readRecords(service, (error) => log.error(error.message));
   const { changed } = bus.share(scope, terminationsSnapshot, () => ({
     terminations: [...terminations.values()].map(({ view }) => view),
   }));
   const terminations: ScopedMap<string, Termination> = new ScopedMap(changed);
   const context: StopContext = {
     service,
-    runtime: new Runtime(scope, realEnv, service.config),
+    runtime: new Runtime(scope, env, service.config),
     changed,
     hookedElsewhere: (asker, containerId) =>
       [...terminations.values()].some(
@@ -36,7 +35,7 @@ async function setUp(service: Service): Promise<void> {
     const { run, pod, target } = record.request;
     const key = keyOf(target);
     const work = (task: Scope): Promise<void> => {
-      const journal = new Journal(task, recordFile(stateDir, key), record, log);
+      const journal = new Journal(task, recordFile(service, key), record, log);
       const termination = new Termination(context, journal);
       // The task owns the entry, so that no path can leave a mark with nobody working on it.
       terminations.set(task, key, termination);

@@ -11,7 +11,7 @@ export class Journal {
   readonly #file: StateFile<TerminationRecord>;
   readonly #log: Logger;
   readonly #changed = new Wakeup();
-  readonly #clockOffset = Date.now() - performance.now();
+  readonly #clockOffset: number;
   #record: TerminationRecord;
   #problem: string | undefined;
   #discarded = false;
@@ -25,6 +25,7 @@ export class Journal {
     this.#scope = scope;
     this.#file = file;
     this.#log = log;
+    this.#clockOffset = scope.clock.now() - scope.clock.monotonic();
     const past = (time: number): number => Math.min(time, this.now());
     const signals = Object.entries(record.signals).map(([id, at]) => [id, past(at)] as const);
     this.#record = {
@@ -50,7 +51,7 @@ export class Journal {
 
   /** The time of day, on a clock that nobody can set while the stop lasts. */
   now(): number {
-    return this.#clockOffset + performance.now();
+    return this.#clockOffset + this.#scope.clock.monotonic();
   }
 
   hookOf(containerId: string): HookProgress | undefined {

@@ -1,7 +1,6 @@
-import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { type TerminateRequest, terminateRequest } from '@caulk/contracts';
-import { realEnv } from '@caulk/env/real';
+import type { Service } from '@caulk/service';
 import { type CorruptStateError, StateFile } from '@caulk/state-file';
 import * as z from 'zod';
 
@@ -26,20 +25,20 @@ export function keyOf({ kind, id }: TerminateRequest['target']): string {
   return `${kind}-${encodeURIComponent(id)}`;
 }
 
-export function recordFile(directory: string, key: string): StateFile<TerminationRecord> {
-  return new StateFile(realEnv, join(directory, `${key}.json`), FORMAT);
+export function recordFile({ env, stateDir }: Service, key: string): StateFile<TerminationRecord> {
+  return new StateFile(env, join(stateDir, `${key}.json`), FORMAT);
 }
 
 /** A damaged record is set aside. pod-runner has the deadline too, and asks again. */
 export async function readRecords(
-  directory: string,
+  service: Service,
   onDamage: (error: CorruptStateError) => void,
 ): Promise<TerminationRecord[]> {
   const records: TerminationRecord[] = [];
-  for (const name of await readdir(directory)) {
+  for (const { name } of await service.env.disk.list(service.stateDir)) {
     const key = /^((?:sandbox|container)-.+)\.json$/.exec(name)?.[1];
     if (key === undefined) continue;
-    const stored = await recordFile(directory, key).readUnlessDamaged(onDamage);
+    const stored = await recordFile(service, key).readUnlessDamaged(onDamage);
     if (stored) records.push(stored);
   }
   return records;

@@ -42,7 +42,7 @@ export class Termination {
     const { target } = this.journal.request;
     // Listed again, as a start that was under way may have added a container.
     for (let round = 0; ; round++) {
-      const live = await this.#insist(scope, 'the runtime to list its containers', (attempt) =>
+      const live = await this.#retry(scope, 'the runtime to list its containers', (attempt) =>
         liveContainers(attempt, runtime, target),
       );
       if (live.length === 0) break;
@@ -50,7 +50,7 @@ export class Termination {
       await this.#stopAll(scope, live);
     }
     if (target.kind === 'sandbox') {
-      await this.#insist(scope, 'the runtime to take down its sandbox and network', (attempt) =>
+      await this.#retry(scope, 'the runtime to take down its sandbox and network', (attempt) =>
         stopSandbox(attempt, runtime, target.id),
       );
     }
@@ -73,7 +73,7 @@ export class Termination {
     await scope.wait(Promise.all(this.#stops.map(({ exited }) => exited)), NO_DEADLINE);
   }
 
-  #insist<T>(scope: Scope, step: string, call: (scope: Scope) => Promise<T>): Promise<T> {
+  #retry<T>(scope: Scope, step: string, call: (scope: Scope) => Promise<T>): Promise<T> {
     const { service, changed } = this.#context;
     const onFailure = (error: unknown): void => {
       if (this.#failure === messageOf(error)) return;

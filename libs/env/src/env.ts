@@ -29,7 +29,7 @@ export interface Programs {
 
 export type Channel<C extends Client> = Pick<
   Connection<C>,
-  'scope' | 'address' | 'connected' | 'ready' | 'call' | 'stream' | 'close'
+  'scope' | 'address' | 'connected' | 'ready' | 'disconnected' | 'call' | 'stream' | 'close'
 > &
   AsyncDisposable;
 

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { NO_DEADLINE, type Scope, TimeoutError } from '@caulk/scope';
+import { backoffMs, NO_DEADLINE, type Scope, TimeoutError } from '@caulk/scope';
 import {
   type CallOptions as GrpcCallOptions,
   ChannelCredentials,
@@ -18,8 +18,7 @@ import { withOwnedSockets } from './owned-credentials.js';
 import { readResponses, type ResponseStream } from './response-stream.js';
 
 const DEFAULT_TIMEOUT_MS = 30_000;
-const FIRST_REDIAL_MS = 10;
-const LAST_REDIAL_MS = 500;
+const REDIAL = { firstDelayMs: 10, maxDelayMs: 500 };
 
 const CHANNEL_OPTIONS: ClientOptions = {
   // The global pool would hand a new client the old peer's socket, and keeps its keys for good.
@@ -95,7 +94,7 @@ export class Connection<C extends Client> implements AsyncDisposable {
     scope.after(timeoutMs, () => {
       scope.end(new TimeoutError(`no gRPC server answered at ${this.address} in ${timeoutMs} ms`));
     });
-    for (let delayMs = FIRST_REDIAL_MS; ; delayMs = Math.min(delayMs * 2, LAST_REDIAL_MS)) {
+    for (let failures = 1; ; failures++) {
       scope.throwIfAborted();
       const channel = this.#usableClient().getChannel();
       let state = channel.getConnectivityState(true);
@@ -108,8 +107,17 @@ export class Connection<C extends Client> implements AsyncDisposable {
         if (state === connectivityState.IDLE) break;
       }
       if (state === connectivityState.READY) return;
-      await scope.sleep(delayMs);
+      await scope.sleep(backoffMs(REDIAL, failures));
     }
+  }
+
+  /** Resolves once the peer is not connected. It rejects if the connection is closed first. */
+  async disconnected(): Promise<void> {
+    this.scope.throwIfAborted();
+    const changed = new Promise((resolve) => {
+      this.#client.getChannel().watchConnectivityState(connectivityState.READY, Infinity, resolve);
+    });
+    await this.scope.wait(changed, NO_DEADLINE);
   }
 
   /** One request, one response. */

@@ -1,4 +1,5 @@
-import { connect, type Connection, hasStatus, socketIncarnation, status } from '@caulk/grpc';
+import type { Channel, Env } from '@caulk/env';
+import { hasStatus, status } from '@caulk/grpc';
 import {
   type ContainerAllocateResponse,
   type DevicePluginClient,
@@ -43,11 +44,11 @@ export class DevicePluginConnection {
   readonly options: DevicePluginOptions;
   /** Of the socket that was dialled. */
   readonly incarnation: string | undefined;
-  readonly #connection: Connection<RawListClient>;
+  readonly #connection: Channel<RawListClient>;
   readonly #timeouts: DevicePluginTimeouts;
 
   private constructor(
-    connection: Connection<RawListClient>,
+    connection: Channel<RawListClient>,
     timeouts: DevicePluginTimeouts,
     options: DevicePluginOptions,
     incarnation: string | undefined,
@@ -61,13 +62,14 @@ export class DevicePluginConnection {
   /** Dials and asks for the options. `scope` owns the connection, also if this fails. */
   static async open(
     scope: Scope,
+    { sockets }: Env,
     endpoint: string,
     timeouts: DevicePluginTimeouts,
   ): Promise<DevicePluginConnection> {
     const channelOptions = { 'grpc.max_receive_message_length': MAX_LIST_BYTES };
-    const connection = connect(scope, RawListClient, endpoint, { channelOptions });
-    await dial(connection, 'device plugin', timeouts.pluginDialTimeoutMs);
-    const incarnation = socketIncarnation(endpoint);
+    const connection = sockets.connect(scope, RawListClient, endpoint, { channelOptions });
+    await dial(sockets, connection, 'device plugin', timeouts.pluginDialTimeoutMs);
+    const incarnation = sockets.incarnation(endpoint);
     const timeoutMs = timeouts.pluginOptionsTimeoutMs;
     const asked = connection.call('getDevicePluginOptions', {}, { timeoutMs });
     const options = await step('failed to get device plugin options', timeoutMs, asked);

@@ -1,13 +1,12 @@
-import { connect } from '@caulk/grpc';
-import { NO_DEADLINE, type Scope } from '@caulk/scope';
-import { Client, connectivityState } from '@grpc/grpc-js';
+import type { Env } from '@caulk/env';
+import { backoffMs, type Scope } from '@caulk/scope';
+import { Client } from '@grpc/grpc-js';
 import { dial } from './dial.js';
 import { step } from './errors.js';
 
 const MAX_NODE_INFO_BYTES = 64 * 1024;
 const REDIAL_ROUND_MS = 1_000;
-const FIRST_PAUSE_MS = 100;
-const LAST_PAUSE_MS = 5_000;
+const REDIAL = { firstDelayMs: 100, maxDelayMs: 5_000 };
 
 export interface CsiNodeInfo {
   nodeId: string;
@@ -17,14 +16,15 @@ export interface CsiNodeInfo {
 
 export async function getCsiNodeInfo(
   parent: Scope,
+  { sockets }: Env,
   endpoint: string,
   timeouts: { pluginDialTimeoutMs: number; csiNodeInfoTimeoutMs: number },
 ): Promise<CsiNodeInfo> {
   // Most nodes have no CSI driver, and need not load its types.
   const { NodeClient } = await import('@caulk/proto/csi');
   const channelOptions = { 'grpc.max_receive_message_length': MAX_NODE_INFO_BYTES };
-  await using connection = connect(parent, NodeClient, endpoint, { channelOptions });
-  await dial(connection, 'the CSI driver', timeouts.pluginDialTimeoutMs);
+  await using connection = sockets.connect(parent, NodeClient, endpoint, { channelOptions });
+  await dial(sockets, connection, 'the CSI driver', timeouts.pluginDialTimeoutMs);
   const timeoutMs = timeouts.csiNodeInfoTimeoutMs;
   const info = await step(
     'NodeGetInfo',
@@ -43,32 +43,21 @@ export async function getCsiNodeInfo(
 /** Keeps one channel to a DRA plugin up until `owner` closes, and says when it comes and goes. */
 export function keepDraChannel(
   owner: Scope,
+  { sockets }: Env,
   endpoint: string,
   onChange: (connected: boolean) => void,
 ): void {
-  let newest: Client | undefined;
-  class WatchedClient extends Client {
-    constructor(...parameters: ConstructorParameters<typeof Client>) {
-      super(...parameters);
-      // eslint-disable-next-line @typescript-eslint/no-this-alias -- only the client has the channel whose loss is awaited
-      newest = this;
-    }
-  }
-  const connection = connect(owner, WatchedClient, endpoint);
-  const lost = (): Promise<unknown> =>
-    new Promise((resolve) => {
-      newest?.getChannel().watchConnectivityState(connectivityState.READY, Infinity, resolve);
-    });
+  const connection = sockets.connect(owner, Client, endpoint);
   owner.task('dra-channel', endpoint, async (scope) => {
-    for (let pauseMs = FIRST_PAUSE_MS; ; pauseMs = Math.min(pauseMs * 2, LAST_PAUSE_MS)) {
+    for (let failures = 1; ; failures++) {
       await connection.ready({ timeoutMs: REDIAL_ROUND_MS }).catch(() => undefined);
       if (connection.connected) {
-        pauseMs = FIRST_PAUSE_MS;
+        failures = 1;
         onChange(true);
-        await scope.wait(lost(), NO_DEADLINE);
+        await connection.disconnected();
         onChange(false);
       }
-      await scope.sleep(pauseMs);
+      await scope.sleep(backoffMs(REDIAL, failures));
     }
   });
 }

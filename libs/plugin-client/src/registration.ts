@@ -1,4 +1,4 @@
-import { connect } from '@caulk/grpc';
+import type { Env } from '@caulk/env';
 import { type PluginInfo, RegistrationClient } from '@caulk/proto/pluginregistration';
 import type { Scope } from '@caulk/scope';
 import { dial } from './dial.js';
@@ -21,13 +21,14 @@ export interface Handshake {
 /** Dials a registration socket and asks what it is. `scope` owns the connection. */
 export async function beginHandshake(
   scope: Scope,
+  { sockets }: Env,
   socket: string,
   timeouts: RegistrationTimeouts,
 ): Promise<Handshake> {
   const { pluginInfoTimeoutMs: infoMs, pluginNotifyTimeoutMs: notifyMs } = timeouts;
   const channelOptions = { 'grpc.max_receive_message_length': MAX_INFO_BYTES };
-  const connection = connect(scope, RegistrationClient, socket, { channelOptions });
-  await dial(connection, 'the registration socket', timeouts.pluginDialTimeoutMs);
+  const connection = sockets.connect(scope, RegistrationClient, socket, { channelOptions });
+  await dial(sockets, connection, 'the registration socket', timeouts.pluginDialTimeoutMs);
   const info = await step('GetInfo', infoMs, connection.call('getInfo', {}, { timeoutMs: infoMs }));
   const notify = async (refusal?: string): Promise<void> => {
     const outcome = { pluginRegistered: refusal === undefined, error: refusal ?? '' };

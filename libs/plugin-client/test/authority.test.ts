@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { connect as connectSocket } from 'node:net';
 import { join } from 'node:path';
+import { realEnv } from '@caulk/env/real';
 import { connect, implement, serve } from '@caulk/grpc';
 import { RegisterRequest, RegistrationService } from '@caulk/proto/deviceplugin';
 import { RegistrationClient } from '@caulk/proto/deviceplugin';
@@ -86,6 +87,7 @@ test('an old Go plugin registers, with a reused table, padding, priority, CONTIN
   const names = [];
   const server = await serveKubeletSocket(
     scope,
+    realEnv,
     tempDir(scope),
     async ({ resourceName }) => void names.push(resourceName),
   );
@@ -153,7 +155,7 @@ test.for([
   ],
 ])('%s ends only that connection', async ([, bytes]) => {
   await using scope = testScope();
-  const server = await serveKubeletSocket(scope, tempDir(scope), async () => undefined);
+  const server = await serveKubeletSocket(scope, realEnv, tempDir(scope), async () => undefined);
   const go = await oldGoClient(scope, server.address);
   go.socket.write(bytes);
   await expect.poll(() => server.connections).toEqual({ accepted: 1, open: 0 });

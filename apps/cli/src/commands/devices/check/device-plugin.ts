@@ -1,3 +1,4 @@
+import { realEnv } from '@caulk/env/real';
 import {
   checkDevicePlugin,
   DEVICE_PLUGIN_VERSION,
@@ -60,7 +61,7 @@ export function checkConnection(
   options: CheckOptions,
 ): Promise<DevicePluginConnection> {
   const open = (): Promise<DevicePluginConnection> =>
-    DevicePluginConnection.open(scope, endpoint, timeoutsOf(options));
+    DevicePluginConnection.open(scope, realEnv, endpoint, timeoutsOf(options));
   return report.must(
     'options',
     open,

@@ -1,5 +1,6 @@
 import { rmSync } from 'node:fs';
 import { resolve } from 'node:path';
+import { realEnv } from '@caulk/env/real';
 import { socketIncarnation } from '@caulk/grpc';
 import {
   checkDevicePlugin,
@@ -48,7 +49,7 @@ export async function checkDirectory(
   options: CheckOptions,
 ): Promise<void> {
   const directory = resolve(given);
-  await refuseLiveDirectory(scope, directory, 'check the plugin in another directory');
+  await refuseLiveDirectory(scope, realEnv, directory, 'check the plugin in another directory');
   const start = (): Promise<string> =>
     command.length > 0 ? runPlugin(scope, command) : new Promise(() => undefined);
   const check = { directory, options, start };
@@ -160,7 +161,7 @@ async function checkRestart(
     const reopen = async (): Promise<DevicePluginConnection> => {
       checkDevicePlugin(request.resourceName, [request.version]);
       const path = resolveEndpoint(directory, request.endpoint);
-      return DevicePluginConnection.open(scope, path, timeoutsOf(options));
+      return DevicePluginConnection.open(scope, realEnv, path, timeoutsOf(options));
     };
     const list = await readList(scope, await answer(reopen()), options);
     return `it registered with the new kubelet.sock, ${describeList(list)}${note}`;

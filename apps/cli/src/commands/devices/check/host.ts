@@ -1,9 +1,10 @@
+import { realEnv } from '@caulk/env/real';
 import { serveKubeletSocket } from '@caulk/plugin-client';
 import { NO_DEADLINE, type Scope, Wakeup } from '@caulk/scope';
 
 const MAX_RESOURCES = 100;
 
-type RegisterRequest = Parameters<Parameters<typeof serveKubeletSocket>[2]>[0];
+type RegisterRequest = Parameters<Parameters<typeof serveKubeletSocket>[3]>[0];
 
 /** A Register call that waits for its answer. */
 export interface Call {
@@ -21,7 +22,7 @@ export class Host {
   /** With `only`, the calls for other resources are just accepted too. */
   static async serve(scope: Scope, directory: string, only?: ReadonlySet<string>): Promise<Host> {
     const host = new Host();
-    await serveKubeletSocket(scope, directory, async (request, call) => {
+    await serveKubeletSocket(scope, realEnv, directory, async (request, call) => {
       if (only?.has(request.resourceName) ?? true) await host.#register(request, call);
     });
     return host;

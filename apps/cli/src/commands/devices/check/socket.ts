@@ -1,4 +1,5 @@
 import { resolve, sep } from 'node:path';
+import { realEnv } from '@caulk/env/real';
 import { hasStatus, socketIncarnation, status } from '@caulk/grpc';
 import {
   beginHandshake,
@@ -61,10 +62,11 @@ export async function checkSocket(
     await first.close();
 
     const again = async (): Promise<string> => {
-      const second = handshake && (await beginHandshake(scope, socket, timeoutsOf(options)));
+      const second =
+        handshake && (await beginHandshake(scope, realEnv, socket, timeoutsOf(options)));
       const plugin =
         type === 'DevicePlugin' &&
-        (await DevicePluginConnection.open(scope, endpoint, timeoutsOf(options)));
+        (await DevicePluginConnection.open(scope, realEnv, endpoint, timeoutsOf(options)));
       const seen = plugin || (await registerDriver(scope, type, endpoint, options));
       await second?.notify();
       return typeof seen === 'string' ? seen : describeList(await readList(scope, seen, options));
@@ -88,7 +90,7 @@ async function shakeHands(
   try {
     if (!socketIncarnation(socket))
       throw new Error(`${socket} is not a socket: start the plugin, or check the path`);
-    const handshake = await beginHandshake(scope, socket, timeoutsOf(options));
+    const handshake = await beginHandshake(scope, realEnv, socket, timeoutsOf(options));
     report.add('handshake', 'pass', `it is a ${handshake.info.type}`);
     return handshake;
   } catch (error) {
@@ -138,10 +140,10 @@ async function registerDriver(
   options: CheckOptions,
 ): Promise<string> {
   if (type === 'CSIPlugin') {
-    return `its node ID is ${(await getCsiNodeInfo(scope, endpoint, timeoutsOf(options))).nodeId}`;
+    return `its node ID is ${(await getCsiNodeInfo(scope, realEnv, endpoint, timeoutsOf(options))).nodeId}`;
   }
   const connected = new Promise((resolveConnected) =>
-    keepDraChannel(scope, endpoint, resolveConnected),
+    keepDraChannel(scope, realEnv, endpoint, resolveConnected),
   );
   await scope.wait(connected, options.timeoutMs).catch((cause: unknown) => {
     throw new Error(`no gRPC server answered at ${endpoint}: serve the DRA service there`, {
