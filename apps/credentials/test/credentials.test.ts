@@ -164,7 +164,7 @@ describeWith(['nats-server'], 'a broker with these users', () => {
         ['subscription', 'request.pod-killer.terminate.v1'],
         ['publish', 'request.pod-runner.drain.v1'],
         ['publish', `request.cluster-link.${readObject.name}.v1`],
-        ['publish', 'snapshot.pod-runner.pods.v1'],
+        ['publish', 'snapshot.pod-runner.pods.v2'],
       ]);
     expect(drained).toBe(false);
     expect(await (await connect('cli')).history()).toEqual([]);

@@ -1,20 +1,20 @@
 import type { Scope } from '@caulk/scope';
 import { decode, encode } from './codec.js';
-import type { EventDefinition, RequestDefinition, SnapshotDefinition } from './definitions.js';
+import type {
+  EventDefinition,
+  KeyedSnapshotDefinition,
+  RequestDefinition,
+  SnapshotDefinition,
+} from './definitions.js';
 import { type EventRecord, Publisher, subscribe } from './events.js';
+import { fetchSnapshot, follow, type Followed } from './following.js';
 import { keepHistory, readHistory } from './history.js';
+import type { KeyedSource } from './keyed.js';
 import { type BusOptions, Link } from './link.js';
 import { Peers } from './peers.js';
 import { Requester, type RequestOptions } from './requester.js';
 import { respond } from './responder.js';
-import {
-  fetchSnapshot,
-  follow,
-  type Followed,
-  share,
-  type Shared,
-  type ShareOptions,
-} from './snapshots.js';
+import { share, type Shared, type SharedKeyed, shareKeyed, type ShareOptions } from './sharing.js';
 import type { HistoryLimits } from './transport.js';
 
 export interface ConnectBusOptions extends BusOptions {
@@ -113,6 +113,16 @@ export class Bus {
     options: ShareOptions = {},
   ): Shared {
     return share(this.#link, scope, definition, read, options);
+  }
+
+  /** Offers a state whose followers are sent only the entries that have changed. */
+  shareKeyed<Entry, Rest extends object>(
+    scope: Scope,
+    definition: KeyedSnapshotDefinition<unknown, Entry, Rest>,
+    source: KeyedSource<NoInfer<Entry>, NoInfer<Rest>>,
+    options: ShareOptions = {},
+  ): SharedKeyed {
+    return shareKeyed(this.#link, scope, definition, source, options);
   }
 
   /** Reads a state once. */

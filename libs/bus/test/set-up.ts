@@ -1,5 +1,11 @@
 import * as z from 'zod';
-import { connectBus, defineEvent, defineRequest, defineSnapshot } from '../src/index.js';
+import {
+  connectBus,
+  defineEvent,
+  defineKeyedSnapshot,
+  defineRequest,
+  defineSnapshot,
+} from '../src/index.js';
 
 export const sold = defineEvent({
   owner: 'shop',
@@ -25,4 +31,26 @@ export async function join(scope, nats, name, options = {}) {
     ...options,
   });
   return Object.assign(bus, { notices });
+}
+
+export const shelves = defineKeyedSnapshot({
+  owner: 'shop',
+  name: 'shelves',
+  list: 'items',
+  entry: z.object({ name: z.string(), label: z.string() }),
+  rest: z.object({ edition: z.number() }),
+});
+
+/** Shares `store`, which has an `edition` and a list of `items`. Their names are the keys. */
+export function shareShelves(scope, bus, store, options) {
+  return bus.shareKeyed(
+    scope,
+    shelves,
+    {
+      rest: () => (store.edition === undefined ? undefined : { edition: store.edition }),
+      keys: () => store.items.map(({ name }) => name),
+      entry: (key) => store.items.find(({ name }) => name === key),
+    },
+    options,
+  );
 }

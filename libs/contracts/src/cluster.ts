@@ -1,4 +1,4 @@
-import { defineEvent, defineRequest, defineSnapshot } from '@caulk/bus';
+import { defineEvent, defineKeyedSnapshot, defineRequest } from '@caulk/bus';
 import * as z from 'zod';
 import { pod, podIdentity, runNumber } from './pods.js';
 
@@ -19,10 +19,12 @@ const scheduledPod = z.object({
 export type ScheduledPod = z.infer<typeof scheduledPod>;
 
 /** The pods that are bound to this node, mirrors aside. Not ready before the first good list. */
-export const scheduledPodsSnapshot = defineSnapshot({
+export const scheduledPodsSnapshot = defineKeyedSnapshot({
   owner,
   name: 'scheduled-pods',
-  state: z.object({ pods: z.array(scheduledPod) }),
+  version: 2,
+  list: 'pods',
+  entry: scheduledPod,
 });
 
 const podFit = z.object({
@@ -94,10 +96,12 @@ export const readObject = defineRequest({
 });
 
 /** Follow it to learn when to read again. An object that is missing, or unread, has no entry. */
-export const objectVersionsSnapshot = defineSnapshot({
+export const objectVersionsSnapshot = defineKeyedSnapshot({
   owner,
   name: 'object-versions',
-  state: z.object({ objects: z.array(objectName.extend({ version: z.string() })) }),
+  version: 2,
+  list: 'objects',
+  entry: objectName.extend({ version: z.string() }),
 });
 
 /**

@@ -1,4 +1,4 @@
-import { defineEvent, defineRequest, defineSnapshot } from '@caulk/bus';
+import { defineEvent, defineKeyedSnapshot, defineRequest } from '@caulk/bus';
 import type { Pod } from '@caulk/pod-spec';
 import * as z from 'zod';
 
@@ -19,27 +19,31 @@ const podShape = z.object({
 /** Its source has validated it whole, so only its outline is checked, and it is not copied. */
 export const pod = z.custom<Pod>((value) => podShape.safeParse(value).success, 'not a pod');
 
-const runs = z.object({
-  /** The highest run number given out. A run at or below it that is not listed has finished. */
-  highest: z.int().nonnegative(),
-  runs: z.array(
-    z.object({
-      run: runNumber,
-      pod: podIdentity,
-      /** In start order. `devices` is what the run was given, and is empty until then. */
-      containers: z.array(
-        z.object({ name: z.string(), kind: containerKind, devices: z.array(heldDevices) }),
-      ),
-    }),
+const unfinishedRun = z.object({
+  run: runNumber,
+  pod: podIdentity,
+  /** In start order. `devices` is what the run was given, and is empty until then. */
+  containers: z.array(
+    z.object({ name: z.string(), kind: containerKind, devices: z.array(heldDevices) }),
   ),
-  /** Pods that another agent, such as a stopped kubelet, left running. They keep their devices. */
-  foreignPodUids: z.array(z.string()),
 });
 
-export type Runs = z.infer<typeof runs>;
-
 /** The unfinished runs: those that may still have, or get, a running container. */
-export const runsSnapshot = defineSnapshot({ owner, name: 'runs', state: runs });
+export const runsSnapshot = defineKeyedSnapshot({
+  owner,
+  name: 'runs',
+  version: 2,
+  list: 'runs',
+  entry: unfinishedRun,
+  rest: z.object({
+    /** The highest run number given out. A run at or below it that is not listed has finished. */
+    highest: z.int().nonnegative(),
+    /** Pods that another agent, such as a stopped kubelet, left running. They keep their devices. */
+    foreignPodUids: z.array(z.string()),
+  }),
+});
+
+export type Runs = ReturnType<typeof runsSnapshot.state.parse>;
 
 const podView = z.object({
   /** Absent while the pod waits for its predecessor. */
@@ -64,10 +68,13 @@ export type PodView = z.infer<typeof podView>;
  * Every pod that pod-runner holds anything for, finished ones included.
  * Of two with one name, the predecessor comes first.
  */
-export const podsSnapshot = defineSnapshot({
+export const podsSnapshot = defineKeyedSnapshot({
   owner,
   name: 'pods',
-  state: z.object({ pods: z.array(podView), draining: z.boolean().optional() }),
+  version: 2,
+  list: 'pods',
+  entry: podView,
+  rest: z.object({ draining: z.boolean().optional() }),
 });
 
 /** Stops all pods in priority order and starts no more. A repeat can only shorten the time. */

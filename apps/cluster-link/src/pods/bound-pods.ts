@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import type { Shared } from '@caulk/bus';
+import type { SharedKeyed } from '@caulk/bus';
 import { type ScheduledPod, scheduledPodsSnapshot } from '@caulk/contracts';
 import { listAndWatch } from '@caulk/kube-api';
 import {
@@ -42,7 +42,7 @@ function scheduledFrom(given: Pod): Scheduled {
  */
 export class BoundPods extends EventEmitter {
   readonly #scope: Scope;
-  readonly #shared: Shared;
+  readonly #shared: SharedKeyed;
   readonly #byName = new ScopedMap<string, BoundPod>((name) => this.emit('pod', name));
   readonly #byUid = new ScopedMap<string, BoundPod>();
   #listed = false;
@@ -51,10 +51,10 @@ export class BoundPods extends EventEmitter {
     super();
     const { api, bus, config } = context;
     const scope = (this.#scope = context.scope.child('api-pods'));
-    this.#shared = bus.share(scope, scheduledPodsSnapshot, () => {
-      if (!this.#listed) return undefined;
-      const live = [...this.#byUid.values()].filter((bound) => !bound.scope.aborted);
-      return { pods: live.flatMap(({ scheduled }) => scheduled ?? []) };
+    this.#shared = bus.shareKeyed(scope, scheduledPodsSnapshot, {
+      rest: () => (this.#listed ? {} : undefined),
+      keys: () => this.#byUid.keys(),
+      entry: (uid) => this.#byUid.get(uid)?.scheduled,
     });
     listAndWatch<Pod>(scope, api, {
       path: '/api/v1/pods',
@@ -118,7 +118,7 @@ export class BoundPods extends EventEmitter {
     let bound = this.#byUid.get(uid);
     if (!bound || bound.scope.aborted) {
       bound = { scope: this.#scope.child('api-pod', `${namespace}/${name}`), pod };
-      if (!isMirror(pod)) bound.scope.onAbort(this.#shared.changed);
+      if (!isMirror(pod)) bound.scope.onAbort(() => this.#shared.changed(uid));
       this.#byUid.set(bound.scope, uid, bound);
     }
     bound.pod = pod;
@@ -126,7 +126,7 @@ export class BoundPods extends EventEmitter {
     // Most changes are the echo of a status that this node wrote.
     if (JSON.stringify(scheduled) !== JSON.stringify(bound.scheduled)) {
       bound.scheduled = scheduled;
-      this.#shared.changed();
+      this.#shared.changed(uid);
       this.emit('scheduled', bound);
     }
     this.#byName.set(bound.scope, fullName(pod), bound);

@@ -43,24 +43,30 @@ function contentOf(kind: ObjectName['kind'], object: DataObject): ObjectContent 
 export function supplyObjects({ api, bus, scope: owner }: Context, pods: BoundPods): void {
   const watched = new ScopedMap<string, Watched>();
   const uses = new ScopedMap<string, undefined>();
-  const versions = bus.share(owner, objectVersionsSnapshot, () => ({
-    objects: [...watched.values()].flatMap(({ name, content }) =>
-      content ? { ...name, version: content.version } : [],
-    ),
-  }));
+  const versions = bus.shareKeyed(owner, objectVersionsSnapshot, {
+    rest: () => ({}),
+    keys: () => watched.keys(),
+    entry: (key) => {
+      const found = watched.get(key);
+      return found?.content && { ...found.name, version: found.content.version };
+    },
+  });
 
   const watch = (name: ObjectName): Watched => {
-    const scope = owner.child('api-object', keyOf(name));
+    const key = keyOf(name);
+    const scope = owner.child('api-object', key);
     const users = new ScopedMap<string, undefined>(() => users.size === 0 && scope.end());
     const entry: Watched = { name, scope, users, firstList: new FirstList() };
     const take = (object: DataObject | undefined): void => {
       const before = entry.content?.version;
       entry.content = object && contentOf(name.kind, object);
       entry.firstList.arrived();
-      if (entry.content?.version !== before) versions.changed();
+      if (entry.content?.version !== before) versions.changed(key);
     };
-    watched.set(scope, keyOf(name), entry);
-    scope.defer(versions.changed);
+    watched.set(scope, key, entry);
+    // A watch that has only just ended may have had the key.
+    versions.changed(key);
+    scope.defer(() => versions.changed(key));
     const collection = name.kind === 'Secret' ? 'secrets' : 'configmaps';
     listAndWatch<DataObject>(scope, api, {
       path: apiPath`/api/v1/namespaces/${name.namespace}/${collection}`,

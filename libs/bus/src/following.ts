@@ -1,26 +1,15 @@
 import { backoffMs, coalesced, type Scope, Wakeup } from '@caulk/scope';
-import { decode, encode } from './codec.js';
+import { decode } from './codec.js';
 import type { SnapshotDefinition } from './definitions.js';
 import { BusError } from './errors.js';
+import { applyChanges, changesSchema, type KeyedCopy, stateOf } from './keyed.js';
 import type { Link } from './link.js';
 import type { Peers } from './peers.js';
 import type { Requester, RequestOptions } from './requester.js';
-import { respond } from './responder.js';
+import { KEYED, RESYNC_MS } from './sharing.js';
 
-/** The net under a lost hint. An unchanged state is not sent again. */
-const RESYNC_MS = 30_000;
 const RETRY = { firstDelayMs: 100, maxDelayMs: 2_000 };
 const NEWLINE = 0x0a;
-
-export interface Shared {
-  /** Tells followers that the state has changed. Cheap: calls in one turn become one hint. */
-  readonly changed: () => void;
-}
-
-export interface ShareOptions {
-  /** How long to gather changes before followers are told. A read sees them at once. */
-  hintDelayMs?: () => number;
-}
 
 export interface Followed<State> {
   /** The newest state, kept while the owner is away. Undefined until its first answer. */
@@ -31,43 +20,10 @@ export interface Followed<State> {
   refresh(): Promise<State>;
 }
 
-/** A reply is the state's revision, a newline, and the state unless the asker has that revision. */
-export function share<State>(
-  link: Link,
-  scope: Scope,
-  definition: SnapshotDefinition<State>,
-  read: () => State | undefined,
-  { hintDelayMs }: ShareOptions,
-): Shared {
-  const instance = link.uniqueId();
-  let changes = 0;
-  let hintDue = false;
-  respond(link, scope, 'snapshot', definition, (known) => {
-    const revision = Buffer.from(`${instance}/${changes}\n`);
-    if (revision.equals(known)) return revision;
-    const state = read();
-    if (state === undefined) throw new BusError('not-ready', `${definition.owner} is not ready`);
-    return Buffer.concat([revision, encode(state)]);
-  });
-  const hint = (): void => {
-    hintDue = false;
-    if (!scope.aborted) link.publish(link.subjects.of('changed', definition));
-  };
-  const changed = (): void => {
-    changes++;
-    if (hintDue) return;
-    hintDue = true;
-    if (hintDelayMs) scope.after(hintDelayMs(), hint);
-    else queueMicrotask(hint);
-  };
-  scope.on(link, 'up', changed);
-  changed();
-  return { changed };
-}
-
 interface Revised<State> {
   revision: Buffer;
   state: State;
+  copy?: KeyedCopy;
 }
 
 export async function fetchSnapshot<State>(
@@ -84,11 +40,17 @@ export async function fetchSnapshot<State>(
   );
   if (known?.revision.equals(reply)) return known;
   const split = reply.indexOf(NEWLINE) + 1;
-  return {
-    // Copied, or it would keep the whole reply alive.
-    revision: Buffer.from(reply.subarray(0, split)),
-    state: decode(definition.state, reply.subarray(split), `the ${definition.name} snapshot`),
-  };
+  // Copied, or it would keep the whole reply alive.
+  const revision = Buffer.from(reply.subarray(0, split));
+  const body = reply.subarray(split);
+  const what = `the ${definition.name} snapshot`;
+  const { keyed } = definition;
+  if (!revision.toString().startsWith(KEYED)) {
+    return { revision, state: decode(definition.state, body, what) };
+  }
+  if (!keyed) throw new BusError('invalid', `${what} is keyed: use defineKeyedSnapshot for it`);
+  const copy = applyChanges(keyed, known?.copy, decode(changesSchema, body, what), what);
+  return { revision, state: stateOf(keyed, copy) as State, copy };
 }
 
 /** Subscribes, then reads: at start, on each hint, after a reconnect and when the owner returns. */
