@@ -1,5 +1,14 @@
 import type { IncomingMessage } from 'node:http';
-import { Gate, messageOf, retry, type Scope, ScopedMap, TimeoutError, Wakeup } from '@caulk/scope';
+import {
+  coalesced,
+  Gate,
+  messageOf,
+  retry,
+  type Scope,
+  ScopedMap,
+  TimeoutError,
+  Wakeup,
+} from '@caulk/scope';
 import { ApiError, parseJson, refusalOf } from './errors.js';
 import type { Access } from './kubeconfig.js';
 import { fingerprintOf, type HttpRequest, Pool } from './pool.js';
@@ -36,10 +45,10 @@ export class KubeClient {
   readonly #load: () => Promise<Access>;
   readonly #gate = new Gate(MAX_CALLS_AT_ONCE);
   readonly #onReturn = new ScopedMap<() => void, undefined>();
+  readonly #check = coalesced(() => this.#checkFiles());
   #pool: Pool | undefined;
   #fingerprint = '';
   #checkedAt = -Infinity;
-  #checking: Promise<Pool> | undefined;
   #failure: string | undefined;
 
   /** `load` is called again whenever one of the files that it names has changed. */
@@ -113,7 +122,7 @@ export class KubeClient {
   reconnect(): void {
     const stale = this.#pool;
     if (!stale) return;
-    this.#pool = new Pool(this.#scope, stale.access);
+    this.#pool = new Pool(this.#scope, stale.access, stale);
     stale.scope.end();
   }
 
@@ -170,13 +179,13 @@ export class KubeClient {
   }
 
   async #currentPool(): Promise<Pool> {
-    if (this.#pool && performance.now() - this.#checkedAt < RECHECK_FILES_MS) return this.#pool;
-    this.#checking ??= this.#checkFiles().finally(() => (this.#checking = undefined));
-    return this.#checking;
+    if (this.#pool && this.#scope.clock.monotonic() - this.#checkedAt < RECHECK_FILES_MS)
+      return this.#pool;
+    return this.#check();
   }
 
   async #checkFiles(): Promise<Pool> {
-    this.#checkedAt = performance.now();
+    this.#checkedAt = this.#scope.clock.monotonic();
     // Taken before the read, so that a change during the read is seen next time.
     const fingerprint = await fingerprintOf(this.#pool?.access.files ?? []);
     if (this.#pool && fingerprint === this.#fingerprint) return this.#pool;
@@ -185,7 +194,7 @@ export class KubeClient {
       const old = this.#pool;
       this.#fingerprint = fingerprint;
       if (old && JSON.stringify(access) === JSON.stringify(old.access)) return old;
-      this.#pool = new Pool(this.#scope, access);
+      this.#pool = new Pool(this.#scope, access, old);
       old?.retire();
     } catch (error) {
       // A file may be half written, or a certificate replaced before its key.

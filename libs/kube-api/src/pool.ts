@@ -1,9 +1,10 @@
+import { ADDRCONFIG, type LookupAddress, promises as dns } from 'node:dns';
 import { stat } from 'node:fs/promises';
 import type { IncomingMessage } from 'node:http';
 import { Agent, request } from 'node:https';
-import { isIP } from 'node:net';
+import { isIP, type TcpSocketConnectOpts } from 'node:net';
 import { connect, type ConnectionOptions, createSecureContext, type TLSSocket } from 'node:tls';
-import { messageOf, ownSocket, type Scope, ScopedMap } from '@caulk/scope';
+import { coalesced, messageOf, ownSocket, type Scope, ScopedMap } from '@caulk/scope';
 import type { Access } from './kubeconfig.js';
 
 const KEEP_ALIVE_MS = 30_000;
@@ -47,16 +48,29 @@ export class Pool {
   readonly #url: URL;
   readonly #agent: Agent;
   readonly #calls = new ScopedMap<Scope, undefined>(() => this.#endIfDue());
+  /** A lookup cannot be cancelled, and Node has two threads for all of them. This takes one. */
+  readonly #lookUp: () => Promise<LookupAddress[]>;
   #retired = false;
 
   /** Throws if the certificate and key are not a pair. */
-  constructor(parent: Scope, access: Access) {
+  constructor(parent: Scope, access: Access, earlier?: Pool) {
     const { ca, cert, key, serverName, insecure } = access;
     const url = new URL(access.server);
     const host = url.hostname.replace(/^\[|\]$/g, '');
-    const options: ConnectionOptions = {
+    this.#lookUp =
+      earlier?.access.server === access.server
+        ? earlier.#lookUp
+        : coalesced(() => dns.lookup(host, { all: true, hints: ADDRCONFIG }));
+    const options: ConnectionOptions & TcpSocketConnectOpts = {
       host,
       port: Number(url.port || 443),
+      autoSelectFamily: true,
+      lookup: (_host, _options, done) => {
+        this.#lookUp().then(
+          (found) => done(null, found),
+          (error: unknown) => done(error as Error, []),
+        );
+      },
       servername: serverName ?? (isIP(host) ? undefined : host),
       rejectUnauthorized: !insecure,
       // As in Go, an authority that is an intermediate is trusted by itself.

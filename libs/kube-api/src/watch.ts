@@ -107,9 +107,9 @@ export function listAndWatch<T extends ApiObject>(
 
   owner.task('api-watch', `${path}?${fieldSelector}`, async (scope) => {
     for (;;) {
-      const startedAt = performance.now();
+      const startedAt = scope.clock.monotonic();
       await client.retry(scope, onHealth, round);
-      await scope.sleep(MIN_ROUND_MS - (performance.now() - startedAt));
+      await scope.sleep(MIN_ROUND_MS - (scope.clock.monotonic() - startedAt));
     }
   });
 }

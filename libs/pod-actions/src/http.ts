@@ -4,6 +4,7 @@ import type { Probe } from '@caulk/pod-spec';
 import { NO_DEADLINE, ownSocket, type Scope } from '@caulk/scope';
 import { getOverHttp1, type HttpRequest, type HttpResponse } from './http1.js';
 import { requestTarget } from './request-target.js';
+import { resolvedIn } from './resolver.js';
 import { authorityOf, type Endpoint } from './target.js';
 
 type HttpGet = NonNullable<Probe['httpGet']>;
@@ -83,12 +84,12 @@ async function send(
   { host, port, secure }: Location,
   request: HttpRequest,
 ): Promise<HttpResponse> {
-  if (!secure) return getOverHttp1(scope, ownSocket(scope, connect({ host, port })), request);
+  const peer = { host, port, ...resolvedIn(scope) };
+  if (!secure) return getOverHttp1(scope, ownSocket(scope, connect(peer)), request);
   const tls = await import('node:tls');
   const name = isIP(host) === 0 && { servername: host };
   const options = {
-    host,
-    port,
+    ...peer,
     rejectUnauthorized: false,
     ALPNProtocols: ['h2', 'http/1.1'],
     ...name,

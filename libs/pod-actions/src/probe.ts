@@ -4,6 +4,7 @@ import type { Probe } from '@caulk/pod-spec';
 import { messageOf, NO_DEADLINE, ownSocket, type Scope } from '@caulk/scope';
 import { execute } from './exec.js';
 import { httpGet } from './http.js';
+import { resolvedIn } from './resolver.js';
 import {
   type ActionTarget,
   authorityOf,
@@ -46,7 +47,8 @@ export async function runProbe(scope: Scope, probe: Probe, target: ActionTarget)
       const { checkHealth } = await import('./grpc-health.js');
       return checkHealth(attempt, endpoint, grpc.service ?? '', USER_AGENT);
     }
-    await attempt.wait(once(ownSocket(attempt, connect(endpoint)), 'connect'), NO_DEADLINE);
+    const socket = ownSocket(attempt, connect({ ...endpoint, ...resolvedIn(attempt) }));
+    await attempt.wait(once(socket, 'connect'), NO_DEADLINE);
     return PASSED;
   });
 }
