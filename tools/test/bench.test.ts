@@ -6,14 +6,24 @@ import { judgeCounts, judgeMemory } from '../src/bench/soak/verdict.js';
 
 const none = () => 0;
 
-/** 80 samples, 200 operations apart. Each function gives what to add at a sample. */
-function recordOf({ heap = none, resident = none, own = none, runtime = none, timers = none }) {
+/** 80 samples, 200 operations and 5 pods apart. Each function gives what to add at a sample. */
+function recordOf({
+  heap = none,
+  code = none,
+  podsEach = 5,
+  resident = none,
+  own = none,
+  runtime = none,
+  timers = none,
+}) {
   const samples = Array.from({ length: 80 }, (_, at) => ({
     seconds: 15 * (at + 1),
     operations: 200 * (at + 1),
+    pods: podsEach * (at + 1),
     processes: {
       caulk: {
-        heapBytes: 20e6 + heap(at),
+        heapBytes: 20e6 + heap(at) + code(at),
+        codeBytes: 3e6 + code(at),
         residentBytes: 90e6 + resident(at),
         descriptors: 40 + own(at),
       },
@@ -36,16 +46,20 @@ describe("the soak's verdict", () => {
     ['caulk: descriptors', { own: once }],
     ['containerd: descriptors', { runtime: once }],
     ['stream-proxy timer: census', { timers: once }],
-    ['caulk: heap', { heap: (at) => at * 200 * 101 }],
+    ['caulk: heap for each operation', { heap: (at) => at * 200 * 101, podsEach: 20 }],
+    ['caulk: heap for each pod', { heap: (at) => at * 11_000, podsEach: 1 }],
+
     // The pace of the kubelet's reported leak: 1.7 MB in ten minutes.
     ['caulk: resident size', { resident: (at) => (at * 1.7e6) / 40 }],
   ])('names %s', (what, leak) => {
     expect(growing(recordOf(leak))).toEqual([what]);
   });
 
-  test('warm-up, counts that flicker and a single step in size are no growth', () => {
+  test('warm-up, compiled code, counts that flicker and a single step in size are no growth', () => {
     const record = recordOf({
       heap: (at) => Math.min(at, 20) * 1e5 + at * 200 * 99 + (at === 78 ? 9e6 : 0),
+      code: (at) => at * 1e5,
+      podsEach: 20,
       resident: (at) => Math.min(at, 20) * 1e6 + once(at) * 3e6,
       own: (at) => Math.min(at, 10) + Number(at === 79) - 2 * Number(at === 25),
       timers: (at) => Number(at % 7 === 2),
@@ -56,6 +70,10 @@ describe("the soak's verdict", () => {
   test('a node that refuses the work does not pass as flat', () => {
     const record = { ...recordOf({}), failed: 1, firstFailures: ['exec: refused'] };
     expect(growing(record)).toEqual(['failed operations']);
+  });
+
+  test('a run in which no pod came and went does not pass', () => {
+    expect(growing(recordOf({ podsEach: 0 }))).toEqual(['caulk: heap for each pod']);
   });
 
   test('too few samples are refused', () => {

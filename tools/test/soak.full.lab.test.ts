@@ -2,9 +2,10 @@ import { testScope } from '@caulk/scope/testing';
 import { expect, test } from 'vitest';
 import { soakNode } from '../src/bench/soak/soak-node.js';
 import { judgeCounts } from '../src/bench/soak/verdict.js';
+import { CONTROL_PLANE_PROGRAMS } from '../src/lab/cluster/index.js';
 import { describeWith } from '../src/lab/index.js';
 
-describeWith(['containerd', 'nats-server'], 'the soak', () => {
+describeWith(['containerd', 'nats-server', ...CONTROL_PLANE_PROGRAMS], 'the soak', () => {
   test('two minutes leave descriptors and the census flat', { timeout: 400_000 }, async () => {
     await using scope = testScope();
     const record = await soakNode(scope, { agent: 'caulk', seconds: 120, roundSeconds: 3 });
@@ -16,6 +17,8 @@ describeWith(['containerd', 'nats-server'], 'the soak', () => {
     );
     const last = record.samples.at(-1);
     expect(last.census['pod-runner run']).toBe(35);
+    expect(Object.keys(last.census)).toContainEqual(expect.stringMatching(/^cluster-link /));
+    expect(last.pods).toBeGreaterThanOrEqual(40);
     expect(last.operations).toBeGreaterThan(500);
   });
 });

@@ -26,15 +26,23 @@ export interface Contender {
   processes: () => number[];
 }
 
+interface ContenderOptions {
+  /** For Caulk alone. */
+  env?: NodeJS.ProcessEnv;
+  /** Makes it a node of that cluster. */
+  kubeconfig?: string;
+}
+
 /** Starts an agent. All get the same KubeletConfiguration, directories and port. */
 export async function startContender(
   scope: Scope,
   name: AgentName,
   containerd: LabContainerd,
-  env: NodeJS.ProcessEnv = {},
+  { env = {}, kubeconfig }: ContenderOptions = {},
 ): Promise<Contender> {
   const { manifestDir } = manifestsIn(`${tempDir(scope)}/manifests`);
-  const shared = { containerd, manifestDir, rootDir: ROOT_DIR };
+  const args = kubeconfig === undefined ? [] : ['--kubeconfig', kubeconfig];
+  const shared = { containerd, manifestDir, rootDir: ROOT_DIR, args };
   const agent: Daemon & Manifests =
     name === 'kubelet'
       ? await startKubelet(scope, shared)
@@ -56,7 +64,7 @@ export async function startContender(
 export async function untilItWorks<Result>(
   parent: Scope,
   what: string,
-  attempt: () => Promise<Result>,
+  attempt: (scope: Scope) => Promise<Result>,
   intervalMs = 50,
 ): Promise<Result> {
   await using scope = parent.child('wait', what);

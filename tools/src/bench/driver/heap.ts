@@ -10,11 +10,17 @@ import { untilItWorks } from './contender.js';
 export const LEAK_KINDS = ['heap', 'descriptor'] as const;
 export type LeakKind = (typeof LEAK_KINDS)[number];
 
+export interface HeapSize {
+  /** A Node process's heap and external memory, after a collection. */
+  heapBytes: number;
+  /** The part of it that is what V8 has compiled. */
+  codeBytes: number;
+}
+
 export interface HeapProbe {
   /** What an agent needs in its environment. */
   env: NodeJS.ProcessEnv;
-  /** A Node process's heap and external memory, after a collection. */
-  bytes: (pid: number) => Promise<number>;
+  measure: (pid: number) => Promise<HeapSize>;
 }
 
 export async function heapProbe(scope: Scope, leak?: LeakKind): Promise<HeapProbe> {
@@ -24,11 +30,12 @@ export async function heapProbe(scope: Scope, leak?: LeakKind): Promise<HeapProb
   await runOk(scope, esbuild, [join(import.meta.dirname, 'probe.ts'), `--outfile=${probe}`]);
   return {
     env: { NODE_OPTIONS: `--import=${probe}`, PROBE_DIR: directory, PROBE_LEAK: leak },
-    async bytes(pid) {
+    async measure(pid) {
       const report = join(directory, String(pid));
       await rm(report, { force: true });
       process.kill(pid, 'SIGUSR2');
-      return Number(await untilItWorks(scope, 'the heap probe', () => readFile(report, 'utf8')));
+      const text = await untilItWorks(scope, 'the heap probe', () => readFile(report, 'utf8'));
+      return JSON.parse(text) as HeapSize;
     },
   };
 }

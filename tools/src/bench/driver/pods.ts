@@ -20,7 +20,14 @@ export interface BenchPod extends PodPlan {
   command: string[];
 }
 
-export function manifestOf({ name, command, limits, hostPath }: BenchPod): object {
+interface Manifest {
+  apiVersion: 'v1';
+  kind: 'Pod';
+  metadata: { name: string };
+  spec: { containers: object[]; volumes: object[] };
+}
+
+export function manifestOf({ name, command, limits, hostPath }: BenchPod): Manifest {
   const volumes = hostPath === undefined ? [] : [{ name: 'host', hostPath: { path: hostPath } }];
   const volumeMounts = volumes.map((volume) => ({ name: volume.name, mountPath: hostPath }));
   const resources = { limits };

@@ -2,7 +2,7 @@
 import { subscribe } from 'node:diagnostics_channel';
 import { openSync, renameSync, writeFileSync } from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { setFlagsFromString, writeHeapSnapshot } from 'node:v8';
+import { getHeapCodeStatistics, setFlagsFromString, writeHeapSnapshot } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 
 const { PROBE_DIR: directory = '', PROBE_LEAK: leak, PROBE_SNAPSHOTS: snapshots } = process.env;
@@ -17,8 +17,13 @@ async function report(): Promise<void> {
     collect();
   }
   const { heapUsed, external } = process.memoryUsage();
+  const code = getHeapCodeStatistics();
+  const codeBytes = code.code_and_metadata_size + code.bytecode_and_metadata_size;
   if (snapshots) writeHeapSnapshot(`${snapshots}/${process.pid}-${Date.now()}.heapsnapshot`);
-  writeFileSync(`${directory}/${process.pid}.draft`, String(heapUsed + external));
+  writeFileSync(
+    `${directory}/${process.pid}.draft`,
+    JSON.stringify({ heapBytes: heapUsed + external, codeBytes }),
+  );
   renameSync(`${directory}/${process.pid}.draft`, `${directory}/${process.pid}`);
 }
 process.on('SIGUSR2', () => void report());

@@ -28,10 +28,10 @@ async function onNewAgent<Result>(
   await clearNode(rig);
   await using scope = parent.child('trial');
   const probe = await heapProbe(scope);
-  const contender = await startContender(scope, 'caulk', rig.containerd, probe.env);
+  const contender = await startContender(scope, 'caulk', rig.containerd, { env: probe.env });
   const trial = { ...rig, scope, contender };
   const heapMb = async (): Promise<number> =>
-    (await probe.bytes(contender.processes()[0] ?? NaN)) / 1e6;
+    (await probe.measure(contender.processes()[0] ?? NaN)).heapBytes / 1e6;
   const emptyMb = await heapMb();
   return await measure(trial, async () => ({
     'memory (PSS), MB': pssMb(trial),

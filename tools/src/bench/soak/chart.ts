@@ -64,7 +64,7 @@ export function drawChart(records: readonly SoakRecord[]): string {
     const { colour, label } = AGENTS[agent];
     return `<tspan dx="18" fill="${colour}" font-weight="bold">— ${label}</tspan>`;
   });
-  const about = '35 pods, while plugins register twice, manifests change and clients are killed';
+  const about = '35 pods, while others come and go, plugins register twice and clients are killed';
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${width} ${height}" role="img" font-family="sans-serif" font-size="12" fill="#27272a">`,
     `<title>${about}</title>`,

@@ -1,9 +1,11 @@
 import type { DevicePlugin } from '@caulk/plugin-kit';
 import { messageOf } from '@caulk/scope';
+import type { ControlPlane } from '../../lab/cluster/index.js';
 import { openStream, STREAM_KINDS, type StreamKind, TALKER } from '../driver/clients.js';
 import { inTurns } from '../driver/in-turns.js';
 import { numbered, runPods, startPlugin, type Trial, untilReachable } from '../driver/rig.js';
 import { repeat } from '../driver/statistics.js';
+import { liveAndBeDeleted } from './scheduled.js';
 
 const RESOURCE = 'example.com/widget';
 const HOLDS_A_DEVICE = { limits: { [RESOURCE]: 1 } };
@@ -13,6 +15,9 @@ const STEADY = numbered('steady', 30);
 /** Longer than the kubelet takes to replace a pod. */
 const EDIT_TIMEOUT_MS = 30_000;
 const CLIENTS_AT_ONCE = 10;
+/** For each second of a round. With few, what a pod leaves behind would drown in the noise. */
+const SCHEDULED_PER_SECOND = 1;
+const SCHEDULED_AT_ONCE = 5;
 const KEPT_FAILURES = 20;
 
 /** For each second of a round. An exec starts a process, so it is the dear one. */
@@ -26,31 +31,44 @@ const CLIENTS_PER_SECOND: Record<StreamKind, number> = {
 /** The work of a soak: the same for every agent, in rounds that leave nothing open. */
 export class Churn {
   operations = 0;
+  /** Those that have come and gone. */
+  pods = 0;
   failed = 0;
   readonly firstFailures: string[] = [];
   readonly #trial: Trial;
+  readonly #plane: ControlPlane;
   readonly #plugin: DevicePlugin;
+  #rounds = 0;
 
-  private constructor(trial: Trial, plugin: DevicePlugin) {
+  private constructor(trial: Trial, plane: ControlPlane, plugin: DevicePlugin) {
+    this.#plane = plane;
     this.#trial = trial;
     this.#plugin = plugin;
   }
 
   /** Resolves once a plugin with 512 devices and 35 pods run. */
-  static async start(trial: Trial): Promise<Churn> {
+  static async start(trial: Trial, plane: ControlPlane): Promise<Churn> {
     const devices = numbered('widget', 512);
     const plugin = await startPlugin(trial.scope, { resourceName: RESOURCE, devices });
     await plugin.ready();
     await Promise.all([runPods(trial, TALKERS, { background: TALKER }), runPods(trial, STEADY)]);
     await runPods(trial, EDITED, HOLDS_A_DEVICE);
     for (const pod of TALKERS) await untilReachable(trial, pod);
-    return new Churn(trial, plugin);
+    return new Churn(trial, plane, plugin);
   }
 
   async round(seconds: number): Promise<void> {
     const { scope, beacon, contender } = this.#trial;
     const edits = EDITED.map((name) =>
       this.#count('edit', beacon.run({ name, ...HOLDS_A_DEVICE }, contender.save, EDIT_TIMEOUT_MS)),
+    );
+    // No name comes twice, so that an entry kept under a pod's name is never overwritten.
+    const names = numbered(`scheduled-${++this.#rounds}`, seconds * SCHEDULED_PER_SECOND);
+    const scheduled = inTurns(names, SCHEDULED_AT_ONCE, (name) =>
+      this.#count(
+        'schedule',
+        liveAndBeDeleted(this.#trial, this.#plane, { name, ...HOLDS_A_DEVICE }),
+      ),
     );
     const registrations = repeat(seconds, async () => {
       await Promise.all([1, 2].map(() => this.#count('register', this.#plugin.register())));
@@ -63,7 +81,8 @@ export class Churn {
     const clients = inTurns(kinds, CLIENTS_AT_ONCE, (kind, index) =>
       this.#count(kind, this.#comeAndBeKilled(kind, index)),
     );
-    await Promise.all([...edits, registrations, clients]);
+    await Promise.all([...edits, scheduled, registrations, clients]);
+    this.pods += EDITED.length + names.length;
   }
 
   async #comeAndBeKilled(kind: StreamKind, index: number): Promise<void> {

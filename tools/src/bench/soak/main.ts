@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import type { Scope } from '@caulk/scope';
 import { ExitCode, runProcess } from '@caulk/service';
+import { CONTROL_PLANE_PROGRAMS } from '../../lab/cluster/index.js';
 import { tempDir } from '../../lab/temp-dir.js';
 import type { AgentName } from '../driver/contender.js';
 import { LEAK_KINDS } from '../driver/heap.js';
@@ -22,12 +23,13 @@ const MINUTES = { fewest: 2, most: 24 * 60 };
 function showProgress(agent: AgentName, sample: Sample): void {
   const clock = `${Math.floor(sample.seconds / 60)}:${String(sample.seconds % 60).padStart(2, '0')}`;
   const totals = TOTALS.map(({ title, of }) => `${title} ${figure(of(sample))}`);
-  console.error(`${clock} ${agent}, ${sample.operations} operations: ${totals.join(', ')}`);
+  const done = `${sample.operations} operations, ${sample.pods} pods`;
+  console.error(`${clock} ${agent}, ${done}: ${totals.join(', ')}`);
 }
 
 /** Side by side, each in a sandbox of its own, so that containerd's growth has one cause. */
 async function soakAll(scope: Scope, agents: AgentName[]): Promise<SoakRecord[]> {
-  const relaunch = await prepareLab(scope);
+  const relaunch = await prepareLab(scope, CONTROL_PLANE_PROGRAMS);
   const directory = tempDir(scope);
   return Promise.all(
     agents.map(async (agent) => {

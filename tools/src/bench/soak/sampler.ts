@@ -85,7 +85,7 @@ export async function sampleNode(
   { scope, contender, containerd }: Trial,
   agent: AgentName,
   probe: HeapProbe,
-): Promise<Omit<Sample, 'seconds' | 'operations'>> {
+): Promise<Omit<Sample, 'seconds' | 'operations' | 'pods'>> {
   const named = contender.processes().flatMap((pid): [string, number][] => {
     const name = nameOf(pid);
     return name === undefined ? [] : [[name, pid]];
@@ -99,7 +99,7 @@ export async function sampleNode(
       descriptors: descriptors[name] ?? NaN,
     };
     if (name === 'kubelet') sample.heapBytes = await kubeletHeapBytes(scope);
-    else if (name !== 'nats-server') sample.heapBytes = await probe.bytes(pid);
+    else if (name !== 'nats-server') Object.assign(sample, await probe.measure(pid));
     processes[name] = sample;
   }
   return {

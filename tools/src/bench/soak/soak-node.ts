@@ -1,4 +1,6 @@
 import type { Scope } from '@caulk/scope';
+import { startControlPlane } from '../../lab/cluster/index.js';
+import { NODE_NAME } from '../../lab/kubelet.js';
 import { type AgentName, startContender } from '../driver/contender.js';
 import { heapProbe, type LeakKind } from '../driver/heap.js';
 import { startRig } from '../driver/rig.js';
@@ -22,16 +24,21 @@ export interface SoakOptions {
   onSample?: (sample: Sample) => void;
 }
 
-/** Soaks one agent on a containerd of its own. It must run in a sandbox. */
+/** Soaks one agent on a containerd and in a cluster of its own. It must run in a sandbox. */
 export async function soakNode(parent: Scope, options: SoakOptions): Promise<SoakRecord> {
   const { agent, seconds, roundSeconds, leak, onSample } = options;
   await using scope = parent.child('soak', agent);
+  const plane = await startControlPlane(scope);
+  const kubeconfig = await plane.nodeKubeconfig(NODE_NAME);
   const rig = await startRig(scope);
   const probe = await heapProbe(scope, leak);
-  const contender = await startContender(scope, agent, rig.containerd, probe.env);
+  const contender = await startContender(scope, agent, rig.containerd, {
+    env: probe.env,
+    kubeconfig,
+  });
   const trial = { ...rig, scope, contender };
   if (agent !== 'kubelet') await fillHistory(scope);
-  const churn = await Churn.start(trial);
+  const churn = await Churn.start(trial, plane);
 
   const samples: Sample[] = [];
   const start = performance.now();
@@ -40,7 +47,11 @@ export async function soakNode(parent: Scope, options: SoakOptions): Promise<Soa
     const dueMs = elapsedMs() + roundSeconds * 1_000;
     await churn.round(roundSeconds);
     await scope.sleep(Math.max(SETTLE_MS, dueMs - elapsedMs()));
-    const at = { seconds: Math.round(elapsedMs() / 1_000), operations: churn.operations };
+    const at = {
+      seconds: Math.round(elapsedMs() / 1_000),
+      operations: churn.operations,
+      pods: churn.pods,
+    };
     const sample = { ...at, ...(await sampleNode(trial, agent, probe)) };
     samples.push(sample);
     onSample?.(sample);

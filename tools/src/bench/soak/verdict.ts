@@ -3,7 +3,11 @@ import { figure } from '../driver/table.js';
 import type { Sample, SoakRecord } from './record.js';
 
 const WARM_UP_SHARE = 0.25;
-const MAX_BYTES_PER_OPERATION = 100;
+/** Each is held to all of the heap's growth, as a sample cannot tell whose it is. */
+const HEAP_BOUNDS = [
+  { unit: 'operation', maxBytes: 100, done: ({ operations }: Sample) => operations },
+  { unit: 'pod', maxBytes: 3_000, done: ({ pods }: Sample) => pods },
+];
 /** Under 20 minutes' quarters, this is less than half the pace of the kubelet's reported leak. */
 const RESIDENT_STEP_BYTES = 250_000;
 const FEWEST_SAMPLES = 4;
@@ -26,10 +30,19 @@ function countTrend(what: string, values: number[]): Finding {
   return { what, trend: `${first} → ${last}`, grows: last > first };
 }
 
-function heapTrend(what: string, points: [operations: number, bytes: number][]): Finding {
-  const retained = slope(points);
-  const trend = `${figure(retained)} bytes for each operation`;
-  return { what, trend, grows: retained > MAX_BYTES_PER_OPERATION };
+/** Without compiled code, which grows for hours as V8 finds more of the program worth optimising. */
+function heapTrends(name: string, samples: Sample[]): Finding[] {
+  return HEAP_BOUNDS.flatMap(({ unit, maxBytes, done }) => {
+    const points = samples.flatMap((sample): [number, number][] => {
+      const { heapBytes, codeBytes = 0 } = sample.processes[name] ?? {};
+      return heapBytes === undefined ? [] : [[done(sample), heapBytes - codeBytes]];
+    });
+    if (points.length === 0) return [];
+    const retained = slope(points);
+    const trend = `${figure(retained)} bytes, of at most ${figure(maxBytes)}`;
+    // With none done there is no slope, and nothing has been shown.
+    return { what: `${name}: heap for each ${unit}`, trend, grows: !(retained <= maxBytes) };
+  });
 }
 
 function residentTrend(what: string, values: number[]): Finding {
@@ -80,12 +93,7 @@ export function judgeCounts(record: SoakRecord): Finding[] {
 export function judgeMemory(record: SoakRecord): Finding[] {
   const samples = afterWarmUp(record);
   return namesIn(samples, ({ processes }) => processes).flatMap((name) => {
-    const heaps = samples.flatMap(({ operations, processes }): [number, number][] => {
-      const bytes = processes[name]?.heapBytes;
-      return bytes === undefined ? [] : [[operations, bytes]];
-    });
     const sizes = samples.flatMap(({ processes }) => processes[name]?.residentBytes ?? []);
-    const resident = residentTrend(`${name}: resident size`, sizes);
-    return heaps.length > 0 ? [heapTrend(`${name}: heap`, heaps), resident] : [resident];
+    return [...heapTrends(name, samples), residentTrend(`${name}: resident size`, sizes)];
   });
 }
