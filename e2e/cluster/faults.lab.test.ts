@@ -177,7 +177,7 @@ describeWith(NEEDS, 'a node whose API server has faults', () => {
       );
 
       // While the server restarts, the test's own calls fail too.
-      const insist = async (call, ...fine) => {
+      const keepTrying = async (call, ...fine) => {
         const done = () =>
           call().then(
             () => true,
@@ -191,13 +191,13 @@ describeWith(NEEDS, 'a node whose API server has faults', () => {
       await inLanes(count, async (round, lane) => {
         const [name, mirrored] = [`scheduled-${lane}`, `static-${lane}`];
         const settings = `settings-${round}`;
-        await insist(
+        await keepTrying(
           () =>
             lab.create(`${DEFAULT}/configmaps`, { metadata: { name: settings }, data: { a: 'b' } }),
           409,
         );
         const containers = [container(POLITE, { envFrom: [{ configMapRef: { name: settings } }] })];
-        await insist(() => lab.create(PODS, pod(name, { ...BRIEF, containers })), 409);
+        await keepTrying(() => lab.create(PODS, pod(name, { ...BRIEF, containers })), 409);
         lab.agent.writeManifest(mirrored, pod(mirrored, BRIEF, { labels: { round: `${round}` } }));
         if (round === Math.floor(count / 2)) {
           await lab.plane.apiServer.kill();
@@ -208,7 +208,7 @@ describeWith(NEEDS, 'a node whose API server has faults', () => {
           await Promise.all([name, `${mirrored}-node`].map((each) => until(each, isReady)));
         mostWatches = Math.max(mostWatches, watches().length);
         const options = round % 4 === 3 ? { gracePeriodSeconds: 0 } : {};
-        await insist(() => lab.remove(`${PODS}/${name}`, options), 404);
+        await keepTrying(() => lab.remove(`${PODS}/${name}`, options), 404);
         lab.agent.removeManifest(mirrored);
         await Promise.all([name, `${mirrored}-node`].map((each) => until(each, (found) => !found)));
       });

@@ -7,7 +7,7 @@ import { lifecycleTests } from './lifecycle.js';
 import { restartTests } from './restarts.js';
 import { secretTests } from './secrets.js';
 import { streamTests } from './streams.js';
-import { supplyTests } from './supplies.js';
+import { volumeAndVariableTests } from './volumes-and-variables.js';
 
 // One file, so that they share one control plane.
 describeWith(
@@ -17,7 +17,7 @@ describeWith(
     const lab = shared(startLab);
     describe('access', () => accessTests(lab));
     describe('streams and figures', () => streamTests(lab));
-    describe('volumes and variables', () => supplyTests(lab));
+    describe('volumes and variables', () => volumeAndVariableTests(lab));
     describe('secrets', () => secretTests(lab));
     describe('lives of pods', () => lifecycleTests(lab));
     describe('restarts', () => restartTests(lab));

@@ -11,9 +11,9 @@ import { answerAdmission } from './pods/admission.js';
 import { BoundPods } from './pods/bound-pods.js';
 import { PodReporter } from './pods/reporter.js';
 import { answerReviews } from './reviews.js';
-import { supplyObjects } from './supplies/objects.js';
-import { supplyServices } from './supplies/services.js';
-import { supplyTokens } from './supplies/tokens.js';
+import { answerObjects } from './objects/referenced.js';
+import { answerServices } from './objects/services.js';
+import { answerTokens } from './objects/tokens.js';
 
 /** Resolves without waiting for the API server, which may be one of this node's static pods. */
 export function start(scope: Scope, config: Config, env: Env): Promise<void> {
@@ -26,9 +26,9 @@ export function start(scope: Scope, config: Config, env: Env): Promise<void> {
     keepLease(context, node);
     reportLifecycle(context, pods, events);
     answerAdmission(context, pods, node);
-    supplyObjects(context, pods);
-    supplyTokens(context, pods);
-    supplyServices(context);
+    answerObjects(context, pods);
+    answerTokens(context, pods);
+    answerServices(context);
     answerReviews(context);
     showReachability(context);
   });

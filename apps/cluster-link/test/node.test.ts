@@ -1,6 +1,7 @@
+import { nextBreaches } from '@caulk/node';
 import { completeConfig, loadConfig } from '@caulk/service';
 import { expect, test } from 'vitest';
-import { nextBreaches, pressureConditions } from '../src/node/pressure.js';
+import { pressureConditions } from '../src/node/pressure.js';
 import { deviceAnnotation, isCurrent, nodeStatus, withTimes } from '../src/node/status.js';
 
 const GI = 2n ** 30n;
@@ -60,7 +61,7 @@ test('pressure begins at once, and ends after the transition period', () => {
   let breaches = {};
   const pressures = (now, available) => {
     const signals = { 'nodefs.available': { available, capacity: 100 } };
-    breaches = nextBreaches(breaches, signals, config.evictionHard, { now, holdMs: 300 });
+    breaches = nextBreaches(breaches, signals, config.evictionHard, { now, transitionMs: 300 });
     return pressureConditions(breaches, config.evictionHard)
       .filter(({ status }) => status === 'True')
       .map(({ type, message }) => `${type}: ${message}`);

@@ -3,8 +3,8 @@ import { describe, expect, test } from 'vitest';
 import { refusalOf } from '../src/pods/fit.js';
 import { nextWrite } from '../src/pods/plan.js';
 import { statusPatch } from '../src/pods/status-patch.js';
-import { referencesOf } from '../src/supplies/references.js';
-import { variablesFor } from '../src/supplies/services.js';
+import { referencesOf } from '../src/objects/references.js';
+import { variablesFor } from '../src/objects/services.js';
 
 const NODE = { name: 'node', uid: 'node-uid' };
 const DELETING = { deletionTimestamp: '2030-01-01T00:00:00Z' };

@@ -1,7 +1,7 @@
 import type { AllocateRequest } from '@caulk/contracts';
 import { hasStatus, status } from '@caulk/grpc';
 import { ContainerAllocateResponse } from '@caulk/proto/deviceplugin';
-import { messageOf, type Scope, ScopedMap, Wakeup } from '@caulk/scope';
+import { KeyedQueue, messageOf, type Scope, Wakeup } from '@caulk/scope';
 import type { Config } from '@caulk/service';
 import type { Assignment } from './checkpoint-format.js';
 import { healthyIds, type Inventory, isHealthy, type Session } from './inventory.js';
@@ -30,8 +30,8 @@ export function noPlugin(resource: string): MustWait {
 /** Gives a pod all of its devices, or none. No lock is held while a plugin is asked. */
 export class Allocations {
   readonly #parts: AllocationParts;
-  /** The end of the last choice that was begun for each resource. */
-  readonly #turns = new ScopedMap<string, Promise<void>>();
+  /** By resource. */
+  readonly #choices = new KeyedQueue<string>();
 
   constructor(parts: AllocationParts) {
     this.#parts = parts;
@@ -181,10 +181,13 @@ export class Allocations {
 
   /** Pods that asked at once would all be told the same devices, and all but one get second best. */
   async #awaitTurn(scope: Scope, resource: string): Promise<void> {
-    const earlier = this.#turns.get(resource);
-    const ended = new Promise<void>((resolve) => scope.onAbort(resolve));
-    this.#turns.set(scope.child('turn'), resource, ended);
-    if (earlier) await scope.wait(earlier, TURN_MS).catch(() => scope.throwIfAborted());
+    const admitted = new Wakeup();
+    const keepTurn = (turn: Scope): Promise<void> => {
+      admitted.notify();
+      return new Promise((resolve) => turn.onAbort(resolve));
+    };
+    scope.task('choice-queue', resource, (task) => this.#choices.run(task, resource, keepTurn));
+    await admitted.wait(scope, TURN_MS);
   }
 
   async #callAllocate(scope: Scope, { resource, devices }: Assignment): Promise<Uint8Array> {

@@ -3,7 +3,7 @@ import type { AllocateRequest } from '@caulk/contracts';
 export type ContainerRequest = AllocateRequest['containers'][number];
 
 /** What one container may draw on, of one resource. */
-export interface Supply {
+export interface DevicePool {
   limit: number;
   /** The devices of the pod's earlier init containers. */
   reusable: readonly string[];
@@ -53,9 +53,9 @@ export function reusableAfter(
 }
 
 /** Reused devices come first, then those on the hint's NUMA nodes, then any. */
-export function narrowChoice(supply: Supply, hint: readonly number[] | undefined): Choice {
-  const { limit, free, nodesOf } = supply;
-  let settled = supply.reusable.slice(0, limit);
+export function narrowChoice(pool: DevicePool, hint: readonly number[] | undefined): Choice {
+  const { limit, free, nodesOf } = pool;
+  let settled = pool.reusable.slice(0, limit);
   let candidates = free;
   if (hint) {
     const isAligned = (id: string): boolean => nodesOf(id).some((node) => hint.includes(node));

@@ -10,7 +10,7 @@ import {
   reusableAfter,
 } from './choice.js';
 import { assignmentOf } from './ledger.js';
-import { align, type TopologyPolicy, type TopologySupply } from './topology.js';
+import { align, type TopologyPolicy, type TopologyPool } from './topology.js';
 
 /** The pod cannot have its devices now, but may later. */
 export class MustWait extends Error {
@@ -83,7 +83,7 @@ export class Plan {
       for (const [resource, limit] of limits) {
         const kept = this.#kept(container, resource, limit);
         const old = assignmentOf(stale, container.name, resource);
-        const choice = (): Choice => narrowChoice(this.#supply(resource, limit), hint);
+        const choice = (): Choice => narrowChoice(this.#pool(resource, limit), hint);
         const take: Step['take'] = (preferred) => {
           const devices = kept?.devices ?? this.#pick(resource, limit, hint, preferred);
           const assignment = {
@@ -129,7 +129,7 @@ export class Plan {
     );
   }
 
-  #supply(resource: string, limit: number): TopologySupply {
+  #pool(resource: string, limit: number): TopologyPool {
     const { devices, free: unheld } = this.#input.shelfOf(resource);
     const taken = this.#taken.get(resource);
     const free = taken ? unheld.filter((id) => !taken.has(id)) : unheld;
@@ -154,7 +154,7 @@ export class Plan {
     if (policy === 'none') return undefined;
     const { hint, refusal } = align(
       policy,
-      limits.map((each) => this.#supply(...each)),
+      limits.map((each) => this.#pool(...each)),
     );
     if (refusal !== undefined) throw this.#misaligned(refusal);
     return hint;
@@ -166,17 +166,17 @@ export class Plan {
     hint: number[] | undefined,
     preferred: readonly string[] | undefined,
   ): Assignment['devices'] {
-    const supply = this.#supply(resource, limit);
-    const ids = completeChoice(narrowChoice(supply, hint), preferred);
-    const reused = new Set(supply.reusable);
+    const pool = this.#pool(resource, limit);
+    const ids = completeChoice(narrowChoice(pool, hint), preferred);
+    const reused = new Set(pool.reusable);
     const fresh = ids.filter((id) => !reused.has(id));
-    const strays = (id: string): boolean =>
-      supply.nodesOf(id).length > 0 && !supply.nodesOf(id).some((node) => hint?.includes(node));
-    if (hint && this.#input.policy !== 'best-effort' && fresh.some(strays)) {
+    const isMisaligned = (id: string): boolean =>
+      pool.nodesOf(id).length > 0 && !pool.nodesOf(id).some((node) => hint?.includes(node));
+    if (hint && this.#input.policy !== 'best-effort' && fresh.some(isMisaligned)) {
       throw this.#misaligned('another pod has taken the aligned devices');
     }
     this.#taken.set(resource, new Set([...(this.#taken.get(resource) ?? []), ...fresh]));
-    return new Map(ids.map((id) => [id, supply.nodesOf(id)]));
+    return new Map(ids.map((id) => [id, pool.nodesOf(id)]));
   }
 
   #misaligned(cause: string): MustWait {

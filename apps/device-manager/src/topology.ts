@@ -1,11 +1,11 @@
-import type { Supply } from './choice.js';
+import type { DevicePool } from './choice.js';
 
 /** Every set of nodes is tried, so the work doubles with each node. */
 export const MAX_NUMA_NODES = 12;
 
 export type TopologyPolicy = 'none' | 'best-effort' | 'restricted' | 'single-numa-node';
 
-export interface TopologySupply extends Supply {
+export interface TopologyPool extends DevicePool {
   /** Every device of the resource, whatever its health or holder. */
   all: readonly string[];
 }
@@ -18,9 +18,9 @@ export interface Alignment {
 }
 
 /** The narrowest set of NUMA nodes that serves all of a container's or a pod's resources. */
-export function align(policy: TopologyPolicy, supplies: readonly TopologySupply[]): Alignment {
+export function align(policy: TopologyPolicy, pools: readonly TopologyPool[]): Alignment {
   if (policy === 'none') return {};
-  const placed = supplies.filter(({ all, nodesOf }) => all.some((id) => nodesOf(id).length > 0));
+  const placed = pools.filter(({ all, nodesOf }) => all.some((id) => nodesOf(id).length > 0));
   if (placed.length === 0) return {};
   const known = new Set<number>();
   for (const { all, nodesOf } of placed) {
@@ -36,7 +36,7 @@ export function align(policy: TopologyPolicy, supplies: readonly TopologySupply[
 
   const masks = Array.from({ length: 2 ** nodes.length - 1 }, (_, index) => index + 1);
   masks.sort((a, b) => widthOf(a) - widthOf(b) || a - b);
-  const judges = placed.map((supply) => judge(supply, nodes, masks));
+  const judges = placed.map((pool) => judge(pool, nodes, masks));
   const best = masks.find((mask) => judges.every(({ serves }) => serves(mask)));
   if (best === undefined) return refuse('no set of NUMA nodes has enough free devices');
   const width = widthOf(best);
@@ -55,25 +55,21 @@ interface Judge {
   narrowest: number;
 }
 
-function judge(supply: TopologySupply, nodes: number[], masks: number[]): Judge {
+function judge(pool: TopologyPool, nodes: number[], masks: number[]): Judge {
   const maskOf = (id: string): number =>
-    supply.nodesOf(id).reduce((mask, node) => mask | (1 << nodes.indexOf(node)), 0);
+    pool.nodesOf(id).reduce((mask, node) => mask | (1 << nodes.indexOf(node)), 0);
   const counter = (ids: readonly string[]): ((mask: number) => number) => {
     const counts = new Map<number, number>();
     for (const own of ids.map(maskOf)) counts.set(own, (counts.get(own) ?? 0) + 1);
     return (mask) => [...counts].reduce((sum, [own, count]) => sum + (own & mask ? count : 0), 0);
   };
-  const placedReusable = supply.reusable.filter((id) => maskOf(id) !== 0);
-  const [all, free, reusable] = [
-    counter(supply.all),
-    counter(supply.free),
-    counter(placedReusable),
-  ];
-  const narrowest = masks.find((mask) => all(mask) >= supply.limit);
+  const placedReusable = pool.reusable.filter((id) => maskOf(id) !== 0);
+  const [all, free, reusable] = [counter(pool.all), counter(pool.free), counter(placedReusable)];
+  const narrowest = masks.find((mask) => all(mask) >= pool.limit);
   return {
     narrowest: narrowest === undefined ? nodes.length : widthOf(narrowest),
     serves: (mask) =>
-      reusable(mask) === placedReusable.length && reusable(mask) + free(mask) >= supply.limit,
+      reusable(mask) === placedReusable.length && reusable(mask) + free(mask) >= pool.limit,
   };
 }
 

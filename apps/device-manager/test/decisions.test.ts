@@ -9,7 +9,7 @@ import { align } from '../src/topology.js';
 /** `a01` is a device on NUMA nodes 0 and 1, and `a` is one with no topology. */
 const nodesOf = (id) => [...id.slice(1)].map((digit) => parseInt(digit, 16));
 const words = (text) => text.split(' ').filter(Boolean);
-const supply = (limit, free, { reusable = '', held = '' } = {}) => ({
+const pool = (limit, free, { reusable = '', held = '' } = {}) => ({
   limit,
   nodesOf,
   free: words(free),
@@ -18,18 +18,12 @@ const supply = (limit, free, { reusable = '', held = '' } = {}) => ({
 });
 
 test.for([
-  ['reused devices first', supply(2, 'a b', { reusable: 'r' }), undefined, 'b', 'r b'],
-  [
-    'no more reused devices than the limit',
-    supply(1, 'a', { reusable: 'r s' }),
-    undefined,
-    'a',
-    'r',
-  ],
-  ['within the aligned ones', supply(1, 'a0 b1 c1'), [1], 'a0 c1', 'c1'],
-  ['all aligned ones, then those with topology', supply(2, 'a b0 c1'), [1], '', 'c1 b0'],
-  ['strangers and repeats are ignored', supply(2, 'a b c'), undefined, 'x c c', 'c a'],
-  ['a preference that is too long is cut', supply(1, 'a b c'), undefined, 'c b a', 'c'],
+  ['reused devices first', pool(2, 'a b', { reusable: 'r' }), undefined, 'b', 'r b'],
+  ['no more reused devices than the limit', pool(1, 'a', { reusable: 'r s' }), undefined, 'a', 'r'],
+  ['within the aligned ones', pool(1, 'a0 b1 c1'), [1], 'a0 c1', 'c1'],
+  ['all aligned ones, then those with topology', pool(2, 'a b0 c1'), [1], '', 'c1 b0'],
+  ['strangers and repeats are ignored', pool(2, 'a b c'), undefined, 'x c c', 'c a'],
+  ['a preference that is too long is cut', pool(1, 'a b c'), undefined, 'c b a', 'c'],
 ])('choice: %s', ([, given, hint, preferred, chosen]) => {
   expect(completeChoice(narrowChoice(given, hint), words(preferred))).toEqual(words(chosen));
 });
@@ -46,20 +40,20 @@ test("a pod's demand is its peak, with sidecars counted from their start", () =>
 
 const refused = { refusal: expect.any(String) };
 test.for([
-  ['none', [supply(1, 'a0')], {}],
-  ['restricted', [supply(1, 'a b')], {}],
-  ['best-effort', [supply(2, 'a0 b1 c1')], { hint: [1] }],
-  ['best-effort', [supply(2, 'a0 b1 c1', { reusable: 'r0' })], { hint: [0] }],
-  ['best-effort', [supply(2, 'a0 b1', { held: 'c0' })], { hint: [0, 1] }],
-  ['restricted', [supply(2, 'a0 b1', { held: 'c0' })], refused],
-  ['restricted', [supply(2, 'a0 b1')], { hint: [0, 1] }],
-  ['single-numa-node', [supply(2, 'a0 b1')], refused],
-  ['single-numa-node', [supply(2, 'a01 b1')], { hint: [1] }],
-  ['single-numa-node', [supply(1, 'a0 b2'), supply(1, 'c2'), supply(1, 'd')], { hint: [2] }],
-  ['restricted', [supply(1, 'a0123456789abc')], refused],
-  ['best-effort', [supply(1, 'a0123456789abc')], {}],
-])('topology %#: %s', ([policy, supplies, alignment]) => {
-  expect(align(policy, supplies)).toEqual(alignment);
+  ['none', [pool(1, 'a0')], {}],
+  ['restricted', [pool(1, 'a b')], {}],
+  ['best-effort', [pool(2, 'a0 b1 c1')], { hint: [1] }],
+  ['best-effort', [pool(2, 'a0 b1 c1', { reusable: 'r0' })], { hint: [0] }],
+  ['best-effort', [pool(2, 'a0 b1', { held: 'c0' })], { hint: [0, 1] }],
+  ['restricted', [pool(2, 'a0 b1', { held: 'c0' })], refused],
+  ['restricted', [pool(2, 'a0 b1')], { hint: [0, 1] }],
+  ['single-numa-node', [pool(2, 'a0 b1')], refused],
+  ['single-numa-node', [pool(2, 'a01 b1')], { hint: [1] }],
+  ['single-numa-node', [pool(1, 'a0 b2'), pool(1, 'c2'), pool(1, 'd')], { hint: [2] }],
+  ['restricted', [pool(1, 'a0123456789abc')], refused],
+  ['best-effort', [pool(1, 'a0123456789abc')], {}],
+])('topology %#: %s', ([policy, pools, alignment]) => {
+  expect(align(policy, pools)).toEqual(alignment);
 });
 
 test.for([
@@ -144,12 +138,12 @@ test('the ledger frees by run, not by UID, and spares a run that is newer than t
 });
 
 test("a container that has lost a device keeps its others, and takes none of a neighbour's", () => {
-  const holds = (container, ids) => ({
+  const assigned = (container, ids) => ({
     container,
     resource: 'x',
     devices: new Map(words(ids).map((id) => [id, []])),
   });
-  const existing = [holds('init', 'lost a b'), holds('one', 'lost a'), holds('two', 'b')];
+  const existing = [assigned('init', 'lost a b'), assigned('one', 'lost a'), assigned('two', 'b')];
   const plan = new Plan({
     containers: existing.map(({ container, devices }) => ({
       name: container,

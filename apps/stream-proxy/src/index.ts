@@ -1,7 +1,6 @@
 import { getApiAccess } from '@caulk/contracts';
 import { Runtime } from '@caulk/cri';
 import type { Env } from '@caulk/env';
-import { realEnv } from '@caulk/env/real';
 import { DEFAULT_LIMITS, type Limits } from '@caulk/kube-streams';
 import type { Scope } from '@caulk/scope';
 import { type Config, type Service, startService } from '@caulk/service';
@@ -27,7 +26,7 @@ export function start(scope: Scope, config: Config, env: Env): Promise<void> {
 }
 
 async function setUp(service: Service): Promise<void> {
-  const { scope, config, bus } = service;
+  const { scope, config, env, bus } = service;
   const pods = new PodDirectory(scope, bus);
   const streams = new StreamRegistry(service, pods);
   if (!config.enableServer) {
@@ -36,7 +35,7 @@ async function setUp(service: Service): Promise<void> {
     });
     return;
   }
-  const runtime = new Runtime(scope, realEnv, config);
+  const runtime = new Runtime(scope, env, config);
   const execEvents = new ExecEvents(scope, config.containerRuntimeEndpoint);
   const tasks = new Tasks(scope, config.containerRuntimeEndpoint);
   const outputKeeper = new OutputKeeper(scope, execEvents, tasks);

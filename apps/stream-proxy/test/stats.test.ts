@@ -1,6 +1,6 @@
+import { parseMachineUsage } from '@caulk/node';
 import { ContainerStats } from '@caulk/proto/cri';
 import { expect, test } from 'vitest';
-import { parseMachineUsage } from '../src/stats/machine.js';
 import { resourceMetrics } from '../src/stats/resource-metrics.js';
 import { podUsages } from '../src/stats/sample.js';
 import { summaryOf } from '../src/stats/summary.js';

@@ -27,7 +27,12 @@ export interface FileStatus extends Access {
 
 export interface Space {
   capacityBytes: number;
+  /** Less than what is not used, where some is kept for root. */
   availableBytes: number;
+  usedBytes: number;
+  /** 0 where the file system has no fixed number. */
+  inodes: number;
+  inodesFree: number;
 }
 
 /**

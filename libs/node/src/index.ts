@@ -1,6 +1,14 @@
 export { chooseNodeIPs, nodeAddressReader, parseDefaultRoutes } from './address.js';
 export { type CgroupLayout, readCgroupLayout } from './cgroups.js';
+export {
+  type Breaches,
+  type EvictionSignals,
+  nextBreaches,
+  readEvictionSignals,
+} from './eviction-signals.js';
+export { ARCHITECTURE, type NodeInfo, readMaxInotifyWatches, readNodeInfo } from './info.js';
 export { type KernelFeatures, readKernelFeatures } from './kernel-features.js';
 export { MOUNT_TABLE, parseMountInfo } from './mount-table.js';
 export { checkNodeRequirements, differingTunables, enforcedReservations } from './requirements.js';
 export { allocatable, measureNode, type NodeAmounts, type NodeSize, unreserved } from './size.js';
+export { type Filesystem, parseMachineUsage, readFilesystem, readMachineUsage } from './usage.js';

@@ -1,6 +1,7 @@
 import { basename, join } from 'node:path';
 import type { Env } from '@caulk/env';
 import type { Config } from '@caulk/service';
+import { readCgroupLayout } from './cgroups.js';
 
 /** The values that the kubelet sets, and that `protectKernelDefaults` demands. */
 const KERNEL_TUNABLES = {
@@ -34,13 +35,10 @@ export interface Reservation {
   amounts: Record<string, string>;
 }
 
-function isCgroupV2({ disk }: Env, { hostRoot }: Config): boolean {
-  return disk.now.kindOf(join(hostRoot, 'sys/fs/cgroup/cgroup.controllers')) !== undefined;
-}
-
 /** The path as given, or that of the slice which systemd has for its name. */
 function findCgroup(env: Env, config: Config, given: string): string | undefined {
-  const top = join(config.hostRoot, 'sys/fs/cgroup', isCgroupV2(env, config) ? '' : 'cpu');
+  const { root, controllers } = readCgroupLayout(env, config.hostRoot);
+  const top = controllers.get('cpu') ?? root;
   const parts = basename(given, '.slice').split('-');
   const slices = parts.map((_, at) => `${parts.slice(0, at + 1).join('-')}.slice`);
   return [join('/', given), join('/', ...slices)].find((path) =>
@@ -84,7 +82,7 @@ export function checkNodeRequirements(env: Env, config: Config): void {
   if (config.failSwapOn && env.disk.now.read(swaps)?.trim().includes('\n')) {
     throw new Error('failSwapOn is set, and swap is on: run `swapoff -a`, or set it to false');
   }
-  if (config.failCgroupV1 && !isCgroupV2(env, config)) {
+  if (config.failCgroupV1 && readCgroupLayout(env, config.hostRoot).version === 1) {
     throw new Error(
       'failCgroupV1 is set, and the machine has cgroup v1: boot with systemd.unified_cgroup_hierarchy=1, or set it to false',
     );

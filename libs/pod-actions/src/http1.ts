@@ -60,8 +60,8 @@ class Input {
     return text;
   }
 
-  async #until(holds: () => boolean): Promise<void> {
-    while (!holds() && !this.#socket.closed) await this.#changed.wait(this.#scope, NO_DEADLINE);
+  async #until(condition: () => boolean): Promise<void> {
+    while (!condition() && !this.#socket.closed) await this.#changed.wait(this.#scope, NO_DEADLINE);
   }
 }
 

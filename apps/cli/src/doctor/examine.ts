@@ -55,8 +55,8 @@ function basicChecks(config: Config): Record<string, Check> {
     ...(process.platform === 'linux' && {
       flock: () => checkProgram('flock', 'install util-linux'),
       mount: () => checkProgram('mount', 'install the mount package, or util-linux'),
-      cgroups: checkCgroups,
-      inotify: checkInotify,
+      cgroups: () => checkCgroups(realEnv, config),
+      inotify: () => checkInotify(realEnv),
       kernel: () => {
         checkNodeRequirements(realEnv, config);
         return ok('it is as the settings demand');
@@ -66,7 +66,7 @@ function basicChecks(config: Config): Record<string, Check> {
     ...(kubeconfig !== undefined && {
       kubeconfig: () => checkKubeconfig(kubeconfig, config.bootstrapKubeconfig),
     }),
-    'root directory': () => checkRootDir(config),
+    'root directory': () => checkRootDir(realEnv, config),
     manifests: () => checkManifests(config),
     runtime: (scope) => checkRuntime(scope, config),
   };

@@ -1,6 +1,8 @@
-import { accessSync, constants, existsSync, readFileSync, statfsSync, statSync } from 'node:fs';
+import { accessSync, constants, existsSync, statSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
+import type { Env } from '@caulk/env';
 import { MAX_SOCKET_PATH_BYTES } from '@caulk/grpc';
+import { readCgroupLayout, readMaxInotifyWatches } from '@caulk/node';
 import type { Config } from '@caulk/service';
 import { fail, ok, type Verdict, warn } from './finding.js';
 
@@ -29,7 +31,7 @@ export function checkProgram(name: string, mend: string): Verdict {
   return found === undefined ? fail(`${name} is missing: ${mend}`) : ok(found);
 }
 
-export function checkRootDir({ rootDir }: Config): Verdict {
+export function checkRootDir({ disk }: Env, { rootDir }: Config): Verdict {
   const socket = join(rootDir, 'device-plugins/kubelet.sock');
   if (Buffer.byteLength(socket) > MAX_SOCKET_PATH_BYTES) {
     return fail(`${rootDir} is too long to hold sockets: give a shorter --root-dir`);
@@ -39,9 +41,9 @@ export function checkRootDir({ rootDir }: Config): Verdict {
   if (!statSync(existing).isDirectory() || !may(existing, constants.W_OK)) {
     return fail(`cannot write to ${existing}: run as root, or give another --root-dir`);
   }
-  const { bavail, bsize } = statfsSync(existing);
-  const free = `${Math.floor((bavail * bsize) / 2 ** 20)} MiB free`;
-  return bavail * bsize < LOW_DISK_BYTES
+  const { availableBytes } = disk.now.space(existing);
+  const free = `${Math.floor(availableBytes / 2 ** 20)} MiB free`;
+  return availableBytes < LOW_DISK_BYTES
     ? warn(`${rootDir} has only ${free}: make room, as no pod starts on a full disk`)
     : ok(`${rootDir}, ${free}`);
 }
@@ -65,22 +67,18 @@ export function checkKubeconfig(kubeconfig: string, bootstrap: string | undefine
     : fail(`cannot read ${kubeconfig}: correct --kubeconfig, or give a --bootstrap-kubeconfig`);
 }
 
-export function checkCgroups(): Verdict {
-  const controllers = '/sys/fs/cgroup/cgroup.controllers';
-  const unified = existsSync(controllers);
-  const enabled = unified ? readFileSync(controllers, 'utf8').trim().split(' ') : undefined;
-  const missing = ['cpu', 'memory', 'pids'].filter(
-    (name) => !(enabled?.includes(name) ?? existsSync(`/sys/fs/cgroup/${name}`)),
-  );
+export function checkCgroups(env: Env, { hostRoot }: Config): Verdict {
+  const { version, controllers } = readCgroupLayout(env, hostRoot);
+  const missing = ['cpu', 'memory', 'pids'].filter((name) => !controllers.has(name));
   return missing.length === 0
-    ? ok(unified ? 'v2' : 'v1')
+    ? ok(`v${version}`)
     : fail(
         `no ${missing.join(', ')} controller: add cgroup_enable=${missing.join(',')} to the kernel's command line`,
       );
 }
 
-export function checkInotify(): Verdict {
-  const watches = Number(readFileSync('/proc/sys/fs/inotify/max_user_watches', 'utf8'));
+export function checkInotify(env: Env): Verdict {
+  const watches = readMaxInotifyWatches(env);
   return watches >= LOW_INOTIFY_WATCHES
     ? ok(`${watches} watches`)
     : warn(`only ${watches} watches: raise the sysctl fs.inotify.max_user_watches`);

@@ -61,7 +61,7 @@ export class EventRecorder {
     const occurrence = { ...given, message: given.message.slice(0, MAX_MESSAGE_LENGTH) };
     const { pod, container, reason, message } = occurrence;
     const key = JSON.stringify([pod?.uid, container, reason, message]);
-    const now = Date.now();
+    const now = this.#context.scope.clock.now();
     const { count = 0, firstAt = now } = this.#queue.get(key) ?? {};
     this.#queue.set(key, { ...occurrence, count: count + 1, firstAt, lastAt: now });
     if (dropOldest(this.#queue, MAX_QUEUED)) this.#dropped.inc();

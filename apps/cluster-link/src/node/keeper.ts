@@ -6,15 +6,21 @@ import {
   type Resource,
   resourcesSnapshot,
 } from '@caulk/contracts';
-import { realEnv } from '@caulk/env/real';
 import { apiPath, hasCode, listAndWatch } from '@caulk/kube-api';
-import { measureNode, nodeAddressReader } from '@caulk/node';
+import {
+  ARCHITECTURE,
+  type Breaches,
+  measureNode,
+  nextBreaches,
+  nodeAddressReader,
+  type NodeInfo,
+  readEvictionSignals,
+  readNodeInfo,
+} from '@caulk/node';
 import { type Scope, Wakeup } from '@caulk/scope';
 import { type Context, troubleOf } from '../context.js';
 import { covers } from '../covers.js';
 import { isOlder } from '../versions.js';
-import { ARCHITECTURE, type NodeInfo, readLevels, readNodeInfo } from './machine.js';
-import { type Breaches, nextBreaches } from './pressure.js';
 import { RuntimeReader } from './runtime-state.js';
 import {
   conditionOf,
@@ -27,6 +33,8 @@ import {
 } from './status.js';
 import type { ApiNode } from './types.js';
 
+/** The release whose kubelet Caulk stands in for. Tools compare it, so it must be semver. */
+const KUBELET_VERSION = 'v1.34.0+caulk';
 const NODES = '/api/v1/nodes';
 const NOT_READY_PERIOD_MS = 1_000;
 /** Bounds the rate of patches when devices flap, or another writer undoes each one. */
@@ -49,12 +57,12 @@ export class NodeKeeper extends EventEmitter {
 
   constructor(context: Context, runnerProblem: () => string | undefined) {
     super();
-    const { bus, config, scope } = context;
+    const { bus, config, env, scope } = context;
     this.#context = context;
     this.#path = apiPath`/api/v1/nodes/${config.nodeName}`;
     this.#runnerProblem = runnerProblem;
     this.#runtime = new RuntimeReader(context);
-    this.#addresses = nodeAddressReader(realEnv, config);
+    this.#addresses = nodeAddressReader(env, config);
     this.#resources = bus.follow(scope, resourcesSnapshot, this.#wakeup.notify);
     scope.task('node', config.nodeName, (task) => this.#run(task));
   }
@@ -79,8 +87,8 @@ export class NodeKeeper extends EventEmitter {
   }
 
   async #run(scope: Scope): Promise<never> {
-    const { api, bus, config, log } = this.#context;
-    const nodeInfo = await readNodeInfo(config);
+    const { api, bus, config, env, log } = this.#context;
+    const nodeInfo = { ...readNodeInfo(env, config), kubeletVersion: KUBELET_VERSION };
     const registering = troubleOf(this.#context, scope, 'register the Node');
     let said: string | undefined;
     const warn = (error: unknown): void => {
@@ -134,12 +142,15 @@ export class NodeKeeper extends EventEmitter {
   }
 
   async #observe(scope: Scope, nodeInfo: NodeInfo): Promise<Observation> {
-    const { config } = this.#context;
+    const { config, env } = this.#context;
     const runtime = await this.#runtime.read(scope, this.#node?.spec?.podCIDRs ?? []);
-    const size = measureNode(realEnv, config);
-    const levels = await readLevels(config, size, runtime.imageDir);
-    const timing = { now: performance.now(), holdMs: config.evictionPressureTransitionPeriodMs };
-    this.#breaches = nextBreaches(this.#breaches, levels, config.evictionHard, timing);
+    const size = measureNode(env, config);
+    const signals = readEvictionSignals(env, config, size, runtime.imageDir);
+    const timing = {
+      now: scope.clock.monotonic(),
+      transitionMs: config.evictionPressureTransitionPeriodMs,
+    };
+    this.#breaches = nextBreaches(this.#breaches, signals, config.evictionHard, timing);
     const addresses = this.#addresses();
     const own = [
       this.#runnerProblem(),
@@ -171,7 +182,7 @@ export class NodeKeeper extends EventEmitter {
     try {
       const metadata = { name, labels, annotations: { ...annotations, ...deviceAnnotation(seen) } };
       const spec = { taints: config.registerWithTaints, providerID };
-      const status = withTimes(nodeStatus(config, seen), Date.now());
+      const status = withTimes(nodeStatus(config, seen), scope.clock.now());
       return await api.create<ApiNode>(scope, NODES, { metadata, spec, status }, URGENT);
     } catch (error) {
       if (!hasCode(error, 409)) throw error;
@@ -191,18 +202,18 @@ export class NodeKeeper extends EventEmitter {
     const node = this.#node;
     if (!node) return true;
     const status = nodeStatus(config, seen, node);
-    const due = performance.now() - this.#reportedAt >= config.nodeStatusReportFrequencyMs;
+    const due = scope.clock.monotonic() - this.#reportedAt >= config.nodeStatusReportFrequencyMs;
     if (due || !isCurrent(node, status)) {
       const patch = {
         metadata: { uid: node.metadata.uid, annotations: deviceAnnotation(seen, node) },
-        status: statusPatch(withTimes(status, Date.now(), node)),
+        status: statusPatch(withTimes(status, scope.clock.now(), node)),
       };
       this.#take(await api.patch<ApiNode>(scope, `${this.#path}/status`, patch, URGENT));
-      this.#reportedAt = performance.now();
-      for (const { type, status: holds, message = '' } of status.conditions) {
-        if (conditionOf(node, type)?.status === holds) continue;
-        bus.publish(nodeConditionChanged, { type, status: holds, message });
-        log.info({ type, status: holds, message }, 'node condition changed');
+      this.#reportedAt = scope.clock.monotonic();
+      for (const { type, status: now, message = '' } of status.conditions) {
+        if (conditionOf(node, type)?.status === now) continue;
+        bus.publish(nodeConditionChanged, { type, status: now, message });
+        log.info({ type, status: now, message }, 'node condition changed');
       }
     }
     return seen.obstacles.length === 0;

@@ -25,7 +25,7 @@ export function keepLease(context: Context, node: NodeKeeper): void {
     const ownerReferences = [{ apiVersion: 'v1', kind: 'Node', name, uid }];
     const lease = {
       metadata: { ...held?.metadata, name, ownerReferences },
-      spec: { holderIdentity: name, leaseDurationSeconds, renewTime: microTime(Date.now()) },
+      spec: { holderIdentity: name, leaseDurationSeconds, renewTime: microTime(scope.clock.now()) },
     };
     held = await (held
       ? api.update<ApiObject>(scope, path, lease, options)

@@ -1,5 +1,4 @@
-import { thresholdValue } from '@caulk/pod-spec';
-import type { Levels } from './machine.js';
+import type { Breaches } from '@caulk/node';
 import type { Condition } from './types.js';
 
 const PRESSURES = [
@@ -22,27 +21,6 @@ const PRESSURES = [
     reason: 'KubeletHasInsufficientPID',
   },
 ];
-
-/** When each signal was last below its threshold. */
-export type Breaches = Readonly<Record<string, number>>;
-
-function thresholdOf(written: string | undefined, capacity: number): number {
-  return Number(thresholdValue(written, BigInt(Math.floor(capacity))));
-}
-
-/** A breach is kept for `holdMs`, so that a level near its threshold does not flap. */
-export function nextBreaches(
-  before: Breaches,
-  signals: Levels,
-  thresholds: Record<string, string>,
-  { now, holdMs }: { now: number; holdMs: number },
-): Breaches {
-  const kept = Object.entries(before).filter(([, at]) => now - at < holdMs);
-  const found = Object.entries(signals)
-    .filter(([name, level]) => level.available < thresholdOf(thresholds[name], level.capacity))
-    .map(([name]): [string, number] => [name, now]);
-  return Object.fromEntries([...kept, ...found]);
-}
 
 export function pressureConditions(
   breaches: Breaches,

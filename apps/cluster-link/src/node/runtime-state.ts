@@ -1,5 +1,4 @@
 import { Runtime } from '@caulk/cri';
-import { realEnv } from '@caulk/env/real';
 import { messageOf, type Scope } from '@caulk/scope';
 import type { Context } from '../context.js';
 
@@ -22,19 +21,19 @@ export class RuntimeReader {
   #toldCidr = '';
   #greeted = false;
 
-  constructor({ scope, config }: Context) {
-    this.#runtime = new Runtime(scope, realEnv, config);
+  constructor({ scope, config, env }: Context) {
+    this.#runtime = new Runtime(scope, env, config);
   }
 
   async read(scope: Scope, podCidrs: readonly string[]): Promise<RuntimeState> {
     try {
       await this.#ask(scope, podCidrs.join());
-      this.#answeredAt = performance.now();
+      this.#answeredAt = scope.clock.monotonic();
     } catch (error) {
       scope.throwIfAborted();
       // It may come back as another version, and without the CIDR.
       this.#greeted = false;
-      if (performance.now() - this.#answeredAt > PATIENCE_MS) {
+      if (scope.clock.monotonic() - this.#answeredAt > PATIENCE_MS) {
         this.#state.obstacles = [`container runtime is down: ${messageOf(error)}`];
       }
     }

@@ -1,11 +1,16 @@
 import type { Resource } from '@caulk/contracts';
 import { apiTime } from '@caulk/kube-api';
-import { allocatable, type NodeAmounts, type NodeSize } from '@caulk/node';
+import {
+  allocatable,
+  type NodeAmounts,
+  type Breaches,
+  type NodeInfo,
+  type NodeSize,
+} from '@caulk/node';
 import { milliValue } from '@caulk/pod-spec';
 import { type Config } from '@caulk/service';
 import { covers } from '../covers.js';
-import type { NodeInfo } from './machine.js';
-import { type Breaches, pressureConditions } from './pressure.js';
+import { pressureConditions } from './pressure.js';
 import type { ApiNode, Condition, NodeStatus, Quantities } from './types.js';
 
 /** The resources that device plugins have served. Any other extended one is the operator's. */

@@ -2,7 +2,7 @@ import type { Followed } from '@caulk/bus';
 import { podsSnapshot, type PodView } from '@caulk/contracts';
 import { apiPath, hasCode } from '@caulk/kube-api';
 import { fullName, type Pod } from '@caulk/pod-spec';
-import { type Scope, ScopedMap, Wakeup } from '@caulk/scope';
+import { backoffMs, type Scope, ScopedMap, Wakeup } from '@caulk/scope';
 import { type Context, troubleOf } from '../context.js';
 import type { NodeKeeper } from '../node/keeper.js';
 import type { BoundPods } from './bound-pods.js';
@@ -10,7 +10,7 @@ import { nextWrite, type Write } from './plan.js';
 
 /** A write that changed nothing, or that the watch has not shown, is made again after this. */
 const REPEAT_MS = 10_000;
-const FIRST_BACKOFF_MS = 100;
+const BACKOFF = { firstDelayMs: 100, maxDelayMs: REPEAT_MS };
 const RUNNER_PATIENCE_MS = 30_000;
 
 /**
@@ -76,7 +76,8 @@ export class PodReporter {
   }
 
   #review(name: string): void {
-    if (this.#tasks.ownerOf(name)?.aborted === false) this.#tasks.get(name)?.notify();
+    const changed = this.#tasks.get(name);
+    if (changed) changed.notify();
     else if (this.#plan(name)) {
       this.#context.scope.task('pod-report', name, (scope) => this.#report(scope, name));
     }
@@ -88,7 +89,7 @@ export class PodReporter {
     this.#context.api.onReturn(scope, changed.notify);
     const trouble = troubleOf(this.#context, scope, `report the pod ${name}`);
     let sent = { signature: '', repeatAt: 0 };
-    let backoffMs = FIRST_BACKOFF_MS;
+    let failures = 0;
     for (let write = this.#plan(name); write; write = this.#plan(name)) {
       const signature = signatureOf(write);
       if (signature === sent.signature && performance.now() < sent.repeatAt) {
@@ -99,13 +100,12 @@ export class PodReporter {
         await this.#send(scope, write);
         trouble(undefined);
         sent = { signature, repeatAt: performance.now() + REPEAT_MS };
-        backoffMs = FIRST_BACKOFF_MS;
+        failures = 0;
       } catch (error) {
         scope.throwIfAborted();
         trouble(error);
-        await scope.sleep(FIRST_BACKOFF_MS);
-        await changed.wait(scope, backoffMs);
-        backoffMs = Math.min(backoffMs * 2, REPEAT_MS);
+        await scope.sleep(BACKOFF.firstDelayMs);
+        await changed.wait(scope, backoffMs(BACKOFF, ++failures));
       }
     }
     // At once, so that a change in this same turn starts a new task.

@@ -43,8 +43,7 @@ export class ReviewCache<Answer> {
       this.#answers.set(key, known);
       return known.answer;
     }
-    const joined = this.#pending.ownerOf(key)?.aborted ? undefined : this.#pending.get(key);
-    return caller.wait(joined ?? this.#begin(key, review), NO_DEADLINE);
+    return caller.wait(this.#pending.get(key) ?? this.#begin(key, review), NO_DEADLINE);
   }
 
   #begin(key: string, review: (scope: Scope) => Promise<Answer>): Promise<Answer> {

@@ -2,12 +2,12 @@ import { existsSync } from 'node:fs';
 import type { TaskExit } from '@caulk/proto/containerd-events';
 import { type Scope, ScopedMap } from '@caulk/scope';
 import type { ExecEvents } from './exec-events.js';
-import { FifoHolds } from './fifo-holds.js';
+import { OpenFifos } from './open-fifos.js';
 import type { Tasks } from './tasks.js';
 
 interface Kept {
   scope: Scope;
-  holds: FifoHolds;
+  fifos: OpenFifos;
   /** The streams with input. The last one ends the scope. */
   streams: ScopedMap<Scope, true>;
 }
@@ -27,7 +27,7 @@ export class OutputKeeper {
     this.#events = events;
     this.#tasks = tasks;
     scope.on(events, 'exited', ({ containerId, id }: TaskExit) =>
-      this.#containers.get(containerId)?.holds.release(id),
+      this.#containers.get(containerId)?.fifos.release(id),
     );
     // A hold whose exit goes untold would keep its exec from ending.
     scope.on(events, 'lost', () => {
@@ -43,8 +43,7 @@ export class OutputKeeper {
     ]).catch(() => []);
     waiting.throwIfAborted();
     if (!directory || !existsSync(directory) || this.#events.failure !== undefined) return;
-    const current = this.#containers.get(containerId);
-    const kept = current?.scope.aborted === false ? current : this.#keep(containerId, directory);
+    const kept = this.#containers.get(containerId) ?? this.#keep(containerId, directory);
     kept?.streams.set(stream, stream, true);
   }
 
@@ -52,7 +51,7 @@ export class OutputKeeper {
     const scope = this.#scope.child('exec-outputs');
     try {
       const streams = new ScopedMap<Scope, true>(() => streams.size === 0 && scope.end());
-      const kept = { scope, streams, holds: new FifoHolds(scope, directory) };
+      const kept = { scope, streams, fifos: new OpenFifos(scope, directory) };
       this.#containers.set(scope, containerId, kept);
       return kept;
     } catch (error) {

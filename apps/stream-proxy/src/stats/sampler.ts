@@ -1,7 +1,7 @@
+import { readMachineUsage } from '@caulk/node';
 import { ContainerStatsFilter } from '@caulk/proto/cri';
-import { NO_DEADLINE, type Scope } from '@caulk/scope';
+import { coalesced, NO_DEADLINE, type Scope } from '@caulk/scope';
 import type { Context } from '../context.js';
-import { readMachineUsage } from './machine.js';
 import { podUsages, type Sample, withRate } from './sample.js';
 
 /** However many ask, the runtime is asked no more often than this. */
@@ -14,8 +14,8 @@ export const STATS_TIMEOUT_MS = 15_000;
 export class Sampler {
   readonly #context: Context;
   readonly #scope: Scope;
+  readonly #latest = coalesced(async () => this.#fresh() ?? this.#read());
   #last: { sample: Sample; at: number; cancelExpiry: () => void } | undefined;
-  #reading: Promise<Sample> | undefined;
 
   constructor(context: Context) {
     this.#context = context;
@@ -23,9 +23,7 @@ export class Sampler {
   }
 
   async sample(caller: Scope): Promise<Sample> {
-    if (this.#last && performance.now() - this.#last.at < FRESH_MS) return this.#last.sample;
-    this.#reading ??= this.#read().finally(() => (this.#reading = undefined));
-    return caller.wait(this.#reading, NO_DEADLINE);
+    return caller.wait(this.#latest(), NO_DEADLINE);
   }
 
   /** A rate takes two samples, so the first caller in a while waits for a second one. */
@@ -36,13 +34,18 @@ export class Sampler {
     return this.sample(caller);
   }
 
+  #fresh(): Sample | undefined {
+    const last = this.#last;
+    return last && this.#scope.clock.monotonic() - last.at < FRESH_MS ? last.sample : undefined;
+  }
+
   async #read(): Promise<Sample> {
     await using scope = this.#scope.child('usage-sample');
-    const { runtime, pods } = this.#context;
+    const { runtime, pods, service } = this.#context;
     const filter = ContainerStatsFilter.fromPartial({});
     const options = { signal: scope.signal, timeoutMs: STATS_TIMEOUT_MS };
-    const [machine, views, { stats }] = await Promise.all([
-      readMachineUsage(),
+    const machine = readMachineUsage(service.env);
+    const [views, { stats }] = await Promise.all([
       pods.all(scope),
       runtime.call('listContainerStats', { filter }, options),
     ]);
@@ -53,7 +56,7 @@ export class Sampler {
     };
     this.#last?.cancelExpiry();
     const cancelExpiry = this.#scope.after(KEPT_MS, () => (this.#last = undefined));
-    this.#last = { sample, at: performance.now(), cancelExpiry };
+    this.#last = { sample, at: scope.clock.monotonic(), cancelExpiry };
     return sample;
   }
 }

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { type Filesystem, readFilesystem } from '@caulk/node';
 import {
   type FilesystemUsage,
   type LinuxPodSandboxStats,
@@ -7,14 +8,13 @@ import {
 } from '@caulk/proto/cri';
 import type { Scope } from '@caulk/scope';
 import type { Context } from '../context.js';
-import { type Disk, readDisk } from './machine.js';
 import { millisecondsOf, numberOf, type PodUsage, type Sample, type Usage } from './sample.js';
 import { STATS_TIMEOUT_MS } from './sampler.js';
 
 /** What a summary has beside CPU and memory. */
 export interface Details {
-  nodeDisk: Disk | undefined;
-  imageDisk: Disk | undefined;
+  nodeDisk: Filesystem | undefined;
+  imageDisk: Filesystem | undefined;
   images: FilesystemUsage | undefined;
   sandboxes: ReadonlyMap<string | undefined, LinuxPodSandboxStats | undefined>;
 }
@@ -24,16 +24,15 @@ export async function readDetails({ signal }: Scope, context: Context): Promise<
   const { hostRoot } = service.config;
   const options = { signal, timeoutMs: STATS_TIMEOUT_MS };
   const filter = PodSandboxStatsFilter.fromPartial({});
-  const [nodeDisk, { imageFilesystems }, sandboxes] = await Promise.all([
-    readDisk(service.stateDir),
+  const [{ imageFilesystems }, sandboxes] = await Promise.all([
     runtime.image('imageFsInfo', {}, options),
     // containerd fails the whole list for one sandbox that is going, or that has no pod cgroup.
     runtime.call('listPodSandboxStats', { filter }, options).catch(() => undefined),
   ]);
   const [images] = imageFilesystems;
   return {
-    nodeDisk,
-    imageDisk: images?.fsId && (await readDisk(join(hostRoot, images.fsId.mountpoint))),
+    nodeDisk: readFilesystem(service.env, service.stateDir),
+    imageDisk: images?.fsId && readFilesystem(service.env, join(hostRoot, images.fsId.mountpoint)),
     images,
     sandboxes: new Map(sandboxes?.stats.map(({ attributes, linux }) => [attributes?.id, linux])),
   };
@@ -52,7 +51,10 @@ function usageOf({ startTime, cpu, memory }: Usage): object {
 }
 
 /** The runtime measures disk use now and then. Until its first time there is no figure. */
-function shareOf(disk: Disk | undefined, used: FilesystemUsage | undefined): object | undefined {
+function shareOf(
+  disk: Filesystem | undefined,
+  used: FilesystemUsage | undefined,
+): object | undefined {
   if (!used?.timestamp) return undefined;
   return {
     time: apiTime(millisecondsOf(used.timestamp)),

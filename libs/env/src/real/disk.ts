@@ -88,8 +88,14 @@ export const disk: Disk = {
       entriesOf(ifPresentNow(() => fs.readdirSync(directory, { withFileTypes: true }))),
     kindOf: (path) => ifPresentNow(() => kindOfMode(fs.lstatSync(path).mode)),
     space(path) {
-      const { blocks, bavail, bsize } = fs.statfsSync(path);
-      return { capacityBytes: blocks * bsize, availableBytes: bavail * bsize };
+      const { blocks, bavail, bfree, bsize, files, ffree } = fs.statfsSync(path);
+      return {
+        capacityBytes: blocks * bsize,
+        availableBytes: bavail * bsize,
+        usedBytes: (blocks - bfree) * bsize,
+        inodes: files,
+        inodesFree: ffree,
+      };
     },
     makeDirectory: (path, mode) => void fs.mkdirSync(path, { recursive: true, mode }),
     remove: (path) => fs.rmSync(path, { force: true }),

@@ -1,13 +1,14 @@
 import { serviceAccountToken } from '@caulk/contracts';
 import { apiPath, hasCode } from '@caulk/kube-api';
-import { type Scope, ScopedMap } from '@caulk/scope';
+import { retry, type Scope, ScopedMap } from '@caulk/scope';
 import type { Context } from '../context.js';
 import type { BoundPods } from '../pods/bound-pods.js';
 
 const DEFAULT_SECONDS = 3_600;
 const MAX_AGE_MS = 24 * 3_600_000;
 const RETRY_MS = 10_000;
-const AUTHORIZER_LAG_MS = [100, 400, 1_000];
+/** The authorizer may not have seen the pod yet. A refusal stands once the delay is at its most. */
+const AUTHORIZER_LAG = { firstDelayMs: 100, maxDelayMs: 1_600 };
 
 interface Token {
   token: string;
@@ -21,23 +22,21 @@ interface TokenRequest {
 }
 
 /** Service account tokens. Each is kept for as long as its pod. */
-export function supplyTokens({ api, bus, scope }: Context, pods: BoundPods): void {
+export function answerTokens({ api, bus, scope }: Context, pods: BoundPods): void {
+  const { clock } = scope;
   const tokens = new ScopedMap<string, Token>();
 
   const request = async (call: Scope, path: string, spec: object): Promise<Token> => {
-    for (let tries = 0; ; tries++) {
-      try {
-        const answer = await api.create<TokenRequest>(call, path, { spec });
-        // By this machine's clock, which may differ from the server's.
-        const [now, lifeMs] = [Date.now(), answer.spec.expirationSeconds * 1000];
-        const renewAt = now + Math.min(lifeMs * 0.8, MAX_AGE_MS);
-        return { token: answer.status.token, renewAt, expiresAt: now + lifeMs };
-      } catch (error) {
-        const lagMs = AUTHORIZER_LAG_MS[tries];
-        if (lagMs === undefined || !hasCode(error, 403)) throw error;
-        await call.sleep(lagMs);
-      }
-    }
+    const onFailure = (error: unknown, delayMs: number): void => {
+      if (!hasCode(error, 403) || delayMs === AUTHORIZER_LAG.maxDelayMs) throw error;
+    };
+    const answer = await retry(call, { ...AUTHORIZER_LAG, onFailure }, (attempt) =>
+      api.create<TokenRequest>(attempt, path, { spec }),
+    );
+    // By this machine's clock, which may differ from the server's.
+    const [now, lifeMs] = [clock.now(), answer.spec.expirationSeconds * 1000];
+    const renewAt = now + Math.min(lifeMs * 0.8, MAX_AGE_MS);
+    return { token: answer.status.token, renewAt, expiresAt: now + lifeMs };
   };
 
   bus.handle(scope, serviceAccountToken, async (asked, call) => {
@@ -45,7 +44,7 @@ export function supplyTokens({ api, bus, scope }: Context, pods: BoundPods): voi
     const { pod, scope: podScope } = pods.withUid(uid);
     const key = JSON.stringify([uid, audience ?? '', expirationSeconds]);
     const old = tokens.get(key);
-    if (old && Date.now() < old.renewAt) return { token: old.token, renewAt: old.renewAt };
+    if (old && clock.now() < old.renewAt) return { token: old.token, renewAt: old.renewAt };
     const { name, namespace } = pod.metadata;
     const account = pod.spec.serviceAccountName ?? 'default';
     try {
@@ -58,8 +57,8 @@ export function supplyTokens({ api, bus, scope }: Context, pods: BoundPods): voi
       tokens.set(podScope, key, fresh);
       return { token: fresh.token, renewAt: fresh.renewAt };
     } catch (error) {
-      if (!old || old.expiresAt <= Date.now()) throw error;
-      return { token: old.token, renewAt: Date.now() + RETRY_MS };
+      if (!old || old.expiresAt <= clock.now()) throw error;
+      return { token: old.token, renewAt: clock.now() + RETRY_MS };
     }
   });
 }

@@ -40,7 +40,7 @@ function contentOf(kind: ObjectName['kind'], object: DataObject): ObjectContent 
 }
 
 /** One watch for each object that a live pod names, as the Node authorizer allows no wider one. */
-export function supplyObjects({ api, bus, scope: owner }: Context, pods: BoundPods): void {
+export function answerObjects({ api, bus, scope: owner }: Context, pods: BoundPods): void {
   const watched = new ScopedMap<string, Watched>();
   const uses = new ScopedMap<string, undefined>();
   const versions = bus.shareKeyed(owner, objectVersionsSnapshot, {
@@ -82,12 +82,11 @@ export function supplyObjects({ api, bus, scope: owner }: Context, pods: BoundPo
     const { uid } = pod.metadata;
     if (hasFinished(pod)) return uses.ownerOf(uid)?.end();
     // What a pod names cannot change.
-    if (uses.ownerOf(uid)?.aborted === false) return;
+    if (uses.has(uid)) return;
     const use = podScope.child('api-object-use');
     uses.set(use, uid, undefined);
     for (const name of referencesOf(pod)) {
-      const known = watched.get(keyOf(name));
-      (known && !known.scope.aborted ? known : watch(name)).users.set(use, uid, undefined);
+      (watched.get(keyOf(name)) ?? watch(name)).users.set(use, uid, undefined);
     }
   });
 

@@ -7,7 +7,7 @@ import { CONFIG_MAPS, mountsOf, SECRETS, TOKEN_FILE } from './lab.js';
 
 const field = (path, fieldPath) => ({ path, fieldRef: { fieldPath } });
 
-export function supplyTests(lab) {
+export function volumeAndVariableTests(lab) {
   test('each kind of volume has its files, follows changes, and goes with the pod', async () => {
     await lab.addConfigMap('settings', { a: 'one', gone: 'soon' }, { binaryData: { raw: 'AP8=' } });
     await lab.addSecret('keys', { key: 'first', other: 'unlisted' });

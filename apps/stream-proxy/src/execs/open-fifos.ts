@@ -14,7 +14,7 @@ function watchDirectory(scope: Scope, path: string, onEntry: (name: string) => v
 }
 
 /** The output FIFOs of one exec. All is synchronous, as it must be done before the process starts. */
-class Hold {
+class ExecFifos {
   execId: string | undefined;
   readonly scope: Scope;
   readonly #directory: string;
@@ -25,11 +25,11 @@ class Hold {
     this.scope = parent.child('exec-output');
     this.#directory = directory;
     this.#watching = this.scope.child('watch');
-    this.#unlessGone(() => watchDirectory(this.#watching, directory, () => this.grasp()));
-    this.grasp();
+    this.#unlessGone(() => watchDirectory(this.#watching, directory, () => this.open()));
+    this.open();
   }
 
-  grasp(): void {
+  open(): void {
     if (this.#watching.aborted) return;
     this.#unlessGone(() => {
       const names = readdirSync(this.#directory);
@@ -66,12 +66,12 @@ class Hold {
   }
 }
 
-/** Holds the outputs of each exec that begins in one container, from when the runtime makes them. */
-export class FifoHolds {
+/** Keeps open the outputs of each exec that begins in one container, from when the runtime makes them. */
+export class OpenFifos {
   readonly #scope: Scope;
   readonly #directory: string;
-  /** By the name of each exec's directory, until that goes. Those from before have no hold. */
-  readonly #known = new Map<string, Hold | undefined>();
+  /** By the name of each exec's directory, until that goes. Those from before are left alone. */
+  readonly #known = new Map<string, ExecFifos | undefined>();
 
   constructor(scope: Scope, directory: string) {
     this.#scope = scope;
@@ -81,12 +81,12 @@ export class FifoHolds {
   }
 
   release(execId: string): void {
-    const find = (): Hold | undefined =>
-      [...this.#known.values()].find((hold) => hold?.execId === execId);
+    const find = (): ExecFifos | undefined =>
+      [...this.#known.values()].find((fifos) => fifos?.execId === execId);
     // The word of an exit can overtake that of its FIFOs, which nothing would then let go.
     if (!find() && existsSync(this.#directory)) {
       for (const name of readdirSync(this.#directory)) if (!this.#known.has(name)) this.#look(name);
-      for (const hold of this.#known.values()) hold?.grasp();
+      for (const fifos of this.#known.values()) fifos?.open();
     }
     find()?.scope.end();
   }
@@ -97,7 +97,7 @@ export class FifoHolds {
       this.#known.get(name)?.scope.end();
       this.#known.delete(name);
     } else if (!this.#known.has(name)) {
-      this.#known.set(name, new Hold(this.#scope, path));
+      this.#known.set(name, new ExecFifos(this.#scope, path));
     }
   }
 }

@@ -71,7 +71,7 @@ export function variablesFor(
     .map(([name, value]) => ({ name, value }));
 }
 
-export function supplyServices({ api, bus, scope }: Context): void {
+export function answerServices({ api, bus, scope }: Context): void {
   const services = new Map<string, ServiceAddress>();
   const firstList = new FirstList();
   const take = (service: ApiService, deleted: boolean): void => {
