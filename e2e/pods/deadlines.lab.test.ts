@@ -1,4 +1,4 @@
-import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { testScope } from '@caulk/scope/testing';
 import { describeWith, runOk, startNats, tempDir } from '@caulk/tools/lab';
@@ -70,7 +70,8 @@ describeWith(['containerd', 'nats-server'], 'one deadline', () => {
       await nats.kill();
       await expect.poll(() => exits.has(id), LONG).toBe(true);
     } finally {
-      process.kill(runner.pid, 'SIGCONT');
+      // Unless the agent has replaced it by now.
+      if (existsSync(`/proc/${runner.pid}`)) process.kill(runner.pid, 'SIGCONT');
     }
     expect(exits.get(id) - due).toSatisfy((late) => late > -0.1 && late < 1.5);
     await nats.start({ wipeStore: true });

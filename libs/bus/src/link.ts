@@ -9,6 +9,7 @@ import type {
   TransportConnection,
   TransportMessage,
   TransportRequest,
+  TransportOptions,
 } from './transport.js';
 
 const FLUSH_TIMEOUT_MS = 5_000;
@@ -24,6 +25,8 @@ export interface BusOptions {
   /** The first tokens of every subject. Buses hear each other only within one namespace. */
   namespace: readonly string[];
   onNotice?: (notice: BusNotice) => void;
+  /** Opens each connection, in place of a plain dial of `url`. The broker's greeting must be unread. */
+  dial?: TransportOptions['dial'];
   /** NATS by default. */
   transport?: Transport | undefined;
 }
@@ -49,6 +52,7 @@ export class Link extends EventEmitter<{ up: []; down: [] }> {
       url,
       user,
       password,
+      dial: options.dial,
       name,
       inbox: new Subjects(options.namespace).inbox(name),
       onDown: () => link && link.#onDown(),

@@ -1,3 +1,4 @@
+import type { Socket } from 'node:net';
 import type { Scope } from '@caulk/scope';
 
 /** What carries a bus's messages. It may lose, repeat, delay and reorder them. */
@@ -12,6 +13,7 @@ export interface TransportOptions {
   url: string;
   user?: string | undefined;
   password?: string | undefined;
+  dial?: ((scope: Scope) => Promise<Socket>) | undefined;
   name: string;
   /** The prefix of the subjects on which this client may be answered. */
   inbox: string;

@@ -57,6 +57,8 @@ const health = z.object({
   uptimeMs: z.number(),
   /** Each names a cause and its mend. */
   problems: z.array(z.string()),
+  /** Why the service cannot do its work now. Any of them fails `/healthz`. */
+  failures: z.array(z.string()).optional(),
 });
 
 const inspection = z.object({

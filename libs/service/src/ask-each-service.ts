@@ -13,17 +13,31 @@ export async function askEachService<Reply>(
   bus: Bus,
   question: Question<Reply>,
 ): Promise<Answer<Reply>[]> {
-  const [answers, health] = await Promise.all([askAll(bus, question), askAll(bus, healthOf)]);
+  const asked = askAll(bus, healthOf);
+  const [answers, health] = await Promise.all([
+    question === healthOf ? (asked as Promise<Answer<Reply>[]>) : askAll(bus, question),
+    asked,
+  ]);
   // A silent cluster-link is missed only where the others say that there is a cluster.
   const expected = servicesOf(health.some(({ reply }) => reply?.inCluster));
   return answers.filter(({ service, reply }) => reply !== undefined || expected.includes(service));
 }
 
-/** Names the services that are not ready. Undefined if all are. */
+/** Undefined if the broker answers. */
+export function whyNoBroker(bus: Bus): Promise<string | undefined> {
+  return bus.flush().then(() => undefined, messageOf);
+}
+
+/** Why the agent cannot do its work: the broker, or the services by name. Undefined if it can. */
 export async function whyNotReady(bus: Bus): Promise<string | undefined> {
-  const answers = await askEachService(bus, healthOf);
+  const [noBroker, answers] = await Promise.all([whyNoBroker(bus), askEachService(bus, healthOf)]);
+  if (noBroker !== undefined) return noBroker;
   const away = answers.filter(({ reply }) => !reply?.ready).map(({ service }) => service);
-  return away.length === 0 ? undefined : `not ready: ${away.join(', ')}`;
+  const reasons = answers.flatMap(({ service, reply }) =>
+    (reply?.failures ?? []).map((failure) => `${service}: ${failure}`),
+  );
+  if (away.length > 0) reasons.unshift(`not ready: ${away.join(', ')}`);
+  return reasons.join('\n') || undefined;
 }
 
 function askAll<Reply>(bus: Bus, question: Question<Reply>): Promise<Answer<Reply>[]> {

@@ -9,6 +9,8 @@ const busAddress = z.object({
   nodeName: z.string(),
   /** The URL is the command's alone, and each service has its own in its state directory. */
   userForEachService: z.boolean().optional(),
+  /** The name in the greeting of a private broker, which may move to another port. */
+  serverName: z.string().optional(),
 });
 
 /** How to reach a node's bus. The URL holds the credentials. */

@@ -5,11 +5,10 @@ import { METRICS_CONTENT_TYPE } from './metrics.js';
 
 const MAX_CONNECTIONS = 64;
 
-/** Each check gives the reason why it fails, or undefined. */
 export interface HealthPages {
-  '/healthz': () => Promise<string | undefined> | string | undefined;
-  '/readyz': () => Promise<string | undefined> | string | undefined;
-  '/metrics': () => Promise<string>;
+  /** For `/healthz` and `/readyz`: why the work cannot be done now, if it cannot. */
+  check: () => Promise<string | undefined>;
+  metrics: () => Promise<string>;
 }
 
 /** Plain HTTP, for kubeadm, a container's health check and a local Prometheus. */
@@ -26,12 +25,14 @@ export async function serveHealth(
     scope.task('http-request', '', async () => {
       try {
         if (path === '/metrics') {
-          answer(200, await pages[path](), METRICS_CONTENT_TYPE);
+          answer(200, await pages.metrics(), METRICS_CONTENT_TYPE);
         } else if (path === '/healthz' || path === '/readyz') {
-          const failure = await pages[path]();
+          const failure = await pages.check();
           answer(failure === undefined ? 200 : 500, failure ?? 'ok');
+        } else if (path === '/livez') {
+          answer(200, 'ok');
         } else {
-          answer(404, `this port serves ${Object.keys(pages).join(', ')}\n`);
+          answer(404, 'this port serves /healthz, /readyz, /livez, /metrics\n');
         }
       } catch (error) {
         answer(500, messageOf(error));

@@ -2,6 +2,7 @@ import { type Bus, BusError, type BusNotice, connectBus } from '@caulk/bus';
 import { busNamespace } from '@caulk/contracts';
 import type { Env } from '@caulk/env';
 import { messageOf, retry, type Scope } from '@caulk/scope';
+import { privateBrokerDial } from './broker-dial.js';
 import { findBus } from './bus-address.js';
 import type { Logger } from './log.js';
 import type { Config } from './settings/index.js';
@@ -25,7 +26,8 @@ export function joinBus(
     lastMessage = message;
   };
   return retry(scope, { firstDelayMs: 100, maxDelayMs: 1_000, onFailure }, async () => {
-    const url = config.nats ?? (await findBus(env, config.rootDir, name))?.url;
+    const found = config.nats === undefined ? await findBus(env, config.rootDir, name) : undefined;
+    const url = config.nats ?? found?.url;
     if (url === undefined) {
       throw new BusError(
         'unavailable',
@@ -34,6 +36,8 @@ export function joinBus(
     }
     const namespace = busNamespace(config.nodeName);
     const { transport } = env;
-    return connectBus(scope, { url, name, namespace, transport, history: EVENT_HISTORY, onNotice });
+    const dial = found && privateBrokerDial(env, config.rootDir, found);
+    const history = EVENT_HISTORY;
+    return connectBus(scope, { url, dial, name, namespace, transport, history, onNotice });
   });
 }

@@ -3,6 +3,8 @@ import { healthOf, inspectionOf, metricsOf, type ServiceName } from '@caulk/cont
 import type { Env } from '@caulk/env';
 import { messageOf, type Scope, ScopedMap } from '@caulk/scope';
 import type { Registry } from 'prom-client';
+import { whyNoBroker } from './ask-each-service.js';
+import { whyDiskHangs } from './disk-check.js';
 import { serveHealth } from './health-server.js';
 import { createInspector } from './inspection.js';
 import { joinBus } from './join-bus.js';
@@ -55,10 +57,14 @@ export async function startService<Result>(
   const inspect = createInspector(scope);
   const { registry, countFault } = createMetrics(name, scope, inspect);
   const checks = new ScopedMap<() => string | undefined, undefined>();
-  const failures = (): string[] => [...checks.keys()].flatMap((check) => check() ?? []);
   let readyOn: Bus | undefined;
   try {
     const stateDir = await claimStateDir(scope, env, config.rootDir, name);
+    const failures = async (): Promise<string[]> =>
+      [
+        await whyDiskHangs(scope, env, stateDir),
+        ...[...checks.keys()].map((check) => check()),
+      ].filter((failure) => failure !== undefined);
     if (config.servicePort !== undefined) {
       const at = {
         host: config.healthzBindAddress,
@@ -66,12 +72,13 @@ export async function startService<Result>(
         portFlag: '--service-port',
       };
       await serveHealth(scope, at, {
-        '/healthz': () => failures().join('; ') || undefined,
-        '/readyz': () =>
-          readyOn?.connected
-            ? undefined
-            : `${name} ${readyOn ? 'has lost the broker' : 'is starting'}`,
-        '/metrics': () => registry.metrics(),
+        async check() {
+          if (!readyOn) return `${name} is starting`;
+          if (!readyOn.connected) return `${name} has lost the broker`;
+          const [noBroker, own] = await Promise.all([whyNoBroker(readyOn), failures()]);
+          return noBroker ?? (own.join('\n') || undefined);
+        },
+        metrics: () => registry.metrics(),
       });
     }
     const bus = await joinBus(scope, env, name, config, log, ({ kind, message }) => {
@@ -82,7 +89,8 @@ export async function startService<Result>(
     const startedAt = env.clock.monotonic();
     bus.handle(scope, inspectionOf(name), inspect);
     bus.handle(scope, metricsOf(name), async () => ({ text: await registry.metrics() }));
-    bus.handle(scope, healthOf(name), () => ({
+    bus.handle(scope, healthOf(name), async () => ({
+      failures: await failures(),
       pid: process.pid,
       ready: readyOn !== undefined,
       inCluster: config.kubeconfig !== undefined,

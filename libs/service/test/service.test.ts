@@ -1,5 +1,7 @@
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
-import { cpSync } from 'node:fs';
+import { closeSync, cpSync, openSync } from 'node:fs';
+import { open } from 'node:fs/promises';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { healthOf, heldForSocket, inspectionOf } from '@caulk/contracts';
@@ -7,7 +9,13 @@ import { realEnv } from '@caulk/env/real';
 import { checkLeaks, testScope } from '@caulk/scope/testing';
 import { startNats, tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
-import { busAddressFile, completeConfig, gatherMetrics, startService } from '../src/index.js';
+import {
+  busAddressFile,
+  completeConfig,
+  gatherMetrics,
+  startService,
+  whyNotReady,
+} from '../src/index.js';
 import { readableLine } from '../src/log.js';
 
 async function setUp(scope) {
@@ -47,6 +55,28 @@ test('a problem shows for as long as its owner is open', async () => {
   expect(await problems()).toEqual(['the disk is full']);
   await owner.close();
   expect(await problems()).toEqual([]);
+});
+
+test('a health check and a full thread pool fail the health, and a problem does not', async () => {
+  await using scope = testScope();
+  const service = await (await setUp(scope)).start('pod-killer');
+  const failures = async () => (await service.bus.request(healthOf('pod-killer'), null)).failures;
+  const owner = service.scope.child('loop');
+  service.addProblems(owner, () => ['a pod waits']);
+  service.addHealthCheck(owner, () => 'the loop has stalled');
+  expect(await failures()).toEqual(['the loop has stalled']);
+  expect(await whyNotReady(service.bus)).toContain('pod-killer: the loop has stalled');
+  await owner.close();
+
+  const pipe = join(tempDir(scope), 'pipe');
+  execFileSync('mkfifo', [pipe]);
+  const opens = Array.from({ length: 4 }, () => open(pipe, 'r'));
+  const whileFull = await failures();
+  const writer = openSync(pipe, 'r+');
+  for (const file of await Promise.all(opens)) await file.close();
+  closeSync(writer);
+  expect(whileFull).toEqual([expect.stringContaining('every worker thread waits')]);
+  await expect.poll(failures).toEqual([]);
 });
 
 test.runIf(process.platform === 'linux')(

@@ -1,3 +1,4 @@
+export { replaceIfChanged } from './replace-if-changed.js';
 export {
   CorruptStateError,
   NewerStateError,

@@ -1,6 +1,7 @@
 import { dirname } from 'node:path';
 import type { Env } from '@caulk/env';
 import { coalesced, messageOf } from '@caulk/scope';
+import { replaceIfChanged } from './replace-if-changed.js';
 
 type Storage = Pick<Env, 'disk' | 'clock'>;
 
@@ -66,7 +67,7 @@ export class StateFile<T> {
     }
   }
 
-  /** Resolves once this value, or a later one, is on disk. */
+  /** Resolves once this value, or a later one, is on disk. One that is there already needs no room. */
   write(data: T): Promise<void> {
     this.#latest = { data };
     return this.#flush();
@@ -76,6 +77,11 @@ export class StateFile<T> {
   remove(): Promise<void> {
     this.#latest = undefined;
     return this.#flush();
+  }
+
+  /** The text that `write` stores. */
+  encode(data: T): string {
+    return `${JSON.stringify({ version: this.#format.version, data })}\n`;
   }
 
   #decode(text: string): T {
@@ -91,8 +97,7 @@ export class StateFile<T> {
 
   async #store(): Promise<void> {
     if (this.#latest) {
-      const stored = { version: this.#format.version, data: this.#latest.data };
-      await this.#env.disk.replace(this.path, `${JSON.stringify(stored)}\n`);
+      await replaceIfChanged(this.#env.disk, this.path, this.encode(this.#latest.data));
     } else {
       await this.#env.disk.remove(this.path);
       await this.#env.disk.sync(dirname(this.path));

@@ -56,6 +56,8 @@ async function stop(
   await using scope = Scope.root('stop');
   scope.after(STOP_TIMEOUT_MS, () => child.kill('SIGKILL'));
   child.kill('SIGTERM');
+  // One that was stopped would not act on it.
+  child.kill('SIGCONT');
   await exited;
   await scope.wait(closed, LAST_OUTPUT_MS).catch(() => undefined);
 }

@@ -6,10 +6,9 @@ import { type Config, gatherMetrics, serveHealth, whyNotReady } from '@caulk/ser
 export async function serveHealthz(scope: Scope, config: Config, bus: Bus): Promise<void> {
   const { healthzBindAddress: host, healthzPort: port } = config;
   if (port === 0) return;
-  const check = (): Promise<string | undefined> => whyNotReady(bus);
   await serveHealth(
     scope,
     { host, port, portFlag: '--healthz-port' },
-    { '/healthz': check, '/readyz': check, '/metrics': () => gatherMetrics(bus) },
+    { check: () => whyNotReady(bus), metrics: () => gatherMetrics(bus) },
   );
 }

@@ -9,7 +9,6 @@ const START_TIMEOUT_MS = 60_000;
 
 export interface Split {
   args: string[];
-  url: string;
   bus: Bus;
   log: Logger;
 }
@@ -17,7 +16,7 @@ export interface Split {
 /** Keeps `caulk run SERVICE` running as a child. Resolves when it is first ready. */
 export function startInOwnProcess(scope: Scope, service: ServiceName, split: Split): Promise<void> {
   const self = [process.execPath, ...process.execArgv, ...process.argv.slice(1, 2)];
-  const env = { ...process.env, CAULK_NATS: split.url, [SUPERVISED_VARIABLE]: '1' };
+  const env = { ...process.env, [SUPERVISED_VARIABLE]: '1' };
   return supervise(scope, service, split.log, async (life) => {
     const child = spawnChild(life, [...self, 'run', service, ...split.args], {
       env,
@@ -32,7 +31,8 @@ export function startInOwnProcess(scope: Scope, service: ServiceName, split: Spl
       );
     });
     await starting.wait(untilReady(starting, split.bus, service), START_TIMEOUT_MS, service);
-    return child;
+    const { stdout } = child.process;
+    return { ...child, onHeartbeat: (listener) => stdout && life.on(stdout, 'data', listener) };
   });
 }
 
@@ -43,7 +43,7 @@ function relayOutput({ process: { stdout, stderr } }: Child): void {
   stdout?.setEncoding('utf8').on('data', (text: string) => {
     const lines = (partial + text).split('\n');
     partial = lines.pop() ?? '';
-    lines.forEach(writeLogLine);
+    for (const line of lines) if (line !== '') writeLogLine(line);
   });
   stderr?.on('data', (chunk: Buffer) => {
     if (!process.stderr.writableNeedDrain) process.stderr.write(chunk);

@@ -1,16 +1,24 @@
-import { messageOf, NO_DEADLINE, type Scope } from '@caulk/scope';
+import { backoffMs, messageOf, NO_DEADLINE, type Scope } from '@caulk/scope';
 import type { Logger } from '@caulk/service';
 import type { Child } from './child-process.js';
+import { watchForFreeze } from './watchdog.js';
 
-const FIRST_RESTART_MS = 50;
-const LAST_RESTART_MS = 2_000;
+const RESTART_BACKOFF = { firstDelayMs: 50, maxDelayMs: 2_000 };
 /** A child that ran this long was no crash loop. */
 const STEADY_MS = 5_000;
 
-/** Starts a child in the given scope, and resolves once it serves. */
-type Launch = (scope: Scope) => Promise<Child>;
+export interface Supervised extends Child {
+  /** Has `listener` called at each sign of life, of which there is one every `HEARTBEAT_MS`. */
+  onHeartbeat(listener: () => void): void;
+}
 
-/** Keeps a child running until `owner` closes. A failure of its first start is the caller's. */
+/** Starts a child in the given scope, and resolves once it serves. Ending that scope replaces it. */
+type Launch = (scope: Scope) => Promise<Supervised>;
+
+/**
+ * Keeps a child running until `owner` closes, and replaces one that freezes.
+ * A failure of its first start is the caller's.
+ */
 export async function supervise(
   owner: Scope,
   name: string,
@@ -20,18 +28,20 @@ export async function supervise(
   // Not a task's scope, which would close the moment that `owner` aborts, ahead of its turn.
   const scope = owner.child('supervisor', name);
   let life = scope.child('child-process', name);
-  let child: Child | undefined = await launch(life);
+  let child: Supervised | undefined = await launch(life);
 
   scope.task('restarter', name, async (task) => {
-    for (let delayMs = FIRST_RESTART_MS; ; delayMs = Math.min(delayMs * 2, LAST_RESTART_MS)) {
+    for (let failures = 1; ; failures++) {
       if (child) {
         const startedAt = performance.now();
-        const how = await task.wait(child.exited, NO_DEADLINE);
-        log.warn(`${name} ended (${how}), and is started again`);
-        if (performance.now() - startedAt > STEADY_MS) delayMs = FIRST_RESTART_MS;
+        const what = await task.wait(endOf(life, child), NO_DEADLINE);
+        task.throwIfAborted();
+        log.warn(`${name} ${what}, and is started again`);
+        if (performance.now() - startedAt > STEADY_MS) failures = 1;
       }
-      await life.close();
-      await task.sleep(delayMs);
+      // Even SIGKILL does not end a process that is stuck in the kernel.
+      await life.close().catch((error: unknown) => log.error(messageOf(error)));
+      await task.sleep(backoffMs(RESTART_BACKOFF, failures));
       life = scope.child('child-process', name);
       child = await launch(life).catch((error: unknown) => {
         task.throwIfAborted();
@@ -39,5 +49,19 @@ export async function supervise(
         return undefined;
       });
     }
+  });
+}
+
+/** Resolves to what became of the child, once it no longer serves. */
+function endOf(life: Scope, child: Supervised): Promise<string> {
+  return new Promise((resolve) => {
+    void child.exited.then((how) => resolve(`ended (${how})`));
+    life.onAbort(() => resolve(messageOf(life.reason)));
+    child.onHeartbeat(
+      watchForFreeze(life, child.process.pid, (why) => {
+        child.process.kill('SIGKILL');
+        resolve(`is frozen (${why})`);
+      }),
+    );
   });
 }

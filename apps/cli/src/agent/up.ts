@@ -9,30 +9,33 @@ import {
   prepare,
   untilClosed,
 } from '@caulk/service';
-import { startBroker } from './broker.js';
+import { startBroker } from './broker/index.js';
 import { startApp } from './entry-points.js';
 import { serveHealthz } from './healthz.js';
+import { publisherOf } from './publish.js';
 import { startInOwnProcess } from './split.js';
 
 /** `caulk up`: the broker and every service, until `scope` closes. */
 export async function up(scope: Scope, args: string[], split: boolean): Promise<void> {
-  const { config: given, log } = await prepare(scope, args);
-  if (given.servicePort !== undefined) {
+  const { config, log } = await prepare(scope, args);
+  if (config.servicePort !== undefined) {
     throw new ConfigError('--service-port is for a service that runs alone: use --healthz-port');
   }
-  await claimStateDir(scope, realEnv, given.rootDir, 'agent');
-  await refuseRunningServices(scope, given.rootDir);
+  await claimStateDir(scope, realEnv, config.rootDir, 'agent');
+  await refuseRunningServices(scope, config.rootDir);
 
-  const url = given.nats ?? (await startBroker(scope, given, log));
-  const config = { ...given, nats: url };
+  const { nats: url, nodeName } = config;
+  if (url === undefined) await startBroker(scope, config, log);
   const bus = await joinBus(scope, realEnv, 'agent', config, log, () => undefined);
-  await busAddressFile(realEnv, config.rootDir).write({ url, nodeName: config.nodeName });
+  if (url !== undefined) {
+    await publisherOf(scope, busAddressFile(realEnv, config.rootDir), log)({ url, nodeName });
+  }
   await serveHealthz(scope, config, bus);
 
   await Promise.all(
     servicesOf(config.kubeconfig !== undefined).map((service) =>
       split
-        ? startInOwnProcess(scope, service, { args, url, bus, log })
+        ? startInOwnProcess(scope, service, { args, bus, log })
         : startApp(scope, service, config),
     ),
   );

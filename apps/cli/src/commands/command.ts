@@ -1,9 +1,15 @@
 import { resolve } from 'node:path';
 import { type Bus, BusError, connectBus } from '@caulk/bus';
-import { busNamespace } from '@caulk/contracts';
+import { busNamespace, SERVICES } from '@caulk/contracts';
 import { realEnv } from '@caulk/env/real';
 import { messageOf, type Scope } from '@caulk/scope';
-import { type BusAddress, busAddressFile, SETTINGS } from '@caulk/service';
+import {
+  type BusAddress,
+  busAddressFile,
+  isRunning,
+  privateBrokerDial,
+  SETTINGS,
+} from '@caulk/service';
 import { type Command, Option } from 'commander';
 
 export interface AgentOptions {
@@ -54,12 +60,28 @@ export async function connectToAgent(scope: Scope, options: AgentOptions): Promi
   if (!address) throw new Error(notRunning);
   const { url, nodeName } = address;
   try {
-    const bus = await connectBus(scope, { url, name: 'cli', namespace: busNamespace(nodeName) });
+    const dial = privateBrokerDial(realEnv, rootDir, address);
+    const namespace = busNamespace(nodeName);
+    const bus = await connectBus(scope, { url, dial, name: 'cli', namespace });
     return { bus, rootDir, nodeName };
   } catch (error) {
     if (!(error instanceof BusError && error.code === 'unavailable')) throw error;
-    throw new Error(notRunning, { cause: error });
+    if (!(await isAnyPartRunning(scope, rootDir))) throw new Error(notRunning, { cause: error });
+    const mend = address.serverName
+      ? 'The agent replaces it within seconds: try again, or see its log'
+      : 'Restart the broker';
+    throw new Error(
+      `the agent in ${rootDir} is running, but its broker is frozen or down: ${error.message}. ${mend}`,
+      { cause: error },
+    );
   }
+}
+
+async function isAnyPartRunning(scope: Scope, rootDir: string): Promise<boolean> {
+  for (const part of ['agent', 'broker', ...SERVICES]) {
+    if (await isRunning(scope, realEnv, rootDir, part).catch(() => false)) return true;
+  }
+  return false;
 }
 
 async function readBusAddress(rootDir: string): Promise<BusAddress | undefined> {

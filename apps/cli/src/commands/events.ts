@@ -1,6 +1,6 @@
 import type { EventRecord } from '@caulk/bus';
-import type { Scope } from '@caulk/scope';
-import { parseDuration, untilClosed } from '@caulk/service';
+import { messageOf, type Scope } from '@caulk/scope';
+import { parseDuration, printError, untilClosed } from '@caulk/service';
 import { type Command, InvalidArgumentError } from 'commander';
 import { type EventFilter, matches, podOf } from '../events/filter.js';
 import { printLines } from '../output/print.js';
@@ -54,7 +54,11 @@ async function printEvents(scope: Scope, options: Options): Promise<void> {
   const early: EventRecord[] = [];
   let onLive: (record: EventRecord) => unknown = (record) => early.push(record);
   if (options.follow) bus.subscribeAll(scope, (record) => onLive(record));
-  const history = await bus.history({ since: options.since });
+  const history = await bus.history({ since: options.since }).catch((error: unknown) => {
+    if (!options.follow) throw error;
+    printError(`${messageOf(error)}: only new events follow`);
+    return [];
+  });
   history.forEach(print);
   if (!options.follow) return;
 

@@ -21,7 +21,7 @@ export function addStatusCommand(program: Command, scope: Scope): void {
   addCommand(
     program,
     'status',
-    'Show the node on one screen. Exits 1 if a service is not ready.',
+    'Show the node on one screen. Exits 1 if a service is not ready, or cannot do its work.',
     'caulk status',
     'caulk status --watch',
     'caulk status -o json',
@@ -35,7 +35,7 @@ export function addStatusCommand(program: Command, scope: Scope): void {
       const status = await readStatus(agent);
       if (options.output === 'json') printJson(status);
       else printLines(...renderStatus(status, Date.now()));
-      if (status.services.some(({ state }) => state !== 'ready')) throw new ExitCode(1);
+      if (status.services.some(({ healthy }) => !healthy)) throw new ExitCode(1);
     });
 }
 

@@ -13,15 +13,18 @@ import {
   terminationsSnapshot,
   type TerminationView,
 } from '@caulk/contracts';
-import { askEachService } from '@caulk/service';
+import { askEachService, whyNoBroker } from '@caulk/service';
 import type { Agent } from '../commands/command.js';
 import { detailOf, statusOf } from '../commands/pods/summary.js';
+import { shortageOf } from '../disk-room.js';
 
 const SNAPSHOT_TIMEOUT_MS = 5_000;
 
 export interface ServiceStatus {
   name: ServiceName;
   state: 'ready' | 'starting' | 'down';
+  /** False if it is not ready, or cannot do its work. The reasons are among the problems. */
+  healthy: boolean;
   pid: number | undefined;
   uptimeMs: number | undefined;
 }
@@ -45,25 +48,30 @@ export interface Status {
   pods: PodSummary[] | null;
   terminations: TerminationView[] | null;
   streams: OpenStream[] | null;
-  problems: { service: ServiceName; message: string }[];
+  /** Those of `agent` are the broker's and the disk's. */
+  problems: { service: ServiceName | 'agent'; message: string }[];
 }
 
-export async function readStatus({ bus, nodeName }: Agent): Promise<Status> {
+export async function readStatus({ bus, nodeName, rootDir }: Agent): Promise<Status> {
   const fetch = <State>(snapshot: SnapshotDefinition<State>): Promise<State | undefined> =>
     bus.fetch(snapshot, { timeoutMs: SNAPSHOT_TIMEOUT_MS }).catch(() => undefined);
-  const [health, plugins, devices, pods, terminations, streams] = await Promise.all([
-    askEachService(bus, healthOf),
-    fetch(pluginsSnapshot),
-    fetch(resourcesSnapshot),
-    fetch(podsSnapshot),
-    fetch(terminationsSnapshot),
-    fetch(streamsSnapshot),
-  ]);
+  const [noBroker, fullDisk, health, plugins, devices, pods, terminations, streams] =
+    await Promise.all([
+      whyNoBroker(bus),
+      whyDiskIsFull(rootDir),
+      askEachService(bus, healthOf),
+      fetch(pluginsSnapshot),
+      fetch(resourcesSnapshot),
+      fetch(podsSnapshot),
+      fetch(terminationsSnapshot),
+      fetch(streamsSnapshot),
+    ]);
   return {
     node: nodeName,
     services: health.map(({ service, reply }) => ({
       name: service,
       state: reply ? (reply.ready ? 'ready' : 'starting') : 'down',
+      healthy: reply?.ready === true && !reply.failures?.length,
       pid: reply?.pid,
       uptimeMs: reply?.uptimeMs,
     })),
@@ -72,10 +80,24 @@ export async function readStatus({ bus, nodeName }: Agent): Promise<Status> {
     pods: pods?.pods.map(summarize) ?? null,
     terminations: terminations?.terminations ?? null,
     streams: streams?.streams ?? null,
-    problems: health.flatMap(({ service, reply, failure }) =>
-      (reply ? reply.problems : [failure]).map((message) => ({ service, message })),
-    ),
+    problems: [
+      ...[noBroker, fullDisk].flatMap((message) =>
+        message === undefined ? [] : [{ service: 'agent' as const, message }],
+      ),
+      ...health.flatMap(({ service, reply, failure }) => {
+        const messages = reply ? [...(reply.failures ?? []), ...reply.problems] : [failure];
+        return messages.map((message) => ({ service, message }));
+      }),
+    ],
   };
+}
+
+async function whyDiskIsFull(rootDir: string): Promise<string | undefined> {
+  const shortage = await shortageOf(rootDir).catch(() => undefined);
+  return (
+    shortage &&
+    `the disk of ${rootDir} is full (no ${shortage} left), so new pods may wait and events may not be kept: make room, for example by removing a pod`
+  );
 }
 
 function summarize(view: PodView): PodSummary {

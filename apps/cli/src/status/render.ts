@@ -47,9 +47,9 @@ function sectionsOf(status: Status, now: number): Section[] {
     {
       what: 'services',
       header: ['SERVICE', 'STATE', 'PID', 'UP'],
-      rows: status.services.map(({ name, state, pid = '-', uptimeMs }) => [
+      rows: status.services.map(({ name, state, healthy, pid = '-', uptimeMs }) => [
         name,
-        state,
+        state === 'ready' && !healthy ? 'unhealthy' : state,
         pid,
         uptimeMs === undefined ? '-' : age(uptimeMs),
       ]),

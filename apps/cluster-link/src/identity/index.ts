@@ -2,13 +2,14 @@ import { existsSync } from 'node:fs';
 import { clientCertificateIssued } from '@caulk/contracts';
 import { KubeClient, readKubeconfig } from '@caulk/kube-api';
 import { messageOf, retry, type Scope } from '@caulk/scope';
-import { ConfigError, Gauge, type Service } from '@caulk/service';
+import { ConfigError, Gauge, isDiskFull, type Service } from '@caulk/service';
 import { issueCertificate } from './issue.js';
 import { CredentialStore, type Validity, validityOf } from './store.js';
 
 /** Timers do not count a suspend or a step of the clock, and the files may be replaced. */
 const RECHECK_MS = 60_000;
 const REFUSED_BACKOFF = { firstDelayMs: 2_000, maxDelayMs: 5 * 60_000 };
+const FULL_DISK_BACKOFF = { firstDelayMs: 500, maxDelayMs: 5_000 };
 
 /** A client with the node's identity, which it obtains and renews in the background. */
 export async function connectToCluster(service: Service): Promise<KubeClient> {
@@ -81,7 +82,7 @@ class CertificateKeeper {
       const bootstrap = new KubeClient(scope, () => readKubeconfig(bootstrapKubeconfig));
       const cluster = await readKubeconfig(bootstrapKubeconfig);
       await this.#obtain(scope, bootstrap);
-      await this.#store.saveKubeconfig(cluster);
+      await this.#save(scope, () => this.#store.saveKubeconfig(cluster));
     } else if (expired) {
       throw new Error('the one in the kubeconfig has expired: replace it, or join the node again');
     } else {
@@ -98,6 +99,15 @@ class CertificateKeeper {
     return ((this.#validity?.to ?? 0) - Date.now()) / 2;
   }
 
+  /** Waits for room, as to begin anew would leave a signing request behind at each try. */
+  #save(scope: Scope, write: () => Promise<void>): Promise<void> {
+    const onFailure = (error: unknown): void => {
+      if (!isDiskFull(error)) throw error;
+      this.#onTrouble(new Error('there is no room to save it: make room on that disk'));
+    };
+    return retry(scope, { ...FULL_DISK_BACKOFF, onFailure }, write);
+  }
+
   async #obtain(scope: Scope, client: KubeClient): Promise<void> {
     const { bus, config, log } = this.#service;
     const pem = await issueCertificate(scope, client, config.nodeName, this.#onTrouble);
@@ -105,7 +115,7 @@ class CertificateKeeper {
     if (!validity || validity.to <= Date.now()) {
       throw new Error("the signed one is not valid now: check the node's clock");
     }
-    await this.#store.saveCertificate(pem);
+    await this.#save(scope, () => this.#store.saveCertificate(pem));
     this.#validity = validity;
     const expires = new Date(validity.to).toISOString();
     bus.publish(clientCertificateIssued, { expires });

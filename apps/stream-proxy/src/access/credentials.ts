@@ -3,12 +3,13 @@ import { readFile } from 'node:fs/promises';
 import { createSecureContext, type SecureContextOptions } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
 import type { ApiAccess } from '@caulk/contracts';
-import { messageOf } from '@caulk/scope';
+import { messageOf, NO_DEADLINE } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import { cipherList, curveList } from './ciphers.js';
 import { covers, ensureCertificates, FILES, pemOf } from './node-authority.js';
 
 const CHECK_PERIOD_MS = 60_000;
+const FULL_DISK_PERIOD_MS = 5_000;
 const MIN_LIFETIME_MS = 5_000;
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----\n?/g;
 
@@ -16,6 +17,8 @@ export interface Credentials {
   tls: SecureContextOptions & { cert: string };
   /** What a client must trust. */
   trust: Pick<ApiAccess, 'authority' | 'authorityFile'>;
+  /** Why the node's own certificates are not all on disk. */
+  unsaved: string | undefined;
 }
 
 /** The address by which a client on the node reaches a listener on `address`. */
@@ -36,7 +39,12 @@ export async function loadCredentials(service: Service, host: string): Promise<C
   }
   const names = ['localhost', '127.0.0.1', '::1', config.nodeName, host, ...config.nodeIp];
   const hosts = [...new Set(names)].filter((name) => /^[\w.:-]+$/.test(name));
-  const own = await ensureCertificates({ stateDir, hosts, lifetimeMs: certificateLifetimeMs, log });
+  let unsaved: string | undefined;
+  const onDiskFull = (): void => {
+    unsaved = `cannot save the API's certificates in ${stateDir} yet: make room on that disk`;
+  };
+  const lifetimeMs = certificateLifetimeMs;
+  const own = await ensureCertificates({ stateDir, hosts, lifetimeMs, log, onDiskFull });
   const authority = own.authority.certificate.toString();
   const given = tlsCertFile && (await readCertificates(tlsCertFile, '--tls-cert-file'));
   const tls = {
@@ -58,7 +66,7 @@ export async function loadCredentials(service: Service, host: string): Promise<C
     throw new Error(`the API's certificate is unusable (${messageOf(cause)}): ${mend}`, { cause });
   }
   const authorityFile = tlsCertFile ?? FILES.authorityCertificate;
-  return { tls, trust: { authority: given ?? authority, authorityFile } };
+  return { tls, trust: { authority: given ?? authority, authorityFile }, unsaved };
 }
 
 /** Renews the node's certificates and rereads the user's. After a failure the old ones stay. */
@@ -74,9 +82,12 @@ export function keepCredentialsFresh(
   service.addProblems(scope, () => {
     const { validTo } = new X509Certificate(current.tls.cert);
     const expired = `the API's certificate expired on ${validTo}: replace --tls-cert-file`;
-    return [...(problem ? [problem] : []), ...(Date.parse(validTo) < Date.now() ? [expired] : [])];
+    const isExpired = Date.parse(validTo) < Date.now();
+    return [problem, current.unsaved, isExpired ? expired : undefined].flatMap(
+      (each) => each ?? [],
+    );
   });
-  scope.every(Math.min(CHECK_PERIOD_MS, config.certificateLifetimeMs / 20), async () => {
+  const refresh = async (): Promise<void> => {
     try {
       const fresh = await loadCredentials(service, host);
       if (!scope.aborted && !isDeepStrictEqual(fresh, current)) onChange(fresh);
@@ -86,6 +97,13 @@ export function keepCredentialsFresh(
       const message = `the API keeps its old certificates: ${messageOf(error)}`;
       if (message !== problem) log.warn(message);
       problem = message;
+    }
+  };
+  scope.task('keep-credentials', '', async (task) => {
+    for (;;) {
+      const periodMs = current.unsaved ? FULL_DISK_PERIOD_MS : CHECK_PERIOD_MS;
+      await task.sleep(Math.min(periodMs, config.certificateLifetimeMs / 20));
+      await task.wait(refresh(), NO_DEADLINE);
     }
   });
 }

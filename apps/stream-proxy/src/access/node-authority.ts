@@ -6,9 +6,9 @@ import {
 } from 'node:crypto';
 import { mkdir, readFile } from 'node:fs/promises';
 import { isIP } from 'node:net';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { realEnv } from '@caulk/env/real';
-import type { Logger } from '@caulk/service';
+import { isDiskFull, type Logger } from '@caulk/service';
 import { setAside } from '@caulk/state-file';
 import { type CertificateRequest, issueCertificate, type Party } from './certificate.js';
 
@@ -35,6 +35,8 @@ export interface AuthorityOptions {
   hosts: string[];
   lifetimeMs: number;
   log: Pick<Logger, 'info' | 'warn'>;
+  /** Hears of each file that there was no room for. */
+  onDiskFull?: (error: unknown) => void;
 }
 
 export function covers(certificate: X509Certificate, host: string): boolean {
@@ -47,12 +49,25 @@ export function isDue(certificate: X509Certificate, lifetimeMs: number, now: num
   return now < Date.parse(certificate.validFrom) || leftMs < lifetimeMs / 3;
 }
 
-/** Makes the node's own certificates, and renews those that are due. */
+/**
+ * Makes the node's own certificates, and renews those that are due. On a full disk, the new ones
+ * serve from memory: they are signed by the same key, so clients need none of them.
+ */
 export async function ensureCertificates(
-  { stateDir, hosts, lifetimeMs, log }: AuthorityOptions,
+  { stateDir, hosts, lifetimeMs, log, onDiskFull }: AuthorityOptions,
   now = Date.now(),
 ): Promise<Record<'authority' | 'server', KeyPair>> {
-  await mkdir(join(stateDir, 'pki'), { recursive: true, mode: 0o700 });
+  const save = async (path: string, text: string): Promise<boolean> => {
+    try {
+      await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+      await realEnv.disk.replace(path, text);
+      return true;
+    } catch (error) {
+      if (!onDiskFull || !isDiskFull(error)) throw error;
+      onDiskFull(error);
+      return false;
+    }
+  };
   const ensure = async (
     use: CertificateRequest['use'],
     name: Omit<Party, 'key'>,
@@ -81,15 +96,13 @@ export async function ensureCertificates(
       notBefore: new Date(Math.max(0, now - CLOCK_SKEW_MS)),
       notAfter: new Date(now + lastsMs),
     });
-    await realEnv.disk.replace(path, pem + pemOf(key));
-    if (old) log.info(`renewed ${path}`);
+    if ((await save(path, pem + pemOf(key))) && old) log.info(`renewed ${path}`);
     return { certificate: new X509Certificate(pem), key };
   };
   const authority = await ensure('authority', AUTHORITY);
   const publicPath = join(stateDir, FILES.authorityCertificate);
   const publicPem = authority.certificate.toString();
-  if ((await readIfThere(publicPath)) !== publicPem)
-    await realEnv.disk.replace(publicPath, publicPem);
+  if ((await readIfThere(publicPath)) !== publicPem) await save(publicPath, publicPem);
   await ensure('client', ADMINISTRATOR, authority);
   return { authority, server: await ensure('server', { commonName: 'caulk' }, authority) };
 }

@@ -29,12 +29,14 @@ const TIMEOUT_HEADER = 'Timeout-Ms';
 export const natsTransport: Transport = {
   async connect(scope, options) {
     const { server, ...credentials } = splitUrl(options);
+    const { dial } = options;
     closeUnfinishedDials();
     let nats: NatsConnection;
     try {
       nats = await connect({
         servers: server,
         ...credentials,
+        ...(dial && { ownDial: () => dial(scope) }),
         name: options.name,
         inboxPrefix: options.inbox,
         timeout: CONNECT_TIMEOUT_MS,
