@@ -98,6 +98,23 @@ export const cancelDrain = defineRequest({
   reply: z.object({ wasDraining: z.boolean() }),
 });
 
+const podLeak = z.object({
+  kind: z.enum(['sandbox', 'mount', 'cgroup', 'directory', 'logs']),
+  uid: z.string(),
+  /** A sandbox's ID, or the place of anything else. */
+  path: z.string(),
+});
+
+export type PodLeak = z.infer<typeof podLeak>;
+
+/** What the node has for pods that are not wanted, have no run, and are no other agent's. */
+export const findPodLeaks = defineRequest({
+  owner,
+  name: 'find-pod-leaks',
+  request: z.null(),
+  reply: z.object({ leaks: z.array(podLeak) }),
+});
+
 const aboutPod = z.object({ run: runNumber, pod: podIdentity });
 export const aboutContainer = aboutPod.extend({ container: z.string(), containerId: z.string() });
 

@@ -1,7 +1,7 @@
 import { fullName, priorityOf } from '@caulk/pod-spec';
+import { labelOf } from '../pod/identity.js';
 import {
   isSuspended,
-  labelOf,
   type RunRecord,
   spansRun,
   STOP_REASON,

@@ -1,7 +1,5 @@
-import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { cancelDrain, drain } from '@caulk/contracts';
-import { realEnv } from '@caulk/env/real';
 import { messageOf, type Scope, Wakeup } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import { StateFile } from '@caulk/state-file';
@@ -20,25 +18,22 @@ const storedDrain = z.object({
 
 type StoredDrain = z.infer<typeof storedDrain>;
 
-export function drainFile(stateDir: string): StateFile<StoredDrain> {
+export function drainFile({ env, stateDir }: Service): StateFile<StoredDrain> {
   const format = { version: 1, parse: (data: unknown) => storedDrain.parse(data) };
-  return new StateFile(realEnv, join(stateDir, 'drain.json'), format);
+  return new StateFile(env, join(stateDir, 'drain.json'), format);
 }
 
 /** The drain that a restart of the agent interrupted. A reboot ends a drain. */
-export async function interruptedDrain({
-  stateDir,
-  log,
-}: Service): Promise<DrainLimits | undefined> {
-  const file = drainFile(stateDir);
-  const stored = await file.readUnlessDamaged((error) => log.error(error.message));
-  if (!stored || stored.bootId === (await bootId())) return stored;
+export async function interruptedDrain(service: Service): Promise<DrainLimits | undefined> {
+  const file = drainFile(service);
+  const stored = await file.readUnlessDamaged((error) => service.log.error(error.message));
+  if (!stored || stored.bootId === bootId(service)) return stored;
   await file.remove();
   return undefined;
 }
 
-function bootId(): Promise<string> {
-  return readFile('/proc/sys/kernel/random/boot_id', 'utf8').catch(() => '');
+function bootId({ env }: Service): string {
+  return env.disk.now.read('/proc/sys/kernel/random/boot_id') ?? '';
 }
 
 /** Stops all pods in priority order, and keeps new ones from starting until it is cancelled. */
@@ -54,14 +49,14 @@ export class Drain {
     const { scope, bus, config } = service;
     this.#service = service;
     this.#roster = roster;
-    this.#file = drainFile(service.stateDir);
+    this.#file = drainFile(service);
     if (interrupted) this.#begin(interrupted);
     bus.handle(
       scope,
       drain,
       ({ timeoutMs = config.drainTimeoutMs, criticalMs = timeoutMs / 3 }) => {
         return {
-          deadline: this.#begin({ deadline: Date.now() + timeoutMs, timeoutMs, criticalMs }),
+          deadline: this.#begin({ deadline: scope.clock.now() + timeoutMs, timeoutMs, criticalMs }),
         };
       },
     );
@@ -94,7 +89,7 @@ export class Drain {
   async #run(scope: Scope, limits: DrainLimits): Promise<void> {
     const { log } = this.#service;
     log.info({ deadline: new Date(limits.deadline).toISOString() }, 'draining the node');
-    const stored = { ...limits, bootId: await bootId() };
+    const stored = { ...limits, bootId: bootId(this.#service) };
     scope.throwIfAborted();
     await scope
       .wait(this.#file.write(stored), DISK_TIMEOUT_MS, 'the disk')
@@ -106,9 +101,9 @@ export class Drain {
       const runs = this.#roster.runs.filter(({ record }) => !record.outcome);
       if (runs.length === 0) break;
       const records = runs.map(({ record }) => record);
-      const { stops, nextAt } = drainStep(records, limits, Date.now());
+      const { stops, nextAt } = drainStep(records, limits, scope.clock.now());
       for (const { run, stop } of stops) runs.find(({ record }) => record.run === run)?.stop(stop);
-      await this.#changed.wait(scope, nextAt - Date.now());
+      await this.#changed.wait(scope, nextAt - scope.clock.now());
     }
     await this.#file.remove();
     log.info('the node is drained');

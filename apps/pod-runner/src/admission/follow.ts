@@ -17,6 +17,6 @@ export function followPod(run: Run, pod: Pod): void {
     }
     state.update({ pod });
   }
-  const stop = stopOf(pod, Date.now());
+  const stop = stopOf(pod, state.context.service.env.clock.now());
   if (stop) run.stop(stop);
 }

@@ -1,24 +1,9 @@
 import { allContainers, type Pod } from '@caulk/pod-spec';
-import { Rejection, WaitingError } from '../pod/waiting.js';
-import type { NodeFacts } from '../pod/node-facts.js';
 import { amountOf, pageSizeName, pageSizeOf, podRequest } from '../cri/resources.js';
 import { appArmorProfile } from '../cri/security.js';
 import { forbiddenSysctl } from '../cri/sysctls.js';
-
-/** A pod that names one of these asks to be left unconfined, which needs no SELinux. */
-const UNCONFINED_SELINUX_TYPES = new Set(['spc_t', 'unconfined_t']);
-
-/** Whether the pod asks for an SELinux label that this machine cannot give. It runs without. */
-export function lacksSeLinux({ machine }: NodeFacts, pod: Pod): boolean {
-  return allContainers(pod).some(({ container }) => {
-    const { privileged, seLinuxOptions = pod.spec.securityContext?.seLinuxOptions ?? {} } =
-      container.securityContext ?? {};
-    const confined =
-      Object.values(seLinuxOptions).some(Boolean) &&
-      !UNCONFINED_SELINUX_TYPES.has(seLinuxOptions.type ?? '');
-    return confined && !privileged && !machine.seLinux;
-  });
-}
+import type { NodeFacts } from '../pod/node-facts.js';
+import { Rejection, WaitingError } from '../pod/waiting.js';
 
 function checkAppArmor({ machine }: NodeFacts, pod: Pod): void {
   for (const { container } of allContainers(pod)) {

@@ -1,16 +1,15 @@
-import { realEnv } from '@caulk/env/real';
 import { allocatable, measureNode } from '@caulk/node';
 import type { Pod } from '@caulk/pod-spec';
-import { type Config } from '@caulk/service';
+import type { Service } from '@caulk/service';
 import { pageSizeOf } from '../cri/resources.js';
 import { type NodeRoom, requestsOf } from './usage.js';
 
 /** The node as it is now, in the resources that these pods ask for. */
-export function nodeRoom(config: Config, pods: readonly Pod[]): NodeRoom {
+export function nodeRoom({ env, config }: Service, pods: readonly Pod[]): NodeRoom {
   const { maxPods } = config;
   const resources = new Set(pods.flatMap((pod) => [...requestsOf(pod).keys()]));
   if (resources.size === 0) return { maxPods, allocatable: new Map() };
-  const size = measureNode(realEnv, config);
+  const size = measureNode(env, config);
   const { milliCpu, memoryBytes, storageBytes } = allocatable(config, size);
   const amounts = new Map([
     ['cpu', milliCpu],

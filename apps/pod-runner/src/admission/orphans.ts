@@ -1,8 +1,8 @@
-import { existsSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { LABEL, runOf } from '@caulk/cri';
 import { CONFIG_ANNOTATION, type Container, fullName, type Pod } from '@caulk/pod-spec';
-import { ContainerState, type Container as Listed, PodSandboxState } from '@caulk/proto/cri';
+import { type Container as Listed, ContainerState, PodSandboxState } from '@caulk/proto/cri';
+import type { Service } from '@caulk/service';
 import * as z from 'zod';
 import { SOURCE } from '../run/record.js';
 import type { ListedPod, Listing } from '../runtime/listing.js';
@@ -73,10 +73,10 @@ export function findStrays(
 }
 
 /** Only a kubelet that used this root directory is known to have stopped: Caulk holds it now. */
-export function isLeftIn(rootDir: string, { pod }: Stray): boolean {
+export function isLeftIn({ env, config }: Service, { pod }: Stray): boolean {
   const { uid } = pod.metadata;
   const isPlainName = uid === basename(uid) && !uid.startsWith('.');
-  return isPlainName && existsSync(join(rootDir, 'pods', uid));
+  return isPlainName && env.disk.now.kindOf(join(config.rootDir, 'pods', uid)) !== undefined;
 }
 
 function strayOf(uid: string, { sandboxes, containers }: ListedPod): Stray {

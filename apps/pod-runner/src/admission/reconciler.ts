@@ -1,13 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type PodView, podWaiting, podWarning, type Runs } from '@caulk/contracts';
 import { allContainers, fullName, isScheduled, type Pod } from '@caulk/pod-spec';
-import { retry, type Scope, ScopedMap, Wakeup } from '@caulk/scope';
-import { announce } from '../run/announce.js';
+import { NO_DEADLINE, retry, type Scope, ScopedMap, Wakeup } from '@caulk/scope';
+import { announce } from '../pod/events.js';
+import { identityOf, labelOf } from '../pod/identity.js';
+import { WaitingError } from '../pod/waiting.js';
 import type { RunContext } from '../run/context.js';
-import { RUNTIME_NOT_READY } from '../run/waits.js';
 import {
-  identityOf,
-  labelOf,
   newRecord,
   resumedRecord,
   type RunRecord,
@@ -19,12 +18,8 @@ import {
 } from '../run/record.js';
 import { type Provenance, Run } from '../run/run.js';
 import type { StoredRuns } from '../run/store.js';
+import { RUNTIME_NOT_READY } from '../run/waits.js';
 import { fingerprintOf, type Listing } from '../runtime/listing.js';
-import { forcedStop, hasEnded, scheduledRecord, stopOf, terminalPhaseOf } from './scheduled.js';
-import { followPod } from './follow.js';
-import { WaitingError } from '../pod/waiting.js';
-import type { Refusal } from './usage.js';
-import { nodeRoom } from './node-room.js';
 import {
   admissions,
   isResumable,
@@ -33,7 +28,11 @@ import {
   type Sources,
   waitersOf,
 } from './decisions.js';
+import { followPod } from './follow.js';
+import { nodeRoom } from './node-room.js';
 import { findStrays, isLeftIn, type Stray, type Strays, withLayoutOf } from './orphans.js';
+import { forcedStop, hasEnded, scheduledRecord, stopOf, terminalPhaseOf } from './scheduled.js';
+import type { Refusal } from './usage.js';
 import { unfinishedRuns, type Waiter, waiterView } from './views.js';
 
 const DRAINING: Refusal = {
@@ -100,7 +99,8 @@ export class Roster {
 
   /** Whether anything may still need the directories of this UID. */
   keeps(uid: string): boolean {
-    if (!this.#strays || this.#uidsInRuntime.has(uid)) return true;
+    const unread = [...this.#sources.values()].some(({ ready }) => !ready);
+    if (unread || !this.#strays || this.#uidsInRuntime.has(uid)) return true;
     return this.#pods?.some(({ metadata }) => metadata.uid === uid) ?? true;
   }
 
@@ -122,7 +122,7 @@ export class Roster {
     const isStopping = ({ pod: other, adoptedSandboxes, outcome }: RunRecord): boolean =>
       adoptedSandboxes.length > 0 && !outcome && fullName(other) === fullName(pod);
     while (!this.#strays || this.#due || this.#records.some(isStopping)) {
-      await this.#reconciled.wait(scope, Infinity);
+      await this.#reconciled.wait(scope, NO_DEADLINE);
     }
     const refusal = this.#nameInUse(pod);
     if (refusal) throw new WaitingError(refusal.reason, refusal.message);
@@ -213,7 +213,7 @@ export class Roster {
     for (const { run, reason } of retirements(this.#records, sources, isStored)) {
       const retiring = this.#runs.get(run);
       const wasDeleted = inCluster && retiring?.record.source === SOURCE.api;
-      if (wasDeleted) retiring.stop(forcedStop(retiring.record.pod, Date.now()));
+      if (wasDeleted) retiring.stop(forcedStop(retiring.record.pod, this.#scope.clock.now()));
       retiring?.retire(reason);
     }
     if (inCluster && sources.ready.has(SOURCE.api)) this.#stopDeletedKubeletPods(sources);
@@ -230,7 +230,7 @@ export class Roster {
   #admit(waiters: WantedPod[]): void {
     const { service, store } = this.#context;
     const room = nodeRoom(
-      service.config,
+      service,
       waiters.map(({ pod }) => pod),
     );
     const decisions = admissions(this.#records, waiters, room, (each) => this.#obstacleOf(each));
@@ -246,7 +246,11 @@ export class Roster {
         continue;
       }
       const earlier = before.get(keyOf(wanted));
-      this.#waiters.set(keyOf(wanted), { wanted, refusal, since: earlier?.since ?? Date.now() });
+      this.#waiters.set(keyOf(wanted), {
+        wanted,
+        refusal,
+        since: earlier?.since ?? this.#scope.clock.now(),
+      });
       if (refusal.reason !== earlier?.refusal.reason && refusal.reason !== RUNTIME_NOT_READY) {
         announce(service, podWaiting, { pod: identityOf(wanted.pod), ...refusal });
       }
@@ -256,7 +260,7 @@ export class Roster {
 
   #reject(wanted: WantedPod, { reason, message }: Refusal): void {
     const { service, store } = this.#context;
-    const now = Date.now();
+    const now = this.#scope.clock.now();
     const run = this.#begin(scheduledRecord(store.nextNumber(), wanted, now), 'new');
     run?.forgo(stopFrom(now, reason, 0), { outcome: 'Failed', rejection: { reason, message } });
     announce(service, podWarning, { pod: identityOf(wanted.pod), reason, message }, 'warn');
@@ -270,13 +274,16 @@ export class Roster {
     if (!fit && !hasEnded(pod)) return fitFailure !== undefined;
     if (!this.#strays || this.#records.some((each) => each.pod.metadata.uid === uid)) return true;
     const twin = this.#strays.kubeletScheduled.get(uid);
-    if (twin && isLeftIn(service.config.rootDir, twin)) {
+    if (twin && isLeftIn(service, twin)) {
       this.#beginWanted(store.nextNumber(), wanted, 'found', twin.sandboxIds);
       return false;
     }
-    const stop = stopOf(pod, Date.now());
+    const stop = stopOf(pod, this.#scope.clock.now());
     if (!stop || twin?.live) return true;
-    const run = this.#begin(scheduledRecord(store.nextNumber(), wanted, Date.now()), 'new');
+    const run = this.#begin(
+      scheduledRecord(store.nextNumber(), wanted, this.#scope.clock.now()),
+      'new',
+    );
     run?.forgo(stop, { outcome: terminalPhaseOf(pod) ?? 'Failed' });
     return false;
   }
@@ -287,7 +294,7 @@ export class Roster {
     if (!left?.size) return;
     const known = new Set([...wanted, ...this.#records].map(({ pod }) => pod.metadata.uid));
     for (const [uid, stray] of left) {
-      if (known.has(uid) || !isLeftIn(service.config.rootDir, stray)) continue;
+      if (known.has(uid) || !isLeftIn(service, stray)) continue;
       this.#retireKubeletPod(stray.pod, stray, STOP_REASON.orphaned);
     }
   }
@@ -329,7 +336,9 @@ export class Roster {
         this.#beginWanted(run, wanted, 'found');
       } else {
         const found = { pod, source: 'runtime', origin: 'found in the runtime', revision: '' };
-        this.#begin(newRecord(run, found, Date.now()), 'found')?.retire(STOP_REASON.orphaned);
+        this.#begin(newRecord(run, found, this.#scope.clock.now()), 'found')?.retire(
+          STOP_REASON.orphaned,
+        );
       }
     }
   }
@@ -338,13 +347,13 @@ export class Roster {
     if (source !== SOURCE.manifests) return;
     const twin = this.#strays?.kubeletPods.get(fullName(model));
     if (!twin || this.#isBeingTakenOver(twin)) return;
-    if (!isLeftIn(this.#context.service.config.rootDir, twin)) return;
+    if (!isLeftIn(this.#context.service, twin)) return;
     this.#retireKubeletPod(withLayoutOf(model, twin.pod), twin, STOP_REASON.takenOver);
   }
 
   #retireKubeletPod(pod: Pod, { sandboxIds }: Stray, reason: string): void {
     const found = { pod, source: 'runtime', origin: 'left by a kubelet', revision: '' };
-    const record = newRecord(this.#context.store.nextNumber(), found, Date.now());
+    const record = newRecord(this.#context.store.nextNumber(), found, this.#scope.clock.now());
     this.#begin({ ...record, adoptedSandboxes: sandboxIds }, 'found')?.retire(reason);
   }
 
@@ -365,8 +374,8 @@ export class Roster {
       (each) => isResumable(each) && keyOf(each) === keyOf(wanted),
     );
     const record = drained
-      ? resumedRecord(number, wanted, drained, Date.now())
-      : (scheduled ? scheduledRecord : newRecord)(number, wanted, Date.now());
+      ? resumedRecord(number, wanted, drained, this.#scope.clock.now())
+      : (scheduled ? scheduledRecord : newRecord)(number, wanted, this.#scope.clock.now());
     const run = this.#begin({ ...record, adoptedSandboxes }, drained ? 'found' : provenance);
     if (run && scheduled) followPod(run, wanted.pod);
   }

@@ -1,6 +1,6 @@
 import { allContainers, isExtendedResource, type Pod } from '@caulk/pod-spec';
 import { podRequest } from '../cri/resources.js';
-import { labelOf } from '../run/record.js';
+import { labelOf } from '../pod/identity.js';
 
 /** Thousandths of each resource's unit, by the resource's name. */
 export type Amounts = ReadonlyMap<string, bigint>;

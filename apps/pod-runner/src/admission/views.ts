@@ -1,11 +1,12 @@
 import type { PodView, Runs } from '@caulk/contracts';
 import { allContainers } from '@caulk/pod-spec';
+import { identityOf } from '../pod/identity.js';
 import type { RunContext } from '../run/context.js';
 import { membersOf } from '../run/plan.js';
 import { podStatus } from '../run/pod-status.js';
-import { identityOf, newRecord, type RunRecord, type WantedPod } from '../run/record.js';
-import type { Refusal } from './usage.js';
+import { newRecord, type RunRecord, type WantedPod } from '../run/record.js';
 import type { Stray } from './orphans.js';
+import type { Refusal } from './usage.js';
 
 export interface Waiter {
   wanted: WantedPod;
@@ -18,7 +19,7 @@ export function waiterView({ wanted, since, refusal }: Waiter, context: RunConte
     podHold: refusal,
     holds: new Map(),
     hooking: undefined,
-    nodeIPs: context.host.nodeIPs,
+    nodeIPs: context.node.nodeIPs,
     longestBackoffMs: 0,
     deviceHealth: context.deviceHealth,
   });

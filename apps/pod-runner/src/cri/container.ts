@@ -1,11 +1,23 @@
+import type { ContainerDevices } from '@caulk/contracts';
 import { LABEL } from '@caulk/cri';
+import type { Container } from '@caulk/pod-spec';
 import { ContainerConfig, type Mount } from '@caulk/proto/cri';
 import type { NodeFacts } from '../pod/node-facts.js';
-import type { ContainerRequest, PodRun } from '../host/pod-host.js';
 import { type Environment, expandAll } from './environment.js';
-import { containerAnnotations, identityLabels } from './labels.js';
+import { containerAnnotations, identityLabels, type NumberedPod } from './labels.js';
 import { containerResources } from './resources.js';
-import { containerSecurity } from './security.js';
+import { containerSecurity, type ResolvedImage } from './security.js';
+
+export interface ContainerRequest {
+  container: Container;
+  restartCount: number;
+  /** The sandbox's addresses. A host-network pod gets the node's, whatever this says. */
+  podIPs: readonly string[];
+  /** The sandbox's. Empty for the runtime's default. */
+  runtimeHandler: string;
+  image: ResolvedImage;
+  devices?: ContainerDevices | undefined;
+}
 
 /** Plugins older than CRI's field name their CDI devices in annotations. */
 export function cdiNamesOf(devices: ContainerRequest['devices']): string[] {
@@ -18,7 +30,7 @@ export function cdiNamesOf(devices: ContainerRequest['devices']): string[] {
 /** Where a device plugin and the pod set the same thing, the pod's comes later and wins. */
 export function toContainerConfig(
   node: NodeFacts,
-  podRun: PodRun,
+  podRun: NumberedPod,
   { container, restartCount, image, devices }: ContainerRequest,
   environment: Environment,
   mounts: Partial<Mount>[],

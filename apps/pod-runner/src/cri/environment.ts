@@ -1,6 +1,6 @@
 import { type Container, expand, type Pod } from '@caulk/pod-spec';
-import { NOTHING_SUPPLIED, type SuppliedVariables } from '../pod/variables.js';
 import type { NodeFacts } from '../pod/node-facts.js';
+import { NO_REFERENCES, type ReferencedVariables } from '../pod/variables.js';
 import { fieldValue, resourceValue } from './downward.js';
 
 export type Environment = ReadonlyMap<string, string>;
@@ -30,7 +30,7 @@ export function containerEnvironment(
   pod: Pod,
   container: Container,
   podIPs: readonly string[],
-  { imported, selected, services }: SuppliedVariables = NOTHING_SUPPLIED,
+  { imported, selected, services }: ReferencedVariables = NO_REFERENCES,
 ): Environment {
   const environment = new Map<string, string>();
   let total = 0;

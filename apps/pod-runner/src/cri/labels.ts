@@ -1,6 +1,5 @@
 import { LABEL, ownLabels } from '@caulk/cri';
 import type { Container, Pod } from '@caulk/pod-spec';
-import type { PodRun } from '../host/pod-host.js';
 
 export const DEFAULT_MESSAGE_PATH = '/dev/termination-log';
 
@@ -14,7 +13,13 @@ export const ANNOTATION = {
   gracePeriod: 'io.kubernetes.pod.terminationGracePeriod',
 } as const;
 
-export function identityLabels(agentId: string, { pod, run }: PodRun): Record<string, string> {
+/** A pod, in one of its runs on this node. */
+export interface NumberedPod {
+  readonly pod: Pod;
+  readonly run: number;
+}
+
+export function identityLabels(agentId: string, { pod, run }: NumberedPod): Record<string, string> {
   return {
     [LABEL.podName]: pod.metadata.name,
     [LABEL.podNamespace]: pod.metadata.namespace,

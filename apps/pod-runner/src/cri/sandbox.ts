@@ -1,7 +1,6 @@
 import type { DNSConfig, PodSandboxConfig } from '@caulk/proto/cri';
 import type { NodeFacts } from '../pod/node-facts.js';
-import type { PodRun } from '../host/pod-host.js';
-import { identityLabels } from './labels.js';
+import { identityLabels, type NumberedPod } from './labels.js';
 import { kernelHostname, portMappings } from './network.js';
 import { sandboxResources } from './resources.js';
 import { sandboxSecurity } from './security.js';
@@ -11,12 +10,12 @@ export interface SandboxPlace {
   attempt: number;
   logDirectory: string;
   cgroupParent: string;
-  dnsConfig: DNSConfig;
+  dnsConfig?: DNSConfig;
 }
 
 export function toSandboxConfig(
   node: NodeFacts,
-  podRun: PodRun,
+  podRun: NumberedPod,
   { attempt, logDirectory, cgroupParent, dnsConfig }: SandboxPlace,
 ): PodSandboxConfig {
   const { pod } = podRun;

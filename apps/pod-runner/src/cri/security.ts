@@ -10,7 +10,6 @@ import {
   SupplementalGroupsPolicy,
 } from '@caulk/proto/cri';
 import type { NodeFacts } from '../pod/node-facts.js';
-import type { ResolvedImage } from '../host/pod-host.js';
 
 const APPARMOR_ANNOTATION = 'container.apparmor.security.beta.kubernetes.io/';
 
@@ -29,6 +28,13 @@ const MASKED_PATHS = [
   '/sys/devices/virtual/powercap',
 ];
 const READONLY_PATHS = ['/proc/bus', '/proc/fs', '/proc/irq', '/proc/sys', '/proc/sysrq-trigger'];
+
+/** A pulled image, and the user that it names: a number, a name, or neither. */
+export interface ResolvedImage {
+  ref: string;
+  uid?: number | bigint | undefined;
+  username: string;
+}
 
 interface Profile {
   type: string;
@@ -157,5 +163,20 @@ export function containerSecurity(
     maskedPaths: masked ? [...MASKED_PATHS, ...machine.thermalThrottlePaths] : [],
     readonlyPaths: masked ? READONLY_PATHS : [],
     ...groups(pod),
+  });
+}
+
+/** A pod that names one of these asks to be left unconfined, which needs no SELinux. */
+const UNCONFINED_SELINUX_TYPES = new Set(['spc_t', 'unconfined_t']);
+
+/** Whether the pod asks for an SELinux label that this machine cannot give. It runs without. */
+export function lacksSeLinux({ machine }: NodeFacts, pod: Pod): boolean {
+  return allContainers(pod).some(({ container }) => {
+    const { privileged, seLinuxOptions = pod.spec.securityContext?.seLinuxOptions ?? {} } =
+      container.securityContext ?? {};
+    const confined =
+      Object.values(seLinuxOptions).some(Boolean) &&
+      !UNCONFINED_SELINUX_TYPES.has(seLinuxOptions.type ?? '');
+    return confined && !privileged && !machine.seLinux;
   });
 }

@@ -1,10 +1,9 @@
-import { statfs } from 'node:fs/promises';
 import { askSandboxImage, isUnreachable, type Runtime } from '@caulk/cri';
+import { onHost, type Space } from '@caulk/env';
 import { parseImageReference } from '@caulk/pod-spec';
 import { type Image, ImageSpec } from '@caulk/proto/cri';
 import { messageOf, type Scope } from '@caulk/scope';
 import type { Config, Service } from '@caulk/service';
-import { onHost } from '../host/system/files.js';
 import { imageIdOf, type ImageUsage } from './usage.js';
 
 /** containerd 2 pins its sandbox image only when it pulls it, and an offline node's is imported. */
@@ -12,11 +11,6 @@ const SANDBOX_IMAGE_NAME = /(^|[/-])pause(-\w+)?[:@]/;
 
 /** The images of all wanted pods. Undefined while those are not known. */
 export type WantedImages = () => string[] | undefined;
-
-export interface Disk {
-  capacityBytes: number;
-  availableBytes: number;
-}
 
 type Thresholds = Pick<Config, 'imageGCHighThresholdPercent' | 'imageGCLowThresholdPercent'>;
 
@@ -28,7 +22,7 @@ interface History {
 
 /** Nothing below the high threshold; from there on, enough to come down to the low one. */
 export function bytesToFree(
-  { capacityBytes, availableBytes }: Disk,
+  { capacityBytes, availableBytes }: Space,
   thresholds: Thresholds,
 ): number {
   const { imageGCHighThresholdPercent: high, imageGCLowThresholdPercent: low } = thresholds;
@@ -71,7 +65,7 @@ export class ImageCleanUp {
     const unused = await this.#unusedAmong(images, signal);
     const { imageFilesystems } = await this.#runtime.image('imageFsInfo', {}, { signal });
     const mountpoint = imageFilesystems[0]?.fsId?.mountpoint ?? '';
-    let excessBytes = bytesToFree(await measure(config, mountpoint), config);
+    let excessBytes = bytesToFree(await measure(this.#service, mountpoint), config);
     if (excessBytes <= 0) return [];
 
     const sandboxImage = await askSandboxImage(this.#runtime, signal);
@@ -99,7 +93,7 @@ export class ImageCleanUp {
       excessBytes -= Number(size);
       if (excessBytes <= 0) return problems;
     }
-    if (bytesToFree(await measure(config, mountpoint), config) <= 0) return problems;
+    if (bytesToFree(await measure(this.#service, mountpoint), config) <= 0) return problems;
     const full = `the disk of ${mountpoint} is over ${config.imageGCHighThresholdPercent}% full`;
     return [...problems, `${full}, and no more images can be removed: free some space`];
   }
@@ -115,7 +109,7 @@ export class ImageCleanUp {
       ...this.#usage.heldIds(),
       ...containers.flatMap(({ imageId, imageRef, image }) => [imageId, imageRef, image?.image]),
     ]);
-    const now = performance.now();
+    const now = this.#service.env.clock.monotonic();
     const records = images.map((image) => {
       const inUse = [image.id, ...image.repoTags, ...image.repoDigests].some((name) =>
         used.has(name),
@@ -151,10 +145,9 @@ export class ImageCleanUp {
   }
 }
 
-async function measure({ hostRoot }: Config, mountpoint: string): Promise<Disk> {
+async function measure({ env, config }: Service, mountpoint: string): Promise<Space> {
   try {
-    const { blocks, bavail, bsize } = await statfs(await onHost(hostRoot, mountpoint));
-    return { capacityBytes: blocks * bsize, availableBytes: bavail * bsize };
+    return env.disk.now.space(await onHost(env.disk, config.hostRoot, mountpoint));
   } catch (cause) {
     const mend = 'mount the node at --host-root, or set imageGCHighThresholdPercent to 100';
     throw new Error(`the runtime's image directory ${mountpoint} cannot be measured: ${mend}`, {

@@ -1,11 +1,11 @@
 import type { Runtime } from '@caulk/cri';
 import type { Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
+import type { ResolvedImage } from '../cri/security.js';
+import type { Objects } from '../pod/objects.js';
 import { ImageCleanUp, type WantedImages } from './clean-up.js';
-import { type ImageRequest, type PresentImage, Puller } from './puller.js';
+import { type ImageRequest, Puller } from './puller.js';
 import { ImageUsage } from './usage.js';
-
-export type { ImageRequest, PresentImage };
 
 /** Pods claim their images first. */
 const FIRST_CLEAN_UP_MS = 60_000;
@@ -17,11 +17,16 @@ export interface Images {
    * `runScope` owns the backoff, and keeps the image from the clean-up. Aborting `attempt` cancels
    * the pull or its place in the queue.
    */
-  ensure(runScope: Scope, attempt: Scope, request: ImageRequest): Promise<PresentImage>;
+  ensure(runScope: Scope, attempt: Scope, request: ImageRequest): Promise<ResolvedImage>;
 }
 
 /** Also removes unused images whenever their disk is too full, until the service ends. */
-export function createImages(service: Service, runtime: Runtime, wanted: WantedImages): Images {
+export function createImages(
+  service: Service,
+  runtime: Runtime,
+  objects: Objects,
+  wanted: WantedImages,
+): Images {
   const usage = new ImageUsage();
   if (service.config.imageGCHighThresholdPercent < 100) {
     const cleanUp = new ImageCleanUp(service, runtime, usage, wanted);
@@ -33,5 +38,5 @@ export function createImages(service: Service, runtime: Runtime, wanted: WantedI
       }
     });
   }
-  return new Puller(service, runtime, usage);
+  return new Puller(service, runtime, objects, usage);
 }

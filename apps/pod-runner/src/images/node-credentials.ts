@@ -1,5 +1,5 @@
-import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import type { Disk } from '@caulk/env';
 import { decodeBytes } from '@caulk/pod-spec';
 import { messageOf } from '@caulk/scope';
 import { type Credential, parseCredentials } from './keyring.js';
@@ -21,11 +21,13 @@ export function credentialPaths(rootDir: string, workingDir: string, home: strin
 }
 
 /** The first file that can be read counts, and it alone. */
-export async function readNodeCredentials(paths: string[]): Promise<NodeCredentials> {
+export async function readNodeCredentials(disk: Disk, paths: string[]): Promise<NodeCredentials> {
   const notes: string[] = [];
   for (const path of paths) {
     try {
-      const text = decodeBytes(await readFile(path));
+      const content = await disk.read(path);
+      if (!content) continue;
+      const text = decodeBytes(content);
       const keyring = parseCredentials(
         text,
         path.endsWith('.dockercfg') ? '.dockercfg' : 'config.json',
@@ -37,8 +39,7 @@ export async function readNodeCredentials(paths: string[]): Promise<NodeCredenti
       }
       return { keyring, notes };
     } catch (error) {
-      if ((error as NodeJS.ErrnoException).code !== 'ENOENT')
-        notes.push(`${path} was passed over: ${messageOf(error)}`);
+      notes.push(`${path} was passed over: ${messageOf(error)}`);
     }
   }
   return { keyring: [], notes };

@@ -1,6 +1,5 @@
 import { createHash } from 'node:crypto';
 import { join } from 'node:path';
-import { realEnv } from '@caulk/env/real';
 import type { AuthConfig } from '@caulk/proto/cri';
 import { messageOf } from '@caulk/scope';
 import type { Service } from '@caulk/service';
@@ -31,11 +30,6 @@ export interface ImageStore {
   ids: () => Promise<string[]>;
 }
 
-export function pullRecordsFile(stateDir: string): StateFile<Records> {
-  const format = { version: 1, parse: (data: unknown) => pullRecords.parse(data) };
-  return new StateFile(realEnv, join(stateDir, 'image-pulls.json'), format);
-}
-
 /** The Secret's name counts too, so that a password that is rotated needs no new pull. */
 export function proofsOf(auth: AuthConfig, namespace: string, secret: string): string[] {
   const credentials = JSON.stringify([auth.username, auth.password, auth.identityToken]);
@@ -49,9 +43,10 @@ export class PullRecords {
   readonly #underWay = new Set<Pending>();
   #records: Records | undefined;
 
-  constructor({ stateDir, log }: Pick<Service, 'stateDir' | 'log'>) {
+  constructor({ env, stateDir, log }: Pick<Service, 'env' | 'stateDir' | 'log'>) {
     this.#log = log;
-    this.#file = pullRecordsFile(stateDir);
+    const format = { version: 1, parse: (data: unknown) => pullRecords.parse(data) };
+    this.#file = new StateFile(env, join(stateDir, 'image-pulls.json'), format);
   }
 
   async proofsFor(id: string, store: ImageStore): Promise<string[]> {

@@ -1,8 +1,8 @@
 import { decodeBytes, type Pod } from '@caulk/pod-spec';
 import { messageOf } from '@caulk/scope';
-import { type Credential, parseCredentials } from './keyring.js';
 import { describe, entriesOf } from '../pod/object-content.js';
 import type { Reader } from '../pod/objects.js';
+import { type Credential, parseCredentials } from './keyring.js';
 
 const FORMS = new Map([
   ['kubernetes.io/dockerconfigjson', { key: '.dockerconfigjson', format: 'config.json' } as const],

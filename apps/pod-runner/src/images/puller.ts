@@ -1,22 +1,22 @@
-import { homedir } from 'node:os';
 import { imagePulled, imagePulling } from '@caulk/contracts';
 import { isUnreachable, type Runtime } from '@caulk/cri';
 import { type Container, parseImageReference, type Pod } from '@caulk/pod-spec';
 import { type AuthConfig, type Image, ImageSpec, type PodSandboxConfig } from '@caulk/proto/cri';
-import { Gate, messageOf, type Scope } from '@caulk/scope';
+import { backoffMs, Gate, messageOf, type Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
-import { announce } from '../run/announce.js';
-import { readPullSecrets } from './pull-secrets.js';
-import { Reader } from '../pod/objects.js';
+import type { ResolvedImage } from '../cri/security.js';
+import { announce } from '../pod/events.js';
+import { identityOf } from '../pod/identity.js';
+import { type Objects, Reader } from '../pod/objects.js';
 import { WaitingError } from '../pod/waiting.js';
 import { credentialsFor } from './keyring.js';
 import { credentialPaths, readNodeCredentials } from './node-credentials.js';
 import { ANYONE, type ImageStore, PRELOADED, proofsOf, PullRecords } from './pull-records.js';
-import { type ImageUsage, imageIdOf, type RunImages } from './usage.js';
+import { readPullSecrets } from './pull-secrets.js';
+import { imageIdOf, type ImageUsage, type RunImages } from './usage.js';
 import { isExempt } from './verification.js';
 
-const FIRST_BACKOFF_MS = 10_000;
-const MAX_BACKOFF_MS = 300_000;
+const BACKOFF = { firstDelayMs: 10_000, maxDelayMs: 300_000 };
 /** How long a failure shows as `ErrImagePull`, before it shows as `ImagePullBackOff`. */
 const SHOW_FAILURE_MS = 2_000;
 const RETRY_MS = 1_000;
@@ -27,13 +27,6 @@ export interface ImageRequest {
   sandboxConfig: PodSandboxConfig;
   /** The image that this container had when it last ran, and so has a right to. */
   lastRef?: string | undefined;
-}
-
-/** A present image, and the user that it names. */
-export interface PresentImage {
-  ref: string;
-  uid?: bigint;
-  username: string;
 }
 
 interface Wanted extends ImageRequest {
@@ -51,28 +44,30 @@ interface Key {
 export class Puller {
   readonly #service: Service;
   readonly #runtime: Runtime;
+  readonly #objects: Objects;
   readonly #usage: ImageUsage;
   readonly #records: PullRecords;
   readonly #queue: Gate;
   readonly #credentialPaths: string[];
 
-  constructor(service: Service, runtime: Runtime, usage: ImageUsage) {
+  constructor(service: Service, runtime: Runtime, objects: Objects, usage: ImageUsage) {
     const { serializeImagePulls, maxParallelImagePulls, rootDir } = service.config;
     const parallel = maxParallelImagePulls ?? (serializeImagePulls === false ? Infinity : 1);
     this.#service = service;
     this.#runtime = runtime;
+    this.#objects = objects;
     this.#usage = usage;
     this.#records = new PullRecords(service);
     this.#queue = new Gate(serializeImagePulls ? 1 : Math.max(1, parallel));
-    this.#credentialPaths = credentialPaths(rootDir, '.', homedir());
+    this.#credentialPaths = credentialPaths(rootDir, '.', service.env.machine.homeDirectory());
   }
 
-  async ensure(runScope: Scope, attempt: Scope, request: ImageRequest): Promise<PresentImage> {
+  async ensure(runScope: Scope, attempt: Scope, request: ImageRequest): Promise<ResolvedImage> {
     const { image = '', imagePullPolicy } = request.container;
     const reference = parseImageReference(image);
     if (!reference) {
       const message = `${JSON.stringify(image)} is not an image name: write [HOST/]NAME[:TAG][@DIGEST], with NAME in lower case`;
-      throw new WaitingError('InvalidImageName', message, MAX_BACKOFF_MS);
+      throw new WaitingError('InvalidImageName', message, BACKOFF.maxDelayMs);
     }
     const spec = ImageSpec.fromPartial({
       image: (reference.tag ?? reference.digest) ? image : `${image}:latest`,
@@ -85,34 +80,35 @@ export class Puller {
       repository: reference.repository,
       run: this.#usage.of(runScope),
     };
-    const findPresent = async (): Promise<PresentImage | undefined> => {
+    const findPresent = async (): Promise<ResolvedImage | undefined> => {
       if (imagePullPolicy === 'Always') return undefined;
       const found = await this.#lookUp(attempt, wanted, spec.image);
       if (!found) return undefined;
       if (await this.#mayUse(attempt, wanted, found)) return granted(wanted, found);
       if (imagePullPolicy !== 'Never') return undefined;
       const message = `Container image "${image}" is present, but the pod must show that it may pull it, and its pull policy is Never: use IfNotPresent, or the pull Secret that fetched it`;
-      throw new WaitingError('ErrImageNeverPull', message, FIRST_BACKOFF_MS);
+      throw new WaitingError('ErrImageNeverPull', message, BACKOFF.firstDelayMs);
     };
 
     const present = await findPresent();
     if (present) return present;
     if (imagePullPolicy === 'Never') {
       const message = `Container image "${image}" is not present with pull policy of Never`;
-      throw new WaitingError('ErrImageNeverPull', message, FIRST_BACKOFF_MS);
+      throw new WaitingError('ErrImageNeverPull', message, BACKOFF.firstDelayMs);
     }
-    throwIfBackingOff(wanted);
+    throwIfBackingOff(wanted, attempt);
     await using pull = attempt.child('pull', image);
     await this.#queue.enter(pull);
     // A pull that was ahead in the queue may have fetched the image, or failed to.
     const fetched = await findPresent();
     if (fetched) return fetched;
-    throwIfBackingOff(wanted);
+    throwIfBackingOff(wanted, attempt);
     const pulled = await this.#pull(pull, wanted).finally(() =>
       // For the service, as the pull's own scope may have been cancelled.
       this.#records.settle(this.#store(this.#service.scope)),
     );
-    if (!pulled) throw backOff(wanted, `the runtime pulled "${image}", but does not have it`);
+    if (!pulled)
+      throw backOff(wanted, attempt, `the runtime pulled "${image}", but does not have it`);
     return granted(wanted, pulled);
   }
 
@@ -130,7 +126,7 @@ export class Puller {
     scope: Scope,
     { pod, repository }: Wanted,
   ): Promise<{ keys: Key[]; notes: string[] }> {
-    const { keyring, notes } = await readPullSecrets(new Reader(this.#service, scope, pod), pod);
+    const { keyring, notes } = await readPullSecrets(new Reader(this.#objects, scope, pod), pod);
     const keys = credentialsFor(repository, keyring).map((auth) => {
       const secret = keyring.find((each) => each.auth === auth)?.secret ?? '';
       return { auth, proofs: proofsOf(auth, pod.metadata.namespace, secret) };
@@ -175,21 +171,20 @@ export class Puller {
     // Read for each pull, so that new credentials need no restart.
     const [own, node] = await Promise.all([
       this.#podKeys(scope, wanted),
-      readNodeCredentials(this.#credentialPaths),
+      readNodeCredentials(this.#service.env.disk, this.#credentialPaths),
     ]);
     const notes = [...own.notes, ...node.notes];
     const keyFor = (auth?: AuthConfig): Key => ({ auth, proofs: [ANYONE] });
     const keys = [...own.keys, ...credentialsFor(repository, node.keyring).map(keyFor)];
     const options = { signal: scope.signal, timeoutMs: config.imagePullTimeoutMs };
     const failures = new Set<string>();
-    const { uid, name, namespace } = pod.metadata;
-    const about = { pod: { uid, name, namespace }, container: container.name, image: spec.image };
-    const startedAt = performance.now();
+    const about = { pod: identityOf(pod), container: container.name, image: spec.image };
+    const startedAt = scope.clock.monotonic();
     announce(this.#service, imagePulling, about);
     const pullWith = async (auth: Key['auth']): Promise<Image | undefined> => {
       const request = { image: spec, auth, sandboxConfig };
       const { imageRef } = await this.#runtime.image('pullImage', request, options);
-      const durationMs = Math.round(performance.now() - startedAt);
+      const durationMs = Math.round(scope.clock.monotonic() - startedAt);
       announce(this.#service, imagePulled, { ...about, durationMs });
       return this.#lookUp(scope, wanted, imageRef);
     };
@@ -208,7 +203,7 @@ export class Puller {
         failures.add(messageOf(error));
       }
     }
-    throw backOff(wanted, [...failures, ...notes].join('; '));
+    throw backOff(wanted, scope, [...failures, ...notes].join('; '));
   }
 
   #runtimeAnswers({ signal }: Scope): Promise<boolean> {
@@ -219,21 +214,21 @@ export class Puller {
   }
 }
 
-function granted({ run, spec }: Wanted, { id, username, uid }: Image): PresentImage {
+function granted({ run, spec }: Wanted, { id, username, uid }: Image): ResolvedImage {
   run.backoffs.delete(spec.image);
   return { ref: id, username, ...(uid && { uid: uid.value }) };
 }
 
-function backOff({ run, spec }: Wanted, failure: string): WaitingError {
-  const last = run.backoffs.get(spec.image);
-  const delayMs = last ? Math.min(last.delayMs * 2, MAX_BACKOFF_MS) : FIRST_BACKOFF_MS;
-  run.backoffs.set(spec.image, { delayMs, until: performance.now() + delayMs, failure });
+function backOff({ run, spec }: Wanted, { clock }: Scope, failure: string): WaitingError {
+  const failures = (run.backoffs.get(spec.image)?.failures ?? 0) + 1;
+  const until = clock.monotonic() + backoffMs(BACKOFF, failures);
+  run.backoffs.set(spec.image, { failures, until, failure });
   return new WaitingError('ErrImagePull', failure, SHOW_FAILURE_MS);
 }
 
-function throwIfBackingOff({ run, spec }: Wanted): void {
+function throwIfBackingOff({ run, spec }: Wanted, { clock }: Scope): void {
   const backoff = run.backoffs.get(spec.image);
-  const leftMs = Math.ceil((backoff?.until ?? 0) - performance.now());
+  const leftMs = Math.ceil((backoff?.until ?? 0) - clock.monotonic());
   if (!backoff || leftMs <= 0) return;
   const message = `Back-off pulling image "${spec.userSpecifiedImage}": ErrImagePull: ${backoff.failure}`;
   throw new WaitingError('ImagePullBackOff', message, leftMs);

@@ -1,6 +1,6 @@
 import type { Runtime } from '@caulk/cri';
 import { ImageSpec } from '@caulk/proto/cri';
-import { type Scope, ScopedMap } from '@caulk/scope';
+import { NO_DEADLINE, type Scope, ScopedMap } from '@caulk/scope';
 
 /** Undefined if the runtime has no image of this name. */
 export async function imageIdOf(
@@ -12,8 +12,8 @@ export async function imageIdOf(
   return (await runtime.image('imageStatus', request, { signal })).image?.id;
 }
 
-export interface Backoff {
-  delayMs: number;
+export interface PullBackoff {
+  failures: number;
   /** On the monotonic clock. */
   until: number;
   failure: string;
@@ -22,7 +22,7 @@ export interface Backoff {
 /** What one run of a pod has to do with images. */
 export interface RunImages {
   /** By image name. */
-  backoffs: Map<string, Backoff>;
+  backoffs: Map<string, PullBackoff>;
   /** The ID that each image name last stood for. */
   ids: Map<string, string>;
 }
@@ -47,7 +47,7 @@ export class ImageUsage {
   /** Runs a look-up that records what it finds. No removal overlaps it. */
   async lookUp<T>(scope: Scope, find: () => Promise<T>): Promise<T> {
     // The removal is a call with a deadline of its own.
-    while (this.#removal) await scope.wait(Promise.allSettled([this.#removal]), Infinity);
+    while (this.#removal) await scope.wait(Promise.allSettled([this.#removal]), NO_DEADLINE);
     const found = find();
     this.#lookUps.add(found);
     try {

@@ -1,6 +1,5 @@
 import { messageOf, type Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
-import { runProgram } from '../host/system/program.js';
 
 const CHECK_PERIOD_MS = 60_000;
 /** kube-proxy and network plugins look for it, to tell which iptables the node uses. */
@@ -33,7 +32,10 @@ async function makeChains(iptables: Iptables, withFirewall: boolean): Promise<vo
 }
 
 /** Makes the kubelet's chains, and makes them again after a flush. They outlive the agent. */
-export async function keepIptablesChains(scope: Scope, { config, log }: Service): Promise<never> {
+export async function keepIptablesChains(
+  scope: Scope,
+  { env, config, log }: Service,
+): Promise<never> {
   const warned = new Set<string>();
   for (;;) {
     for (const program of ['iptables', 'ip6tables']) {
@@ -41,7 +43,7 @@ export async function keepIptablesChains(scope: Scope, { config, log }: Service)
       const [command, ...start] =
         config.hostRoot === '/' ? [program] : ['chroot', config.hostRoot, program];
       const iptables: Iptables = (table, ...args) =>
-        runProgram(scope, command, [...start, '-w', '5', '-t', table, ...args]);
+        env.programs.run(scope, command, [...start, '-w', '5', '-t', table, ...args]);
       try {
         await iptables('filter', '-S', CANARY).catch(() =>
           makeChains(iptables, program === 'iptables'),

@@ -1,17 +1,14 @@
 import { basename } from 'node:path';
-import { realEnv } from '@caulk/env/real';
-import { enforcedReservations } from '@caulk/node';
+import { enforcedReservations, readCgroupLayout } from '@caulk/node';
 import { milliValue, wholeValue } from '@caulk/pod-spec';
-import type { Scope } from '@caulk/scope';
-import { type Config } from '@caulk/service';
-import { applyCgroup } from '../resources/cgroups/cgroupfs.js';
-import { readCgroupLayout } from '../resources/cgroups/layout.js';
-import { sliceProperties } from '../resources/cgroups/plan.js';
+import type { Service } from '@caulk/service';
 import { cpuShares } from '../cri/resources.js';
+import { applyCgroup } from '../resources/cgroups/cgroupfs.js';
+import { sliceProperties } from '../resources/cgroups/plan.js';
 
-export async function limitReservedCgroups(scope: Scope, config: Config): Promise<void> {
-  for (const { path, amounts } of enforcedReservations(realEnv, config)) {
-    const layout = await readCgroupLayout(config.hostRoot);
+export async function limitReservedCgroups({ scope, env, config }: Service): Promise<void> {
+  for (const { path, amounts } of enforcedReservations(env, config)) {
+    const layout = readCgroupLayout(env, config.hostRoot);
     const limits = {
       cpuShares: amounts.cpu === undefined ? undefined : cpuShares(milliValue(amounts.cpu)),
       memoryBytes: wholeValue(amounts.memory) || undefined,
@@ -21,11 +18,11 @@ export async function limitReservedCgroups(scope: Scope, config: Config): Promis
       const { setUnitProperties } = await import('../resources/cgroups/systemd.js');
       await setUnitProperties(
         scope,
-        config.hostRoot,
+        { disk: env.disk, hostRoot: config.hostRoot },
         basename(path),
         sliceProperties(layout.version, limits),
       );
     }
-    await applyCgroup(layout, path, limits);
+    await applyCgroup(env.disk, layout, path, limits);
   }
 }

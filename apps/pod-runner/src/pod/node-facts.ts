@@ -1,20 +1,31 @@
-import { type NodeSize } from '@caulk/node';
+import type { Env } from '@caulk/env';
+import {
+  type KernelFeatures,
+  measureNode,
+  nodeAddressReader,
+  type NodeSize,
+  readCgroupLayout,
+  readKernelFeatures,
+} from '@caulk/node';
 import type { Config } from '@caulk/service';
-
-/** What the translation needs to know of the machine. */
-export interface Machine extends NodeSize {
-  cgroupVersion: 1 | 2;
-  controllers: ReadonlySet<string>;
-  swapAccounting: boolean;
-  appArmor: boolean;
-  seLinux: boolean;
-  thermalThrottlePaths: readonly string[];
-}
 
 export interface NodeFacts {
   config: Config;
-  machine: Machine;
+  machine: NodeSize & KernelFeatures;
+  /** Primary first. Empty while the node has none. */
   nodeIPs: readonly string[];
+}
+
+export function readNodeFacts(env: Env, config: Config): NodeFacts {
+  const features = readKernelFeatures(env, config.hostRoot, readCgroupLayout(env, config.hostRoot));
+  const nodeIPs = nodeAddressReader(env, config);
+  return {
+    config,
+    machine: { ...measureNode(env, config), ...features },
+    get nodeIPs() {
+      return nodeIPs();
+    },
+  };
 }
 
 export function atLeast(floor: bigint, value: bigint): bigint {

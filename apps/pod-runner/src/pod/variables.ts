@@ -9,7 +9,7 @@ const MAX_VARIABLE_BYTES = 128 * 1024;
 type Variable = NonNullable<Container['env']>[number];
 
 /** The part of a container's environment that comes from the API server. */
-export interface SuppliedVariables {
+export interface ReferencedVariables {
   /** From `envFrom`. */
   imported: ReadonlyMap<string, string>;
   /** For each `env` entry that names a key. Undefined where an optional one is missing. */
@@ -17,7 +17,7 @@ export interface SuppliedVariables {
   services: ReadonlyMap<string, string>;
 }
 
-export const NOTHING_SUPPLIED: SuppliedVariables = {
+export const NO_REFERENCES: ReferencedVariables = {
   imported: new Map(),
   selected: new Map(),
   services: new Map(),
@@ -47,10 +47,10 @@ function textOf(variable: string, value: Buffer, origin: string): string {
   throw new Error(`variable ${variable}, from ${origin}, ${problem}: mount it as a file`);
 }
 
-export async function supplyVariables(
+export async function readVariables(
   reader: Reader,
   { env = [], envFrom = [] }: Container,
-): Promise<SuppliedVariables> {
+): Promise<ReferencedVariables> {
   const imported = new Map<string, string>();
   for (const { configMapRef, secretRef, prefix = '' } of envFrom) {
     const [kind, source] = [secretRef ? 'Secret' : 'ConfigMap', secretRef ?? configMapRef] as const;

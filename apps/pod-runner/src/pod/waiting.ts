@@ -15,3 +15,6 @@ export class WaitingError extends Error {
 
 /** The kubelet would reject the pod. A scheduled one fails, so that its controller tries elsewhere. */
 export class Rejection extends WaitingError {}
+
+/** A wait that a change in the node's devices, or device-manager's return, may end. */
+export class DeviceWait extends WaitingError {}

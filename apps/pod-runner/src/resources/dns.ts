@@ -1,29 +1,51 @@
-import { readFile } from 'node:fs/promises';
+import { onHost } from '@caulk/env';
+import { fullName } from '@caulk/pod-spec';
 import type { DNSConfig } from '@caulk/proto/cri';
 import { messageOf } from '@caulk/scope';
-import type { Config } from '@caulk/service';
-import { parseResolvConf } from '../cri/dns.js';
-import { hasCode, onHost } from '../host/system/files.js';
+import type { Service } from '@caulk/service';
+import { parseResolvConf, podDns } from '../cri/dns.js';
+import { NOTHING_OF_ITS_OWN, type PodResource, type ResourceContext } from './resource.js';
 
 const NODE_FILE = '/etc/resolv.conf';
 /** systemd-resolved listens on the node's loopback, where no pod can reach it. */
 const STUB_SERVERS = new Set(['127.0.0.53', '127.0.0.54']);
 const UPSTREAM_FILE = '/run/systemd/resolve/resolv.conf';
 
-async function read(hostRoot: string, path: string): Promise<DNSConfig> {
-  try {
-    return parseResolvConf(path && (await readFile(await onHost(hostRoot, path), 'utf8')));
-  } catch (cause) {
-    throw new Error(`cannot read ${path} (${messageOf(cause)}): check resolvConf`, { cause });
-  }
+export function dns({ service, node }: ResourceContext): PodResource {
+  return {
+    ...NOTHING_OF_ITS_OWN,
+
+    async prepare(_scope, { pod, readySandbox }) {
+      if (readySandbox) return;
+      const { omitted } = podDns(node, pod, await readNodeDns(service));
+      if (omitted.length > 0) {
+        service.log.warn(
+          { pod: fullName(pod) },
+          `resolv.conf has no room for ${omitted.join(', ')}`,
+        );
+      }
+    },
+
+    forSandbox: async (_scope, { pod }) => ({
+      dnsConfig: podDns(node, pod, await readNodeDns(service)).dns,
+    }),
+  };
 }
 
 /** The settings that pods' own start from. */
-export async function readNodeDns({ hostRoot, resolvConf }: Config): Promise<DNSConfig> {
-  const own = await read(hostRoot, resolvConf ?? NODE_FILE);
-  if (resolvConf !== undefined || !own.servers.some((ip) => STUB_SERVERS.has(ip))) return own;
-  return read(hostRoot, UPSTREAM_FILE).catch((error: unknown) => {
-    if (hasCode((error as Error).cause, 'ENOENT')) return own;
-    throw error;
-  });
+async function readNodeDns({ env: { disk }, config }: Service): Promise<DNSConfig> {
+  const { hostRoot, resolvConf } = config;
+  const read = async (path: string): Promise<DNSConfig | undefined> => {
+    const content = path && (await disk.read(await onHost(disk, hostRoot, path)));
+    return content === undefined ? undefined : parseResolvConf(content.toString());
+  };
+  try {
+    const own = await read(resolvConf ?? NODE_FILE);
+    if (!own) throw new Error('there is no such file');
+    const isStub = resolvConf === undefined && own.servers.some((ip) => STUB_SERVERS.has(ip));
+    return (isStub ? await read(UPSTREAM_FILE) : undefined) ?? own;
+  } catch (cause) {
+    const message = `cannot read ${resolvConf ?? NODE_FILE} (${messageOf(cause)}): check resolvConf`;
+    throw new Error(message, { cause });
+  }
 }

@@ -1,10 +1,12 @@
-import { open } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import type { Disk } from '@caulk/env';
 import { allContainers, type Pod } from '@caulk/pod-spec';
 import type { ContainerStatus } from '@caulk/proto/cri';
 import { messageOf } from '@caulk/scope';
+import { ANNOTATION, DEFAULT_MESSAGE_PATH } from '../cri/labels.js';
+import { PodPaths } from '../pod/paths.js';
 import { startFailure } from '../pod/redaction.js';
-import { ifPresent } from '../host/system/files.js';
-import { ANNOTATION } from '../cri/labels.js';
+import { NOTHING_OF_ITS_OWN, type PodResource, type ResourceContext } from './resource.js';
 
 const MAX_FILE_BYTES = 4096;
 const MAX_LOG_BYTES = 2048;
@@ -13,17 +15,25 @@ const MAX_POD_BYTES = 12 * 1024;
 /** Room for the bytes that are kept, and for each line's time and tags. */
 const LOG_WINDOW_BYTES = 64 * 1024;
 
-async function readTail(path: string, maxBytes: number): Promise<Buffer> {
-  const file = await ifPresent(open(path));
-  if (!file) return Buffer.alloc(0);
-  try {
-    const { size } = await file.stat();
-    const length = Math.min(size, maxBytes);
-    const { buffer, bytesRead } = await file.read(Buffer.alloc(length), 0, length, size - length);
-    return buffer.subarray(0, bytesRead);
-  } finally {
-    await file.close();
-  }
+/** A fresh file for each container, which it can write as any user. */
+export function terminationLog({ service: { env, config }, node }: ResourceContext): PodResource {
+  return {
+    ...NOTHING_OF_ITS_OWN,
+
+    async forContainer(_scope, { pod }, { container, restartCount }) {
+      const hostPath = new PodPaths(config, pod.metadata.uid).messageFile(
+        container.name,
+        restartCount,
+      );
+      await env.disk.makeDirectory(dirname(hostPath), 0o750);
+      await env.disk.write(hostPath, '', { mode: 0o666 });
+      const containerPath = container.terminationMessagePath ?? DEFAULT_MESSAGE_PATH;
+      return { mounts: [{ containerPath, hostPath, selinuxRelabel: node.machine.seLinux }] };
+    },
+
+    releaseContainer: ({ pod }, { name, attempt }) =>
+      env.disk.remove(new PodPaths(config, pod.metadata.uid).messageFile(name, attempt)),
+  };
 }
 
 /** The end of what a container printed, from the end of its CRI log. */
@@ -36,18 +46,18 @@ export function printedTail(log: Buffer): Buffer {
   return Buffer.from(printed.join(''), 'latin1').subarray(-MAX_LOG_BYTES);
 }
 
-async function ownMessage(status: ContainerStatus): Promise<Buffer> {
+async function ownMessage(disk: Disk, status: ContainerStatus): Promise<Buffer | undefined> {
   const { annotations, mounts, exitCode, reason, logPath } = status;
   const mount = mounts.findLast(
     (each) => each.containerPath === annotations[ANNOTATION.messagePath],
   );
-  const written = mount ? await readTail(mount.hostPath, MAX_FILE_BYTES) : Buffer.alloc(0);
+  const written = mount && (await disk.readTail(mount.hostPath, MAX_FILE_BYTES));
   const fallsBack =
     annotations[ANNOTATION.messagePolicy] === 'FallbackToLogsOnError' &&
     exitCode !== 0 &&
     reason !== 'ContainerCannotRun';
-  if (written.length > 0 || !fallsBack) return written;
-  return printedTail(await readTail(logPath, LOG_WINDOW_BYTES));
+  if (written?.length || !fallsBack) return written;
+  return printedTail((await disk.readTail(logPath, LOG_WINDOW_BYTES)) ?? Buffer.of());
 }
 
 function runtimeMessage(pod: Pod, { message, reason, metadata }: ContainerStatus): string {
@@ -57,9 +67,14 @@ function runtimeMessage(pod: Pod, { message, reason, metadata }: ContainerStatus
   return container && neverRan ? startFailure(container, message) : message;
 }
 
-export async function readTerminationMessage(pod: Pod, status: ContainerStatus): Promise<string> {
-  const own = await ownMessage(status).then(
-    (bytes) => bytes.toString(),
+/** The runtime's message, then the container's file or the tail of its log. It never rejects. */
+export async function readTerminationMessage(
+  disk: Disk,
+  pod: Pod,
+  status: ContainerStatus,
+): Promise<string> {
+  const own = await ownMessage(disk, status).then(
+    (bytes) => bytes?.toString(),
     (error: unknown) => `the termination message cannot be read: ${messageOf(error)}`,
   );
   const message = [runtimeMessage(pod, status), own].filter(Boolean).join(': ');

@@ -1,4 +1,3 @@
-import type { EventDefinition } from '@caulk/bus';
 import {
   containerExited,
   containerStarted,
@@ -8,32 +7,10 @@ import {
   podTerminated,
 } from '@caulk/contracts';
 import type { Service } from '@caulk/service';
+import { announce } from '../pod/events.js';
+import { identityOf } from '../pod/identity.js';
 import { membersOf } from './plan.js';
-import { identityOf, type RunRecord } from './record.js';
-
-const MAX_MESSAGE_LENGTH = 2_000;
-
-/** Publishes a lifecycle event, and logs it. */
-export function announce<Payload extends object>(
-  { bus, log }: Pick<Service, 'bus' | 'log'>,
-  event: EventDefinition<Payload>,
-  payload: NoInfer<Payload>,
-  level: 'info' | 'warn' = 'info',
-): void {
-  bus.publish(event, payload);
-  const { pod, ...rest } = payload as { pod: { namespace: string; name: string } };
-  log[level]({ pod: `${pod.namespace}/${pod.name}`, ...rest }, event.name.replaceAll('-', ' '));
-}
-
-/** A probe's output or a runtime's error can be of any length. */
-export function shortened(message: string): string {
-  return message.length > MAX_MESSAGE_LENGTH ? `${message.slice(0, MAX_MESSAGE_LENGTH)}…` : message;
-}
-
-/** For telling a new failure from a repeat: the runtime's errors name a new ID each time. */
-export function withoutIds(message: string): string {
-  return message.replace(/[0-9a-f]{32,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/g, '');
-}
+import type { RunRecord } from './record.js';
 
 /** Events come from the difference between two records, so a restart does not repeat them. */
 export function announceChanges(service: Service, before: RunRecord, after: RunRecord): void {

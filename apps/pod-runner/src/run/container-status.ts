@@ -1,7 +1,7 @@
 import { type ContainerStatus, fullName, restartsAfter } from '@caulk/pod-spec';
 import type { Hold, Member } from './plan.js';
 import type { Instance, RunRecord } from './record.js';
-import { backoffMs, hasSucceeded, willRestart } from './restarts.js';
+import { hasSucceeded, restartDelayMs, willRestart } from './restarts.js';
 
 type State = NonNullable<ContainerStatus['state']>;
 
@@ -84,7 +84,7 @@ function waitingOf(
   if (current && !willRestart(pod, kind, slot)) return undefined;
   if (hold) return { reason: hold.reason, message: hold.message };
   if (!current) return creating;
-  const delayMs = backoffMs(kind, slot, longestBackoffMs);
+  const delayMs = restartDelayMs(kind, slot, longestBackoffMs);
   // The API server takes an exit for final by its code alone, and would refuse all that follows.
   if (delayMs === 0) return restartsAfter(pod, name, current.exitCode === 0) ? undefined : creating;
   return {

@@ -1,8 +1,8 @@
 import { isScheduled } from '@caulk/pod-spec';
-import { type Scope, ScopedMap } from '@caulk/scope';
+import { NO_DEADLINE, type Scope, ScopedMap } from '@caulk/scope';
 import { containerHash } from '../cri/labels.js';
-import { awaitingPostStart, isLive, type Member, membersOf } from './plan.js';
 import type { Observer } from './observer.js';
+import { awaitingPostStart, isLive, type Member, membersOf } from './plan.js';
 import { Prober } from './probes.js';
 import { graceSecondsOf, type Instance, stopFrom } from './record.js';
 import type { RunState } from './state.js';
@@ -28,7 +28,7 @@ export async function tendContainers(
       scope.task('container', member.slot.name, async (task) => {
         tended.set(task, key, undefined);
         await tend(task, state, observer, member, instance);
-        await task.sleep(Infinity);
+        await task.sleep(NO_DEADLINE);
       });
     }
     const { slots } = state.record;
@@ -52,7 +52,11 @@ async function tend(
     }
     await new Prober(state, container, instance).start(scope);
   } else if (!state.slot(name)?.kill) {
-    const stop = stopFrom(Date.now(), 'ContainerStateUnknown', graceSecondsOf(state.record.pod));
+    const stop = stopFrom(
+      scope.clock.now(),
+      'ContainerStateUnknown',
+      graceSecondsOf(state.record.pod),
+    );
     state.updateSlot(name, { ready: false, kill: { ...stop, restart: true } });
   }
   await state.until(scope, () => state.slot(name)?.kill);
@@ -77,6 +81,6 @@ async function replaceOnNewImage(
     await state.until(scope, () => state.record.pod !== pod);
   }
   if (state.record.stop ?? state.slot(name)?.kill) return;
-  const stop = stopFrom(Date.now(), 'ImageChanged', graceSecondsOf(state.record.pod));
+  const stop = stopFrom(scope.clock.now(), 'ImageChanged', graceSecondsOf(state.record.pod));
   state.updateSlot(name, { kill: { ...stop, restart: true } });
 }

@@ -1,20 +1,17 @@
-import type { Runtime } from '@caulk/cri';
 import type { Pod } from '@caulk/pod-spec';
 import type { Scope } from '@caulk/scope';
-import type { Service } from '@caulk/service';
-import type { PodHost } from '../host/index.js';
-import type { createImages } from '../images/index.js';
+import type { Images } from '../images/index.js';
+import type { PodResources } from '../resources/index.js';
+import type { ResourceContext } from '../resources/resource.js';
 import type { RuntimeWatch } from '../runtime/watch.js';
 import type { DeviceHealth } from './container-status.js';
 import type { RunStore } from './store.js';
 
 /** What all runs share. */
-export interface RunContext {
-  service: Service;
-  runtime: Runtime;
+export interface RunContext extends ResourceContext {
   watch: RuntimeWatch;
-  host: PodHost;
-  images: ReturnType<typeof createImages>;
+  resources: PodResources;
+  images: Images;
   store: RunStore;
   deviceHealth: DeviceHealth;
   /** Resolves once no copy that a kubelet left runs under the pod's name, or throws why one does. */

@@ -1,11 +1,11 @@
 import { podWarning } from '@caulk/contracts';
 import { isScheduled } from '@caulk/pod-spec';
 import { messageOf, type Scope } from '@caulk/scope';
+import { announce } from '../pod/events.js';
 import { Rejection } from '../pod/waiting.js';
-import { announce } from './announce.js';
 import { collectGarbage } from './garbage.js';
-import { nextStep, type Step, usableSandbox } from './plan.js';
 import type { Observer } from './observer.js';
+import { nextStep, type Step, usableSandbox } from './plan.js';
 import { runPostStart } from './post-start.js';
 import { graceSecondsOf, stopFrom } from './record.js';
 import type { Starter } from './starter.js';
@@ -27,7 +27,7 @@ export async function drive(
     const { record, view, stopped, holds } = state;
     if (usableSandbox(record.pod, view)) holds.clearPod();
     const situation = { record, view, stopped, podHold: holds.pod, holds: holds.containers };
-    const step = nextStep({ ...situation, longestBackoffMs }, Date.now());
+    const step = nextStep({ ...situation, longestBackoffMs }, scope.clock.now());
     if (step.do === 'complete' || record.rejection) return;
     if (step.do === 'wait') {
       await idle(scope, state, observer, step.until);
@@ -46,7 +46,7 @@ async function take(
 ): Promise<void> {
   await using scope = owner.child('step', step.do);
   if (step.do === 'stopSandboxes') {
-    const stop = stopFrom(Date.now(), 'SandboxChanged', graceSecondsOf(state.record.pod));
+    const stop = stopFrom(scope.clock.now(), 'SandboxChanged', graceSecondsOf(state.record.pod));
     await stopSandboxes(scope, state, step.ids, () => stop);
   } else if (step.do === 'createSandbox') {
     const hold = state.holds.beginTry(undefined, 'FailedCreatePodSandBox');
@@ -87,7 +87,7 @@ async function idle(
   until: number,
 ): Promise<void> {
   const { record, view } = state;
-  let waitMs = until - Date.now();
+  let waitMs = until - scope.clock.now();
   try {
     if (await collectGarbage(scope, state)) {
       await observer.insist(scope);

@@ -5,12 +5,17 @@ import type { RunState } from './state.js';
 
 export async function removeContainer(
   scope: Scope,
-  { context, record }: RunState,
-  { id, name, attempt }: ContainerView,
+  state: RunState,
+  container: ContainerView,
 ): Promise<void> {
-  await context.host.removeContainerFiles(record.pod, { id, name, restartCount: attempt });
+  const { context } = state;
+  await context.resources.releaseContainer(state, container);
   await unlessGone(
-    context.runtime.call('removeContainer', { containerId: id }, { signal: scope.signal }),
+    context.runtime.call(
+      'removeContainer',
+      { containerId: container.id },
+      { signal: scope.signal },
+    ),
   );
 }
 

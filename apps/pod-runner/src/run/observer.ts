@@ -7,9 +7,10 @@ import {
   PodSandboxFilter,
   PodSandboxState,
 } from '@caulk/proto/cri';
-import { coalesced, retry, type Scope, Wakeup } from '@caulk/scope';
+import { coalesced, NO_DEADLINE, retry, type Scope, Wakeup } from '@caulk/scope';
 import { ANNOTATION } from '../cri/labels.js';
 import { sortPodIPs } from '../cri/network.js';
+import { readTerminationMessage } from '../resources/termination-message.js';
 import { fingerprintOf, LIST_TIMEOUT_MS } from '../runtime/listing.js';
 import { type ContainerView, membersOf, type SandboxView } from './plan.js';
 import { type Instance, spansRun } from './record.js';
@@ -59,7 +60,7 @@ export class Observer {
       const pauseMs =
         this.#exiting.size > 0 ? LOOKS_AFTER_EXIT_MS[this.#looksSinceExit++] : undefined;
       if (pauseMs === undefined) this.#exiting.clear();
-      await this.#stale.wait(scope, pauseMs ?? Infinity);
+      await this.#stale.wait(scope, pauseMs ?? NO_DEADLINE);
       await this.insist(scope);
     }
   }
@@ -67,7 +68,7 @@ export class Observer {
   /** `refresh`, until it works. */
   insist(scope: Scope, onFailure?: (error: unknown) => void): Promise<void> {
     return retry(scope, { firstDelayMs: 50, maxDelayMs: 1_000, onFailure }, (attempt) =>
-      attempt.wait(this.refresh(), Infinity),
+      attempt.wait(this.refresh(), NO_DEADLINE),
     );
   }
 
@@ -86,15 +87,15 @@ export class Observer {
 
   async #look(): Promise<void> {
     const state = this.#state;
-    const { runtime, service, watch } = state.context;
+    const { runtime, service, facts } = state.context;
     const { pod, adoptedSandboxes } = state.record;
     const labelSelector = { [LABEL.podUid]: pod.metadata.uid };
     const sandboxFilter = PodSandboxFilter.fromPartial({ labelSelector });
     const containerFilter = ContainerFilter.fromPartial({ labelSelector });
-    const [{ items }, listed, runtimeName] = await Promise.all([
+    const [{ items }, listed, { name: runtimeName }] = await Promise.all([
       runtime.call('listPodSandbox', { filter: sandboxFilter }, this.#options),
       runtime.call('listContainers', { filter: containerFilter }, this.#options),
-      watch.runtimeName(),
+      facts.version(),
     ]);
     const ownSandboxes = items
       .filter(
@@ -129,7 +130,7 @@ export class Observer {
     const slots = membersOf(state.record).map(({ kind, slot }) => {
       const named = containers.filter(({ name }) => name === slot.name);
       const seen = named.flatMap(({ id }) => this.#instances.get(id) ?? []);
-      const remembered = remember(slot, kind, seen, Date.now());
+      const remembered = remember(slot, kind, seen, this.#scope.clock.now());
       const { current } = remembered;
       if (current?.id === slot.current?.id) return remembered;
       state.holds.clearContainer(slot.name);
@@ -161,7 +162,7 @@ export class Observer {
     const known = record.sandbox?.id === id ? record.sandbox.ips : [];
     const withIPs = (ips: string[]): SandboxView => ({
       ...view,
-      ips: sortPodIPs(ips, context.host.nodeIPs),
+      ips: sortPodIPs(ips, context.node.nodeIPs),
     });
     if (!ready || known.length > 0 || record.pod.spec.hostNetwork) return withIPs(known);
     const request = { podSandboxId: id, verbose: false };
@@ -194,7 +195,10 @@ export class Observer {
       finishedAt: Number(status.finishedAt / 1_000_000n),
       exitCode: status.exitCode,
       reason: status.reason,
-      message: state === 'exited' ? await context.host.terminationMessage(record.pod, status) : '',
+      message:
+        state === 'exited'
+          ? await readTerminationMessage(context.service.env.disk, record.pod, status)
+          : '',
       image: status.image?.image ?? '',
       imageRef: status.imageRef,
       hash: listed.annotations[ANNOTATION.hash],

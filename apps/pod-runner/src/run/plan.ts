@@ -1,6 +1,6 @@
 import { allContainers, type Pod, type PodContainer } from '@caulk/pod-spec';
 import type { RunRecord, Slot } from './record.js';
-import { backoffMs, hasSucceeded, willRestart } from './restarts.js';
+import { hasSucceeded, restartDelayMs, willRestart } from './restarts.js';
 
 export interface SandboxView {
   id: string;
@@ -106,7 +106,7 @@ export function nextStep(situation: Situation, now: number): Step {
     const { kind, slot } = member;
     // An exit that seems to lie ahead, as the clock was set back, does not lengthen the wait.
     const exitedAt = slot.current && slot.current.finishedAt <= now ? slot.current.finishedAt : 0;
-    const backedOffTo = exitedAt + backoffMs(kind, slot, longestBackoffMs);
+    const backedOffTo = exitedAt + restartDelayMs(kind, slot, longestBackoffMs);
     const dueAt = Math.max(backedOffTo, holds.get(slot.name)?.retryAt ?? 0);
     if (dueAt <= now) return { do: 'startContainer', member, sandbox };
     until = Math.min(until, dueAt);

@@ -31,7 +31,11 @@ export async function runPostStart(
       return;
     }
     announceUnhealthy(state, { container: name, containerId: id }, 'postStart', messageOf(error));
-    const stop = stopFrom(Date.now(), 'FailedPostStartHook', graceSecondsOf(state.record.pod));
+    const stop = stopFrom(
+      scope.clock.now(),
+      'FailedPostStartHook',
+      graceSecondsOf(state.record.pod),
+    );
     state.updateSlot(name, { kill: { ...stop, restart: false } });
   }
   state.update({ postStartDue: undefined });

@@ -3,7 +3,7 @@ import { isUnreachable } from '@caulk/cri';
 import { type ActionTarget, type Outcome, runProbe } from '@caulk/pod-actions';
 import { type Container, type Probe, probeCommand, restartPolicyOf } from '@caulk/pod-spec';
 import { messageOf, type Scope } from '@caulk/scope';
-import { announce, shortened, withoutIds } from './announce.js';
+import { announce, shortened, withoutIds } from '../pod/events.js';
 import { ProbeSchedule } from './probe-schedule.js';
 import { graceSecondsOf, type Instance, stopFrom } from './record.js';
 import type { RunState } from './state.js';
@@ -20,7 +20,7 @@ export function actionTargetOf(state: RunState, container: Container, id: string
 }
 
 export function podIPOf({ record, context }: RunState): string | undefined {
-  if (record.pod.spec.hostNetwork) return context.host.nodeIPs[0] ?? '127.0.0.1';
+  if (record.pod.spec.hostNetwork) return context.node.nodeIPs[0] ?? '127.0.0.1';
   return record.sandbox?.ips[0];
 }
 
@@ -88,7 +88,7 @@ export class Prober {
       const graceSeconds = Math.max(1, probe.terminationGracePeriodSeconds ?? graceSecondsOf(pod));
       const reason = check === 'startup' ? 'FailedStartupProbe' : 'FailedLivenessProbe';
       const restart = restartPolicyOf(pod, this.#container.name) !== 'Never';
-      const kill = { ...stopFrom(Date.now(), reason, graceSeconds), restart };
+      const kill = { ...stopFrom(scope.clock.now(), reason, graceSeconds), restart };
       state.updateSlot(this.#container.name, { kill });
       return true;
     });
@@ -104,15 +104,15 @@ export class Prober {
   ): Promise<void> {
     const { successThreshold = 1, failureThreshold = 3 } = probe;
     const isOver = (): boolean => check !== 'readiness' && this.#isDoomed();
-    const ageMs = Math.max(0, Date.now() - this.#instance.startedAt);
+    const ageMs = Math.max(0, scope.clock.now() - this.#instance.startedAt);
     const eager = check !== 'liveness' && !this.#state.slot(this.#container.name)?.ready;
-    const schedule = new ProbeSchedule(probe, performance.now() - ageMs, eager);
+    const schedule = new ProbeSchedule(probe, scope.clock.monotonic() - ageMs, eager);
     let streak = { ok: false, length: 0 };
     let lastError = '';
     for (;;) {
-      await scope.sleep(schedule.dueAt - performance.now());
+      await scope.sleep(schedule.dueAt - scope.clock.monotonic());
       if (isOver()) return;
-      const beganAt = performance.now();
+      const beganAt = scope.clock.monotonic();
       const outcome = await this.#probe(scope, probe).catch((error: unknown) => {
         scope.throwIfAborted();
         const kind = withoutIds(messageOf(error));

@@ -1,8 +1,9 @@
 import { OVERDUE_MS, type PodView } from '@caulk/contracts';
 import { containerStatusesOf, isScheduled } from '@caulk/pod-spec';
-import { RUNTIME_NOT_READY } from './waits.js';
-import { labelOf, STOP_REASON } from './record.js';
+import { labelOf } from '../pod/identity.js';
+import { STOP_REASON } from './record.js';
 import type { RunState } from './state.js';
+import { RUNTIME_NOT_READY } from './waits.js';
 
 /** Each is either in good order, or a problem of the node's that is reported once. */
 const NOT_THE_PODS = new Set(['WaitingForPredecessor', STOP_REASON.drained, RUNTIME_NOT_READY]);

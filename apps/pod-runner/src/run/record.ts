@@ -175,15 +175,3 @@ export function earlierStop(held: Stop | undefined, next: Stop): Stop {
     afterHookMs: Math.min(held.afterHookMs, next.afterHookMs),
   };
 }
-
-export function identityOf({ metadata: { uid, name, namespace } }: Pod): {
-  uid: string;
-  name: string;
-  namespace: string;
-} {
-  return { uid, name, namespace };
-}
-
-export function labelOf({ metadata }: Pod): string {
-  return `${metadata.namespace}/${metadata.name}`;
-}

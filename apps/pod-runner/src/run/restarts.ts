@@ -1,4 +1,5 @@
 import { type ContainerKind, type Pod, restartsAfter } from '@caulk/pod-spec';
+import { backoffMs } from '@caulk/scope';
 import type { Instance, Slot } from './record.js';
 
 const FIRST_BACKOFF_MS = 10_000;
@@ -19,11 +20,13 @@ export function willRestart(pod: Pod, kind: ContainerKind, { name, current, kill
 }
 
 /** How long after its exit a container waits: not at all the first time, then 10 s, doubling. */
-export function backoffMs(kind: ContainerKind, slot: Slot, longestMs: number): number {
+export function restartDelayMs(kind: ContainerKind, slot: Slot, longestMs: number): number {
   const { current, backoffFrom } = slot;
   if (!current || endsSeries(kind, current)) return 0;
-  const restarts = current.attempt - backoffFrom;
-  return restarts <= 0 ? 0 : Math.min(FIRST_BACKOFF_MS * 2 ** (restarts - 1), longestMs);
+  return backoffMs(
+    { firstDelayMs: FIRST_BACKOFF_MS, maxDelayMs: longestMs },
+    current.attempt - backoffFrom,
+  );
 }
 
 function endsSeries(kind: ContainerKind, instance: Instance): boolean {

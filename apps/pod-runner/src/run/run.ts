@@ -1,19 +1,19 @@
 import { heldForRun } from '@caulk/contracts';
 import { isScheduled } from '@caulk/pod-spec';
 import { messageOf, retry, type Scope } from '@caulk/scope';
-import { keepSupplied } from './upkeep.js';
+import { labelOf } from '../pod/identity.js';
+import { tendContainers } from './container-workers.js';
 import type { RunContext } from './context.js';
 import { drive } from './drive.js';
 import { removeSandbox } from './garbage.js';
 import { checkHostPorts } from './host-ports.js';
-import { outcomeOf, unstoppedSandboxes } from './plan.js';
 import { Observer } from './observer.js';
+import { outcomeOf, unstoppedSandboxes } from './plan.js';
 import { runProblems } from './problems.js';
 import {
   earlierStop,
   graceSecondsOf,
   isSuspended,
-  labelOf,
   type RunRecord,
   spansRun,
   type Stop,
@@ -23,7 +23,6 @@ import {
 import { Starter } from './starter.js';
 import { RunState } from './state.js';
 import { stopSandboxes } from './stopping.js';
-import { tendContainers } from './container-workers.js';
 
 const CLEAN_UP_DELAYS = { firstDelayMs: 50, maxDelayMs: 5_000 };
 const STOP_AGAIN_MS = 100;
@@ -54,7 +53,7 @@ export class Run {
 
   get problems(): string[] {
     const own = [this.state.saveProblem, this.#cleanUpProblem].filter((each) => each !== undefined);
-    return [...own, ...runProblems(this.state, Date.now())];
+    return [...own, ...runProblems(this.state, this.#scope.clock.now())];
   }
 
   /** Stops the run, or moves its deadline earlier. It stays on view until it is retired. */
@@ -80,11 +79,17 @@ export class Run {
   async live(heir: () => RunRecord | undefined): Promise<void> {
     const scope = this.#scope;
     const { state } = this;
-    const { host } = state.context;
+    const { resources } = state.context;
+    const { pod } = this.record;
     if (!this.record.outcome) await this.#runAndStop();
     if (!this.record.retired && !isSuspended(this.record)) {
       await this.#cleanUp('its volumes and cgroup to be taken down', async (attempt) => {
-        if (!this.record.retired) await host.releasePod(attempt, this.record.pod);
+        if (!this.record.retired)
+          await resources.release(
+            attempt,
+            pod.metadata.uid,
+            isScheduled(pod) ? 'logs' : 'data and logs',
+          );
       });
       state.released = true;
       state.touch();
@@ -97,13 +102,13 @@ export class Run {
       for (const { id } of state.view.sandboxes) await removeSandbox(attempt, state, id);
     });
     await this.#cleanUp('its volumes, cgroup and directories to be removed', async (attempt) => {
-      if (!heir()) await host.removePod(attempt, this.record.pod);
+      await resources.release(attempt, pod.metadata.uid, 'nothing', () => !!heir());
     });
     await this.#cleanUp('its record to be removed', () => state.erase());
   }
 
   #stopFor(reason: string): Stop {
-    return stopFrom(Date.now(), reason, graceSecondsOf(this.record.pod));
+    return stopFrom(this.#scope.clock.now(), reason, graceSecondsOf(this.record.pod));
   }
 
   async #runAndStop(): Promise<void> {
@@ -118,7 +123,11 @@ export class Run {
     scope.task('tending', '', (task) => tendContainers(task, state, observer));
     scope.task('host-ports', '', (task) => checkHostPorts(task, state));
     const scheduled = isScheduled(this.record.pod);
-    if (scheduled) scope.task('supplies', '', (task) => keepSupplied(task, state));
+    state.context.resources.maintain(scope, state);
+    if (state.readySandbox)
+      scope.task('adoption', '', (task) =>
+        retry(task, CLEAN_UP_DELAYS, (attempt) => state.context.resources.prepare(attempt, state)),
+      );
     if (scheduled || this.record.pod.spec.activeDeadlineSeconds !== undefined) {
       scope.task('active-deadline', '', (task) => this.#enforceActiveDeadline(task));
     }
@@ -195,7 +204,7 @@ export class Run {
       const cancel =
         seconds === undefined
           ? undefined
-          : scope.after(startTime + seconds * 1000 - Date.now(), expire);
+          : scope.after(startTime + seconds * 1000 - this.#scope.clock.now(), expire);
       await this.state.until(scope, () => this.record.pod.spec.activeDeadlineSeconds !== seconds);
       cancel?.();
     }

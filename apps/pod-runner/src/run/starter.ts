@@ -1,11 +1,11 @@
-import { messageOf, type Scope } from '@caulk/scope';
-import { runtimeHandlerFor } from '../sources/cluster-objects.js';
+import { messageOf, NO_DEADLINE, type Scope } from '@caulk/scope';
+import { checkMachineCanHonour } from '../admission/machine.js';
 import { startFailure } from '../pod/redaction.js';
 import { WaitingError } from '../pod/waiting.js';
-import { allocateDevices, prepareDevices } from './devices.js';
+import { restartCountFromLogs } from '../resources/logs/index.js';
 import { removeContainer } from './garbage.js';
-import { garbageOf, type Member, type SandboxView } from './plan.js';
 import type { Observer } from './observer.js';
+import { garbageOf, type Member, type SandboxView } from './plan.js';
 import type { RunState } from './state.js';
 
 /**
@@ -27,41 +27,36 @@ export class Starter {
 
   async createSandbox(scope: Scope, attempt: number): Promise<void> {
     const state = this.#state;
-    const { runtime, host, watch, service, awaitTwin } = state.context;
-    const { pod, run } = state.record;
+    const { runtime, resources, watch, facts, node, objects, service, awaitTwin } = state.context;
+    const { pod } = state.record;
     if (!state.isStored) {
-      await scope.wait(state.save(), Infinity).catch((error: unknown) => {
+      await scope.wait(state.save(), NO_DEADLINE).catch((error: unknown) => {
         throw new WaitingError('StateNotStored', messageOf(error));
       });
     }
-    await host.admitPod(scope, pod);
+    checkMachineCanHonour(node, pod);
     this.#requireSupport();
     await awaitTwin(scope, pod);
     if (!pod.spec.hostNetwork) await watch.requireNetwork(scope);
-    await allocateDevices(
-      scope,
-      state,
-      state.record.slots.map(({ name }) => name),
-    );
-    await host.preparePod(scope, { pod, run });
-    const config = await host.sandboxConfig({ pod, run }, attempt);
-    const runtimeHandler = await runtimeHandlerFor(service, scope, pod);
+    await resources.prepare(scope, state);
+    const config = await resources.sandboxConfig(scope, state, attempt);
+    const runtimeHandler = await objects.runtimeHandler(scope, pod);
     // As under the kubelet: it may have to pull an image, and wait for the network's plugins.
     const timeoutMs = 2 * service.config.runtimeRequestTimeoutMs;
     await this.#settle(scope, 'RunPodSandbox', (signal) =>
       runtime.call('runPodSandbox', { config, runtimeHandler }, { signal, timeoutMs }),
     ).catch((error: unknown) => {
-      host.forgetRuntime();
+      facts.forget();
       throw error;
     });
   }
 
   async startContainer(scope: Scope, member: Member, sandbox: SandboxView): Promise<void> {
     const state = this.#state;
-    const { runtime, host } = state.context;
+    const { runtime } = state.context;
     const { container } = member;
     const { name } = container;
-    const { id, restartCount } = await this.#createContainer(scope, member, sandbox);
+    const id = await this.#createContainer(scope, member, sandbox);
     if (container.lifecycle?.postStart) {
       state.update({ postStartDue: id });
       await state.trySave(scope);
@@ -76,10 +71,6 @@ export class Starter {
         if (!this.#isRunning(name, id))
           throw new WaitingError('RunContainerError', startFailure(container, messageOf(error)));
       });
-      // The container runs, so a link that cannot be made is no failure of its start.
-      await host
-        .containerStarted(state.record.pod, { id, name, restartCount })
-        .catch((error: unknown) => scope.report(error));
       await this.#observer.insist(scope);
     } finally {
       state.starting = undefined;
@@ -90,30 +81,30 @@ export class Starter {
     scope: Scope,
     { container, slot }: Member,
     sandbox: SandboxView,
-  ): Promise<{ id: string; restartCount: number }> {
+  ): Promise<string> {
     const state = this.#state;
-    const { runtime, host, images } = state.context;
-    const { pod, run } = state.record;
+    const { runtime, resources, images, service } = state.context;
+    const { pod } = state.record;
     this.#requireSupport();
     // One that was never started still holds its name in the runtime.
     for (const dead of garbageOf(state.view).containers) {
       const inTheWay = dead.name === slot.name && dead.state === 'unstarted';
       if (inTheWay) await removeContainer(scope, state, dead);
     }
-    const sandboxConfig = await host.sandboxConfig({ pod, run }, sandbox.attempt);
+    const sandboxConfig = await resources.sandboxConfig(scope, state, sandbox.attempt);
     const image = await images.ensure(this.#life, scope, {
       pod,
       container,
       sandboxConfig,
       lastRef: slot.current?.imageRef,
     });
-    const devices = await prepareDevices(scope, state, slot.name);
+
     const restartCount = slot.current
       ? slot.current.attempt + 1
-      : await host.nextRestartCount(pod, slot.name);
+      : await restartCountFromLogs(service, pod, slot.name);
     const { ips: podIPs, runtimeHandler } = sandbox;
-    const request = { container, restartCount, podIPs, runtimeHandler, image, devices };
-    const config = await host.containerConfig(scope, { pod, run }, request);
+    const request = { container, restartCount, podIPs, runtimeHandler, image };
+    const config = await resources.containerConfig(scope, state, request);
     const { containerId } = await this.#settle(scope, 'CreateContainer', (signal) =>
       runtime.call(
         'createContainer',
@@ -121,7 +112,7 @@ export class Starter {
         { signal },
       ),
     );
-    return { id: containerId, restartCount };
+    return containerId;
   }
 
   #isRunning(name: string, id: string): boolean {

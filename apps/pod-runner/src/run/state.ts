@@ -1,22 +1,29 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type AboutPod, diskPatienceMs, type PodView } from '@caulk/contracts';
-import { isScheduled } from '@caulk/pod-spec';
-import { messageOf, type Scope, Wakeup } from '@caulk/scope';
+import {
+  type AboutPod,
+  type ContainerDevices,
+  diskPatienceMs,
+  type PodView,
+} from '@caulk/contracts';
+import { isScheduled, type Pod } from '@caulk/pod-spec';
+import { messageOf, NO_DEADLINE, type Scope, Wakeup } from '@caulk/scope';
 import type { StateFile } from '@caulk/state-file';
+import { identityOf, labelOf } from '../pod/identity.js';
+import type { PodRun } from '../resources/resource.js';
 import { announceChanges } from './announce.js';
 import { apiTime } from './container-status.js';
 import type { RunContext } from './context.js';
-import { Holds } from './waits.js';
-import { awaitingPostStart, type RunView } from './plan.js';
+import { awaitingPostStart, type RunView, usableSandbox } from './plan.js';
 import { podStatus, timedConditions } from './pod-status.js';
-import { graceSecondsOf, identityOf, labelOf, type RunRecord, type Slot } from './record.js';
+import { graceSecondsOf, type RunRecord, type Slot } from './record.js';
+import { Holds } from './waits.js';
 
 /** A start changes the record several times in a row. Those writes are spared, and not awaited. */
 const LAZY_SAVE_MS = 250;
 const SAVE_RETRY_MS = 2_000;
 
 /** All that is known of one run. Its tasks talk to each other only through this. */
-export class RunState {
+export class RunState implements PodRun {
   readonly context: RunContext;
   readonly holds: Holds;
   /** Sandboxes that pod-killer has taken down. */
@@ -45,7 +52,7 @@ export class RunState {
     this.#scope = scope;
     this.context = context;
     this.#file = context.store.fileOf(record.run);
-    this.#record = { ...record, conditions: timedConditions(record, Date.now()) };
+    this.#record = { ...record, conditions: timedConditions(record, this.#scope.clock.now()) };
     this.#saved = isStored ? this.#record : undefined;
     this.holds = new Holds(context.service, this.about, () => this.touch());
     // So that readiness which has only just changed outlives a restart of the agent.
@@ -54,6 +61,26 @@ export class RunState {
 
   get record(): RunRecord {
     return this.#record;
+  }
+
+  get run(): number {
+    return this.#record.run;
+  }
+
+  get pod(): Pod {
+    return this.#record.pod;
+  }
+
+  get readySandbox(): string | undefined {
+    return usableSandbox(this.pod, this.view)?.id;
+  }
+
+  get containers(): PodRun['containers'] {
+    return this.#record.slots.flatMap(({ name, current }) => (current ? { ...current, name } : []));
+  }
+
+  get pluginless(): string[] {
+    return this.#record.pluginless ?? [];
   }
 
   get about(): AboutPod {
@@ -69,13 +96,13 @@ export class RunState {
   }
 
   get podView(): PodView {
-    const { host, service, deviceHealth } = this.context;
+    const { node, service, deviceHealth } = this.context;
     const { run, pod, origin, sandbox, stop, outcome, retired } = this.#record;
     const status = podStatus(this.#record, {
       podHold: this.holds.pod,
       holds: this.holds.containers,
       hooking: awaitingPostStart(this.#record)?.slot.name,
-      nodeIPs: host.nodeIPs,
+      nodeIPs: node.nodeIPs,
       longestBackoffMs: service.config.maxContainerRestartPeriodMs,
       deviceHealth,
     });
@@ -108,7 +135,7 @@ export class RunState {
 
   update(patch: Partial<RunRecord>): void {
     const record = { ...this.#record, ...patch };
-    record.conditions = timedConditions(record, Date.now());
+    record.conditions = timedConditions(record, this.#scope.clock.now());
     if (isDeepStrictEqual(record, this.#record)) {
       this.#changed.notify();
       return;
@@ -125,6 +152,18 @@ export class RunState {
       slot.name === name ? { ...slot, ...patch } : slot,
     );
     this.update({ slots });
+  }
+
+  async noteDevices(scope: Scope, given: ContainerDevices[]): Promise<void> {
+    const before = this.#record;
+    const slots = before.slots.map((slot) => ({
+      ...slot,
+      devices: given.find(({ name }) => name === slot.name)?.devices ?? [],
+    }));
+    this.update({ slots });
+    if (this.#record === before) return;
+    this.context.onRunChange();
+    await this.trySave(scope);
   }
 
   /** Says what a stop or a clean-up waits for. */
@@ -145,7 +184,7 @@ export class RunState {
   }
 
   async until(scope: Scope, holds: () => unknown): Promise<void> {
-    while (!holds()) await this.#changed.wait(scope, Infinity);
+    while (!holds()) await this.#changed.wait(scope, NO_DEADLINE);
   }
 
   /** Resolves once the record is on disk. */

@@ -1,9 +1,8 @@
-import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { realEnv } from '@caulk/env/real';
+import type { Env } from '@caulk/env';
 import { type CorruptStateError, StateFile } from '@caulk/state-file';
 import * as z from 'zod';
-import { type RunRecord, runRecord } from './record.js';
+import { runRecord, type RunRecord } from './record.js';
 
 const RECORD_NAME = /^run-(\d+)\.json$/;
 const RECORD_FORMAT = { version: 1, parse: (data: unknown) => runRecord.parse(data) };
@@ -20,15 +19,17 @@ export interface StoredRuns {
  * so the counter is written only before a record goes, and a start costs one write.
  */
 export class RunStore {
+  readonly #env: Env;
   readonly #directory: string;
   readonly #counter: StateFile<number>;
   #counted = 0;
   #stored = 0;
   #given = 0;
 
-  constructor(directory: string) {
+  constructor(env: Env, directory: string) {
+    this.#env = env;
     this.#directory = directory;
-    this.#counter = new StateFile(realEnv, join(directory, 'highest-run.json'), COUNTER_FORMAT);
+    this.#counter = new StateFile(this.#env, join(directory, 'highest-run.json'), COUNTER_FORMAT);
   }
 
   /** The highest number that a crash cannot make this store give out again. */
@@ -44,9 +45,9 @@ export class RunStore {
     });
     this.#counted = counted ?? 0;
     // With the count lost, the clock gives a number above any that can have been used.
-    this.noteStored(count.lost ? Math.floor(Date.now() / 1000) : this.#counted);
+    this.noteStored(count.lost ? Math.floor(this.#env.clock.now() / 1000) : this.#counted);
     const stored: StoredRuns = { records: [], damaged: new Set() };
-    for (const name of await readdir(this.#directory)) {
+    for (const { name } of await this.#env.disk.list(this.#directory)) {
       const run = Number(RECORD_NAME.exec(name)?.[1]);
       if (!run) continue;
       this.noteStored(run);
@@ -71,7 +72,7 @@ export class RunStore {
   }
 
   fileOf(run: number): StateFile<RunRecord> {
-    return new StateFile(realEnv, join(this.#directory, `run-${run}.json`), RECORD_FORMAT);
+    return new StateFile(this.#env, join(this.#directory, `run-${run}.json`), RECORD_FORMAT);
   }
 
   async remove(run: number, file: StateFile<RunRecord>): Promise<void> {

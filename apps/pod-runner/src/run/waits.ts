@@ -2,17 +2,14 @@ import { type AboutPod, podWaiting } from '@caulk/contracts';
 import { isUnreachable } from '@caulk/cri';
 import { messageOf } from '@caulk/scope';
 import type { Service } from '@caulk/service';
-import { WaitingError } from '../pod/waiting.js';
-import { announce, shortened, withoutIds } from './announce.js';
+import { announce, shortened, withoutIds } from '../pod/events.js';
+import { DeviceWait, WaitingError } from '../pod/waiting.js';
 import type { Hold } from './plan.js';
 
 const FIRST_RETRY_MS = 100;
 const LAST_RETRY_MS = 5_000;
 
 export const RUNTIME_NOT_READY = 'RuntimeNotReady';
-
-/** A wait that a change in the node's devices, or device-manager's return, may end. */
-export class DeviceWait extends WaitingError {}
 
 /** Why a run's pod and containers cannot start yet, each with its own backoff. */
 export class Holds {
@@ -40,7 +37,9 @@ export class Holds {
       const backoffMs = Math.min(FIRST_RETRY_MS * 2 ** (failures - 1), LAST_RETRY_MS);
       // The answer may be older than a change that came while it was on its way.
       const outdated = forDevices && deviceChanges !== this.#deviceChanges;
-      const retryAt = Date.now() + (outdated ? FIRST_RETRY_MS : (known?.retryAfterMs ?? backoffMs));
+      const retryAt =
+        this.#service.env.clock.now() +
+        (outdated ? FIRST_RETRY_MS : (known?.retryAfterMs ?? backoffMs));
       const reason = known?.reason ?? (isUnreachable(error) ? RUNTIME_NOT_READY : fallbackReason);
       const message = shortened(messageOf(error));
       const hold = { reason, message, retryAt, failures, forDevices };

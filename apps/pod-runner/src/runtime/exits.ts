@@ -1,4 +1,4 @@
-import { connect } from '@caulk/grpc';
+import type { Env } from '@caulk/env';
 import { EventsClient, TaskExit } from '@caulk/proto/containerd-events';
 import type { Scope } from '@caulk/scope';
 
@@ -11,10 +11,11 @@ const FILTER = 'namespace=="k8s.io",topic=="/tasks/exit"';
  */
 export async function readExits(
   scope: Scope,
+  { sockets }: Env,
   endpoint: string,
   onExit: (id: string) => void,
 ): Promise<void> {
-  await using connection = connect(scope, EventsClient, endpoint);
+  await using connection = sockets.connect(scope, EventsClient, endpoint);
   for await (const { event } of connection.stream('subscribe', { filters: [FILTER] })) {
     if (!event) continue;
     const { containerId, id } = TaskExit.decode(event.value);

@@ -34,11 +34,6 @@ export async function askWhyNoCdi(
   return whyNoCdi(runtimeName, runtimeVersion, info.config);
 }
 
-export async function hasStrictGroups({ signal }: Scope, runtime: Runtime): Promise<boolean> {
-  const { features } = await runtime.call('status', { verbose: false }, { signal });
-  return features?.supplementalGroupsPolicy ?? false;
-}
-
 export async function hasRecursiveReadOnly(
   { signal }: Scope,
   runtime: Runtime,

@@ -4,6 +4,7 @@ import { messageOf, type Scope, Wakeup } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import { WaitingError } from '../pod/waiting.js';
 import { readExits } from './exits.js';
+import type { RuntimeFacts, RuntimeVersion } from './facts.js';
 import { groupByUid, LIST_TIMEOUT_MS, type Listing } from './listing.js';
 
 const POLL_MS = 1_000;
@@ -14,7 +15,7 @@ const NETWORK_RETRY_MS = 1_000;
 
 export interface WatchListener {
   /** The listing is not kept, so that idle memory does not grow with it. */
-  onListing: (listing: Listing) => void;
+  onListing: (listing: Listing, version: RuntimeVersion) => void;
   onExit: (id: string) => void;
   /** The runtime has stopped answering, or answers again. */
   onReachability: (reachable: boolean) => void;
@@ -26,12 +27,13 @@ export class RuntimeWatch {
   readonly #runtime: Runtime;
   readonly #due = new Wakeup();
   readonly #removed = new Set<string>();
-  #name: string | undefined;
+  readonly #facts: RuntimeFacts;
   #failure: string | undefined;
   #exits: Scope | undefined;
   #hasExitStream = true;
 
-  constructor(service: Service, runtime: Runtime) {
+  constructor(service: Service, runtime: Runtime, facts: RuntimeFacts) {
+    this.#facts = facts;
     this.#service = service;
     this.#runtime = runtime;
   }
@@ -62,13 +64,6 @@ export class RuntimeWatch {
     for (const id of sandboxIds) this.#removed.add(id);
   }
 
-  /** Such as `containerd`. */
-  async runtimeName(): Promise<string> {
-    const options = { timeoutMs: LIST_TIMEOUT_MS };
-    this.#name ??= (await this.#runtime.call('version', { version: 'v1' }, options)).runtimeName;
-    return this.#name;
-  }
-
   /** Throws a `WaitingError` while the runtime cannot give a pod a network of its own. */
   async requireNetwork(scope: Scope): Promise<void> {
     const options = { signal: scope.signal, timeoutMs: LIST_TIMEOUT_MS };
@@ -86,13 +81,15 @@ export class RuntimeWatch {
     const { log } = this.#service;
     const before = this.#failure;
     let listing: Listing;
+    let version: RuntimeVersion;
     try {
-      const isContainerd = (await this.runtimeName()) === 'containerd';
+      version = await this.#facts.version();
       // Subscribe, then list.
-      if (isContainerd && before === undefined) this.#followExits(scope, listener);
+      if (version.name === 'containerd' && before === undefined) this.#followExits(scope, listener);
       listing = await this.#list(scope);
     } catch (error) {
       scope.throwIfAborted();
+      this.#facts.forget();
       this.#failure = this.#explain(error);
       if (before === undefined) log.error(`${this.#failure}. Still trying`);
       if (before === undefined) listener.onReachability(false);
@@ -100,7 +97,7 @@ export class RuntimeWatch {
     }
     this.#failure = undefined;
     try {
-      listener.onListing(listing);
+      listener.onListing(listing, version);
     } catch (error) {
       scope.report(error);
     }
@@ -126,10 +123,11 @@ export class RuntimeWatch {
     if (!this.#hasExitStream || this.#exits?.aborted === false) return;
     const endpoint = this.#service.config.containerRuntimeEndpoint;
     this.#exits = scope.task('runtime-exits', '', async (task) => {
-      await readExits(task, endpoint, onExit).catch((error: unknown) => {
+      await readExits(task, this.#service.env, endpoint, onExit).catch((error: unknown) => {
         if (hasStatus(error, status.UNIMPLEMENTED)) this.#hasExitStream = false;
       });
       // The runtime has probably gone. The pause keeps a stream that always fails from spinning.
+      this.#facts.forget();
       await task.sleep(RETRY_MS);
       scope.after(0, () => this.pollNow());
     });

@@ -6,8 +6,9 @@ import {
 } from '@caulk/contracts';
 import { messageOf, retry, type Scope, ScopedMap, Wakeup } from '@caulk/scope';
 import type { Service } from '@caulk/service';
-import { labelOf, type WantedPod } from '../run/record.js';
 import { hasEnded } from '../admission/scheduled.js';
+import { labelOf } from '../pod/identity.js';
+import type { WantedPod } from '../run/record.js';
 
 const FIT_DELAYS = { firstDelayMs: 100, maxDelayMs: 5_000 };
 

@@ -1,5 +1,6 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { realEnv } from '@caulk/env/real';
 import { testScope } from '@caulk/scope/testing';
 import { tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
@@ -48,6 +49,7 @@ test('the first readable file counts, and a broken one is named but not quoted',
   const [root, working, home] = [tempDir(scope), tempDir(scope), tempDir(scope)];
   const read = () =>
     readNodeCredentials(
+      realEnv.disk,
       credentialPaths(root, working, home).filter((path) => !path.startsWith('/.')),
     );
   writeFileSync(join(root, '.dockercfg'), JSON.stringify({ old: { auth: btoa('u:p:q') } }));

@@ -26,6 +26,9 @@ import { ImageUsage } from '../../src/images/usage.js';
 import { startContainer } from '../logs/container.js';
 import { serviceWithoutBus } from '../manifests/service.js';
 
+/** These pods have no pull Secrets. */
+const NO_OBJECTS = {};
+
 /** bcrypt of "secret", the only hash that the registry takes. */
 const HTPASSWD = 'user:$2b$04$abcdefghijklmnopqrstuu2r9OfJnfCsdneAXAGHnS4UpFFP8WIrW\n';
 
@@ -39,7 +42,7 @@ async function node(scope, settings = {}) {
   vi.stubEnv('HOME', service.stateDir);
   scope.defer(() => vi.unstubAllEnvs());
   const runtime = new Runtime(service.scope, realEnv, service.config);
-  return { containerd, service, runtime, images: createImages(service, runtime) };
+  return { containerd, service, runtime, images: createImages(service, runtime, NO_OBJECTS) };
 }
 
 function request(image, imagePullPolicy = 'IfNotPresent') {
@@ -209,7 +212,7 @@ describeWith(['containerd', 'docker-registry'], 'images', () => {
     expect([...countByKind(runs.census())]).toEqual([['runs', 1]]);
 
     const withSettings = (settings) =>
-      createImages({ ...service, config: { ...service.config, ...settings } }, runtime);
+      createImages({ ...service, config: { ...service.config, ...settings } }, runtime, NO_OBJECTS);
     const timed = begin('slow', withSettings({ imagePullTimeoutMs: 200 }));
     expect(await timed.outcome).toMatchObject({
       reason: 'ErrImagePull',
@@ -225,7 +228,7 @@ describeWith(['containerd', 'docker-registry'], 'images', () => {
     const service = serviceWithoutBus(scope, {
       containerRuntimeEndpoint: `unix://${tempDir(scope)}/none.sock`,
     });
-    const images = createImages(service, new Runtime(scope, realEnv, service.config));
+    const images = createImages(service, new Runtime(scope, realEnv, service.config), NO_OBJECTS);
     for (const [policy, reason] of [
       ['Always', 'ErrImagePull'],
       ['Always', 'ErrImagePull'],
@@ -244,7 +247,11 @@ describeWith(['containerd', 'docker-registry'], 'images', () => {
     await containerd.importImage(...['unused', 'held', 'pinned', 'wanted'].map(named));
     const usage = new ImageUsage();
     const run = scope.child('run');
-    await new Puller(service, runtime, usage).ensure(run, run, request('localhost/held:1'));
+    await new Puller(service, runtime, NO_OBJECTS, usage).ensure(
+      run,
+      run,
+      request('localhost/held:1'),
+    );
     await startContainer(scope, runtime, { command: 'true' });
     // This containerd may be too old to pin an image.
     const pinning = {

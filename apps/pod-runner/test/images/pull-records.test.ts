@@ -1,5 +1,6 @@
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
+import { realEnv } from '@caulk/env/real';
 import { testScope } from '@caulk/scope/testing';
 import { tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
@@ -13,10 +14,10 @@ test('version 1 opens, and the image of a pull that a crash cut off is not taken
   const store = { idOf: async () => 'sha256:dd', ids: async () => ['sha256:bb', 'sha256:dd'] };
   const read = (records) =>
     Promise.all(['aa', 'bb', 'cc', 'dd'].map((id) => records.proofsFor(`sha256:${id}`, store)));
-  const records = new PullRecords({ stateDir });
+  const records = new PullRecords({ env: realEnv, stateDir });
   expect(await read(records)).toEqual([['anyone'], ['team/login'], ['preloaded'], []]);
   await records.settle(store);
-  expect(await read(new PullRecords({ stateDir }))).toEqual([
+  expect(await read(new PullRecords({ env: realEnv, stateDir }))).toEqual([
     ['preloaded'],
     ['team/login'],
     ['preloaded'],

@@ -4,7 +4,7 @@ import { ContainerConfig, NamespaceMode, PodSandboxConfig } from '@caulk/proto/c
 import { BUSYBOX_IMAGE, tempDir } from '@caulk/tools/lab';
 
 /** Runs a shell command in a sandbox of its own, straight over CRI. */
-export async function startContainer(scope, runtime, { command, labels = {} }) {
+export async function startContainer(scope, runtime, { command }) {
   const logDirectory = tempDir(scope);
   const linux = {
     securityContext: {
@@ -22,7 +22,7 @@ export async function startContainer(scope, runtime, { command, labels = {} }) {
     image: { image: BUSYBOX_IMAGE },
     command: ['sh', '-c', command],
     logPath: '0.log',
-    labels,
+
     linux,
   });
   const { containerId } = await runtime.call('createContainer', {

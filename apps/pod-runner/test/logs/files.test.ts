@@ -1,10 +1,10 @@
 import { readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { realEnv } from '@caulk/env/real';
 import { testScope } from '@caulk/scope/testing';
 import { tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
-import { compress, planRotation } from '../../src/resources/logs/files.js';
-import { removeContainerLogs } from '../../src/resources/logs/index.js';
+import { compress, planRotation, removeContainerLogs } from '../../src/resources/logs/files.js';
 import { nextCheckMs } from '../../src/resources/logs/pace.js';
 
 const NOW = Date.parse('2025-03-01T10:00:00Z');
@@ -49,9 +49,11 @@ test("a container's logs are removed, even while one is compressed, and no other
     writeFileSync(join(directory, name), Buffer.alloc(1e6));
   }
   await Promise.all([
-    compress(join(directory, day(2)), scope.signal),
-    removeContainerLogs(join(directory, '0.log')),
+    compress(scope, realEnv.disk, join(directory, day(2))),
+    removeContainerLogs(realEnv.disk, join(directory, '0.log')),
   ]);
   expect(readdirSync(directory).sort()).toEqual(['1.log.20250201-000000', '10.log']);
-  await expect(removeContainerLogs(join(directory, 'gone/0.log'))).resolves.toBeUndefined();
+  await expect(
+    removeContainerLogs(realEnv.disk, join(directory, 'gone/0.log')),
+  ).resolves.toBeUndefined();
 });

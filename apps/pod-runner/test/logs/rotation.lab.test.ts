@@ -1,13 +1,13 @@
 import { existsSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
-import { ownLabels, Runtime } from '@caulk/cri';
+import { Runtime } from '@caulk/cri';
 import { realEnv } from '@caulk/env/real';
+import { Wakeup } from '@caulk/scope';
 import { testScope } from '@caulk/scope/testing';
 import { describeWith, startContainerd } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
-import { startLogRotation } from '../../src/resources/logs/index.js';
-import { LogRotation } from '../../src/resources/logs/rotation.js';
+import { LogRotation, rotateLogs } from '../../src/resources/logs/rotation.js';
 import { serviceWithoutBus } from '../manifests/service.js';
 import { startContainer } from './container.js';
 
@@ -21,27 +21,26 @@ async function node(scope, settings) {
   return {
     service,
     runtime: new Runtime(scope, realEnv, service.config),
-    labels: ownLabels(service.config.agentId, 1),
   };
 }
 
 describeWith(['containerd'], 'log rotation', () => {
   test('a busy log is rotated long before the next interval, and loses no line', async () => {
     await using scope = testScope();
-    const { service, runtime, labels } = await node(scope, {
+    const { service, runtime } = await node(scope, {
       containerLogMonitorIntervalMs: 3_600_000,
     });
     const command = 'for i in $(seq 0 50 500000); do seq $i $((i + 49)); sleep 0.02; done';
     const foreign = await startContainer(scope, runtime, {
       command,
-      labels: ownLabels('another', 1),
     });
     const { containerId, logDirectory, logPath } = await startContainer(scope, runtime, {
       command,
-      labels,
     });
     await expect.poll(() => statSync(logPath).size).toBeGreaterThan(0);
-    startLogRotation(service, runtime);
+    service.scope.task('rotation', '', (task) =>
+      rotateLogs(task, { service, runtime }, () => [containerId], new Wakeup()),
+    );
 
     const seen = new Set();
     const countRotations = () => {
@@ -76,10 +75,9 @@ describeWith(['containerd'], 'log rotation', () => {
 
   test('a failed reopen is undone and reported, and a deleted log is reopened', async () => {
     await using scope = testScope();
-    const { service, runtime, labels } = await node(scope);
-    const { logDirectory, logPath } = await startContainer(scope, runtime, {
+    const { service, runtime } = await node(scope);
+    const { containerId, logDirectory, logPath } = await startContainer(scope, runtime, {
       command: 'seq 100; sleep 600',
-      labels,
     });
     await expect.poll(() => readFileSync(logPath, 'utf8')).toContain('F 100');
     let failing = true;
@@ -89,8 +87,8 @@ describeWith(['containerd'], 'log rotation', () => {
           ? Promise.reject(new Error('no luck'))
           : runtime.call(method, ...args),
     };
-    const rotation = new LogRotation(scope, faulty, service.config);
-    const check = () => rotation.list().then(() => rotation.checkDue());
+    const rotation = new LogRotation(scope, faulty, service);
+    const check = () => rotation.list([containerId]).then(() => rotation.checkDue());
 
     await check();
     expect(readdirSync(logDirectory)).toEqual(['0.log']);

@@ -1,3 +1,4 @@
+import { realEnv } from '@caulk/env/real';
 import { ScopedMap } from '@caulk/scope';
 import { completeConfig, createLog } from '@caulk/service';
 import { tempDir } from '@caulk/tools/lab';
@@ -13,6 +14,7 @@ export function serviceWithoutBus(scope, settings = {}, stateDir = tempDir(scope
   const sources = new ScopedMap();
   return {
     scope,
+    env: realEnv,
     config,
     stateDir,
     bus: { subscribe: () => undefined, publish: () => undefined },

@@ -1,12 +1,16 @@
 import { execFileSync } from 'node:child_process';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
+import { realEnv } from '@caulk/env/real';
 import { ContainerStatus } from '@caulk/proto/cri';
 import { checkLeaks, testScope } from '@caulk/scope/testing';
 import { describeWith, mountsUnder, rounds, spawnOwned, tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
+import { restartCountFromLogs } from '../../src/resources/logs/index.js';
+import { sweep } from '../../src/resources/sweep.js';
+import { readTerminationMessage } from '../../src/resources/termination-message.js';
 import { projectFiles } from '../../src/resources/volumes/projection.js';
-import { hostWith, podWith } from './support.js';
+import { hostWith, podWith, runOf } from './support.js';
 
 const EMPTY_DIR = 'volumes/kubernetes.io~empty-dir/v';
 
@@ -26,16 +30,22 @@ const leftIn = (directory) =>
 describeWith(['namespaces'], "a pod's files", () => {
   test('a pod leaves no mount, file or descriptor', async () => {
     await using scope = testScope();
-    const { host, prepare, configure, directory } = hostWith(scope);
+    const { resources, remove, prepare, configure, directory } = hostWith(scope);
     const pod = mounting({ emptyDir: { medium: 'Memory' } }, { subPath: 'a/b' });
+    // The rotation's own timer is set by then.
+    await prepare(pod);
+    await remove(pod);
     await using _leaks = checkLeaks(scope);
     for (let round = 0; round < rounds(50); round++) {
       await prepare(pod);
       await configure(pod);
       await configure(pod, { restartCount: 1 });
-      await host.containerStarted(pod, { id: 'id', name: 'main', restartCount: 1 });
+      const running = scope.child('running');
+      resources.maintain(running, runOf(pod, [{ id: 'id', name: 'main', attempt: 1 }]));
+      await expect.poll(() => leftIn(directory)).toContain('web-node_default_main-id.log');
+      await running.close();
       expect(mountsUnder(directory)).toHaveLength(2);
-      await host.removePod(scope, pod);
+      await remove(pod);
       expect([...mountsUnder(directory), ...leftIn(directory)]).toEqual([]);
     }
   });
@@ -59,7 +69,7 @@ describeWith(['namespaces'], "a pod's files", () => {
 
   test('clean-up never deletes through a mount', async () => {
     await using scope = testScope();
-    const { host, prepare, podDir, directory } = hostWith(scope);
+    const { remove, prepare, podDir, directory } = hostWith(scope);
     const precious = tempDir(scope);
     fs.writeFileSync(join(precious, 'data'), 'precious');
     const pod = mounting({ emptyDir: {} });
@@ -68,35 +78,35 @@ describeWith(['namespaces'], "a pod's files", () => {
     for (const target of [inVolume, inVolume, beside]) mount('--bind', '-m', precious, target);
     fs.symlinkSync(precious, podDir(pod, EMPTY_DIR, 'link'));
 
-    await expect(host.removePod(scope, pod)).rejects.toThrow(`${beside} is a mount`);
+    await expect(remove(pod)).rejects.toThrow(`${beside} is a mount`);
     expect(fs.existsSync(inVolume)).toBe(false);
     while (mountsUnder(beside).length > 0) execFileSync('umount', [beside]);
-    await host.removePod(scope, pod);
+    await remove(pod);
     expect([read(precious, 'data'), leftIn(directory)]).toEqual(['precious', []]);
   });
 
   test("removing a subPath leaves the node's own mounts inside it", async () => {
     await using scope = testScope();
-    const { host, prepare, configure, directory } = hostWith(scope);
+    const { remove, prepare, configure, directory } = hostWith(scope);
     const shared = tempDir(scope);
     const pod = mounting({ hostPath: { path: shared } }, { subPath: 'sub' });
     await prepare(pod);
     await configure(pod);
     mount('-t', 'tmpfs', '-m', 'tmpfs', join(shared, 'sub/disk'));
     expect(mountsUnder(directory)).toHaveLength(2);
-    await host.removePod(scope, pod);
+    await remove(pod);
     expect([mountsUnder(directory), mountsUnder(shared)]).toEqual([[], [join(shared, 'sub/disk')]]);
   });
 
   test('a tree deeper than a path may be long is removed', async () => {
     await using scope = testScope();
-    const { host, prepare, podDir, directory } = hostWith(scope);
+    const { remove, prepare, podDir, directory } = hostWith(scope);
     const pod = mounting({ emptyDir: {} });
     await prepare(pod);
     execFileSync('mkdir', ['-p', `${'d'.repeat(200)}/`.repeat(30)], {
       cwd: podDir(pod, EMPTY_DIR),
     });
-    await host.removePod(scope, pod);
+    await remove(pod);
     expect(leftIn(directory)).toEqual([]);
   });
 
@@ -193,58 +203,81 @@ describeWith(['namespaces'], "a pod's files", () => {
     const directory = tempDir(scope);
     const file = (path, content) => ({ path, content, mode: 0o644 });
     const version = () => fs.readlinkSync(join(directory, '..data'));
-    await projectFiles(directory, [file('a', '1'), file('old/b', '1')]);
+    await projectFiles(realEnv, directory, [file('a', '1'), file('old/b', '1')]);
     const first = version();
-    await projectFiles(directory, [file('a', '1'), file('old/b', '1')]);
+    await projectFiles(realEnv, directory, [file('a', '1'), file('old/b', '1')]);
     expect(version()).toBe(first);
-    await projectFiles(directory, [file('a', '2'), file('c', '2')]);
+    await projectFiles(realEnv, directory, [file('a', '2'), file('c', '2')]);
     expect(fs.readdirSync(directory).sort()).toEqual([version(), '..data', 'a', 'c']);
     expect(read(directory, 'a') + read(directory, 'c')).toBe('22');
-    await expect(projectFiles(directory, [file('../out', '')])).rejects.toThrow(
+    await expect(projectFiles(realEnv, directory, [file('../out', '')])).rejects.toThrow(
       'inside the volume',
     );
   });
 
   test("a sweep removes what is Caulk's and unwanted, and nothing else", async () => {
     await using scope = testScope();
-    const { prepare, restart, directory } = hostWith(scope);
+    const { service, prepare, restart, directory } = hostWith(scope);
     for (const uid of ['kept', 'gone']) {
       await prepare(mounting({ emptyDir: { medium: 'Memory' } }, {}, { uid }));
     }
     fs.mkdirSync(join(directory, 'pods/foreign'));
     fs.mkdirSync(join(directory, 'pods/0123abcd'));
+    fs.mkdirSync(join(directory, 'on-node'));
     const fixture = join(import.meta.dirname, 'fixtures/pod-record-v1.json');
     fs.copyFileSync(fixture, join(directory, 'on-node/0123abcd.json'));
-    await restart().sweep(scope, (uid) => uid === 'kept');
-    expect(leftIn(directory)).toEqual(['foreign', 'kept', 'default_web-node_kept', 'kept.json']);
+    await sweep(scope, service, restart(), (uid) => uid === 'kept');
+    expect(leftIn(directory)).toEqual(['foreign', 'kept', 'default_web-node_kept']);
     expect(mountsUnder(directory)).toHaveLength(1);
+  });
+
+  test("a driver's mount is left to the driver, and the sweep takes the rest once it is gone", async () => {
+    await using scope = testScope();
+    const { service, resources, prepare, remove, podDir, directory } = hostWith(scope);
+    const pod = mounting({ emptyDir: { medium: 'Memory' } });
+    await prepare(pod);
+    const volume = podDir(pod, 'volumes/kubernetes.io~csi/pv');
+    mount('-t', 'tmpfs', '-m', 'tmpfs', join(volume, 'mount'));
+    for (const name of ['vol_data.json', 'mount/data']) fs.writeFileSync(join(volume, name), name);
+
+    await remove(pod);
+    expect(mountsUnder(directory)).toEqual([join(volume, 'mount')]);
+    expect([read(volume, 'vol_data.json'), read(volume, 'mount/data')]).toEqual([
+      'vol_data.json',
+      'mount/data',
+    ]);
+    expect((await resources.holders()).map(({ kind }) => kind)).toEqual(['directory', 'mount']);
+
+    execFileSync('umount', [join(volume, 'mount')]);
+    await sweep(scope, service, resources, () => false);
+    expect(leftIn(directory)).toEqual([]);
   });
 
   test("a dead container's files go, and the logs tell the next restart count", async () => {
     await using scope = testScope();
-    const { host, prepare, configure, directory } = hostWith(scope);
+    const { service, resources, prepare, configure, directory } = hostWith(scope);
     const pod = podWith({}, {}, { uid: 'u' });
     const logs = join(directory, 'logs/default_web-node_u/main');
     await prepare(pod);
-    expect(await host.nextRestartCount(pod, 'main')).toBe(0);
+    expect(await restartCountFromLogs(service, pod, 'main')).toBe(0);
     await configure(pod, { restartCount: 1 });
     for (const name of ['1.log', '1.log.20260101-000000.gz', '10.log']) {
       fs.writeFileSync(join(logs, name), '');
     }
-    const instance = { id: 'id', name: 'main', restartCount: 1 };
-    await host.containerStarted(pod, instance);
-    expect(fs.readdirSync(join(directory, 'links'))).toEqual(['web-node_default_main-id.log']);
-    await host.removeContainerFiles(pod, instance);
+    const instance = { id: 'id', name: 'main', attempt: 1 };
+    resources.maintain(scope, runOf(pod, [instance]));
+    await expect.poll(() => leftIn(directory)).toContain('web-node_default_main-id.log');
+    await resources.releaseContainer(runOf(pod), instance);
     expect([fs.readdirSync(logs), fs.readdirSync(join(directory, 'links'))]).toEqual([
       ['10.log'],
       [],
     ]);
-    expect(await host.nextRestartCount(pod, 'main')).toBe(11);
+    expect(await restartCountFromLogs(service, pod, 'main')).toBe(11);
   });
 
   test('a termination message from the log joins split lines and keeps the last 2 KiB', async () => {
     await using scope = testScope();
-    const { host, directory } = hostWith(scope);
+    const { directory } = hostWith(scope);
     const logPath = join(directory, '0.log');
     fs.writeFileSync(
       logPath,
@@ -259,7 +292,7 @@ describeWith(['namespaces'], "a pod's files", () => {
       logPath,
       annotations,
     });
-    expect(await host.terminationMessage(podWith(), status)).toBe(
+    expect(await readTerminationMessage(realEnv.disk, podWith(), status)).toBe(
       `runtime: ${'b'.repeat(2045)}é\n`,
     );
   });

@@ -2,8 +2,8 @@ import { readScheduledPod } from '@caulk/pod-spec';
 import { expect, test } from 'vitest';
 import { MissingError } from '../../src/pod/object-content.js';
 import { startFailure } from '../../src/pod/redaction.js';
-import { outcomeOf } from '../../src/resources/volumes/refresh.js';
-import { supplyVariables } from '../../src/pod/variables.js';
+import { readVariables } from '../../src/pod/variables.js';
+import { refreshed } from '../../src/resources/volumes/refresh.js';
 
 const FINE = { versions: new Map(), dueAt: 0, failures: 0, complaint: undefined };
 const reader = (renewAt = Infinity) => ({ versions: new Map(), renewAt });
@@ -11,14 +11,14 @@ const reader = (renewAt = Infinity) => ({ versions: new Map(), renewAt });
 test('a failing refresh backs off, and is reported once it is more than a blip', () => {
   const outcomes = [FINE];
   for (let tries = 0; tries < 7; tries++) {
-    outcomes.push(outcomeOf(reader(), [new Error('away')], outcomes.at(-1), 0));
+    outcomes.push(refreshed(reader(), [new Error('away')], outcomes.at(-1), 0));
   }
   expect(outcomes.map(({ dueAt }) => dueAt / 1000)).toEqual([0, 1, 2, 4, 8, 16, 30, 30]);
   expect(outcomes.findIndex(({ complaint }) => complaint === 'away')).toBe(5);
-  expect(outcomeOf(reader(5_000), [new Error('away')], outcomes.at(-1), 0).dueAt).toBe(5_000);
-  expect(outcomeOf(reader(), [], outcomes.at(-1), 0)).toEqual({ ...FINE, dueAt: Infinity });
+  expect(refreshed(reader(5_000), [new Error('away')], outcomes.at(-1), 0).dueAt).toBe(5_000);
+  expect(refreshed(reader(), [], outcomes.at(-1), 0)).toEqual({ ...FINE, dueAt: Infinity });
   const missing = new Error('gone', { cause: new MissingError() });
-  expect(outcomeOf(reader(), [missing], FINE, 0).complaint).toBe('gone');
+  expect(refreshed(reader(), [missing], FINE, 0).complaint).toBe('gone');
 });
 
 test.each([
@@ -27,7 +27,7 @@ test.each([
 ])('a value that no process can have is refused by name (%#)', async (value, problem) => {
   const object = async () => ({ text: {}, base64: { KEY: value.toString('base64') } });
   const container = { envFrom: [{ secretRef: { name: 'keys' } }] };
-  await expect(supplyVariables({ object }, container)).rejects.toThrow(
+  await expect(readVariables({ object }, container)).rejects.toThrow(
     `variable KEY, from secret "keys", ${problem}`,
   );
 });

@@ -4,6 +4,8 @@ import { join } from 'node:path';
 import { testScope } from '@caulk/scope/testing';
 import { describeWith, startContainerd, startSystemd } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
+import { sweep } from '../../src/resources/sweep.js';
+import { RuntimeFacts } from '../../src/runtime/facts.js';
 import { hostWith, podWith } from './support.js';
 
 const V2 = existsSync('/sys/fs/cgroup/cgroup.controllers');
@@ -26,7 +28,14 @@ function limitsOf(path) {
 
 async function checkPodCgroup(scope, cgroupDriver, path, whileRunning = async () => {}) {
   const containerd = await startContainerd(scope, { systemdCgroup: cgroupDriver === 'systemd' });
-  const { host, restart, runtime, prepare, start } = hostWith(scope, {
+  const {
+    service,
+    resources: held,
+    restart,
+    runtime,
+    prepare,
+    start,
+  } = hostWith(scope, {
     containerRuntimeEndpoint: containerd.endpoint,
     cgroupsPerQos: true,
     podPidsLimit: 99,
@@ -41,9 +50,9 @@ async function checkPodCgroup(scope, cgroupDriver, path, whileRunning = async ()
   expect(classWeight()).toBe(V2 ? 20 : 512);
 
   await runtime.call('stopPodSandbox', { podSandboxId });
-  await host.releasePod(scope, pod);
+  await held.release(scope, pod.metadata.uid, 'logs');
   expect([cgroupsNamed('*poda?1*'), classWeight()]).toEqual(['', V2 ? 10 : 256]);
-  await restart().sweep(scope, () => false);
+  await sweep(scope, service, restart(), () => false);
   expect(cgroupsNamed('*podb?2*')).toBe('');
 }
 
@@ -56,7 +65,9 @@ describeWith(['containerd'], 'with containerd', () => {
   test('a container does not start without what the runtime cannot give it', async () => {
     await using scope = testScope();
     const { endpoint } = await startContainerd(scope);
-    const { prepare, configure, runtime } = hostWith(scope, { containerRuntimeEndpoint: endpoint });
+    const { service, prepare, configure, runtime } = hostWith(scope, {
+      containerRuntimeEndpoint: endpoint,
+    });
     const { runtimeVersion } = await runtime.call('version', { version: '' });
     const outcome = (work) =>
       work.then(
@@ -72,20 +83,36 @@ describeWith(['containerd'], 'with containerd', () => {
         ],
       },
     );
-    const plain = podWith();
-    await Promise.all([prepare(pod), prepare(plain)]);
-    const devices = { envs: [], mounts: [], deviceNodes: [], cdiDevices: ['a.test/gpu=0'] };
-    const strict = podWith({ securityContext: { supplementalGroupsPolicy: 'Strict' } });
-    expect(await outcome(configure(plain, { devices }))).toMatch(
+    const plain = podWith({}, { resources: { limits: { 'a.test/gpu': 1 } } });
+    const withDevices = (more) => {
+      const devices = [{ resource: 'a.test/gpu', ids: ['0'] }];
+      const given = {
+        name: 'main',
+        devices,
+        envs: [],
+        mounts: [],
+        deviceNodes: [],
+        cdiDevices: [],
+        ...more,
+      };
+      service.bus.request = async ({ name }) => ({
+        outcome: name === 'allocate' ? 'allocated' : 'ready',
+        containers: [given],
+      });
+      return prepare(plain).then(() => configure(plain));
+    };
+    await prepare(pod);
+
+    expect(await outcome(withDevices({ cdiDevices: ['a.test/gpu=0'] }))).toMatch(
       expected(/ConfigError: .*gpu=0.*CDI/),
     );
     const annotations = { 'cdi.k8s.io/plugin_1': 'a.test/gpu=1,a.test/gpu=2' };
-    expect(
-      await outcome(configure(plain, { devices: { ...devices, cdiDevices: [], annotations } })),
-    ).toMatch(expected(/ConfigError: .*gpu=1, .*gpu=2.*CDI/));
+    expect(await outcome(withDevices({ annotations }))).toMatch(
+      expected(/ConfigError: .*gpu=1, .*gpu=2.*CDI/),
+    );
     expect(await outcome(configure(pod))).toMatch(expected('recursively read-only'));
-    expect(await outcome(prepare(strict))).toMatch(
-      expected('SupplementalGroupsPolicyNotSupported'),
+    expect((await new RuntimeFacts(runtime).version()).hasStrictGroups).toBe(
+      !/^v?1\./.test(runtimeVersion),
     );
   });
 
@@ -115,12 +142,12 @@ describeWith(['containerd'], 'with containerd', () => {
       containerRuntimeEndpoint: endpoint,
       cgroupsPerQos: true,
     };
-    const { host, prepare, directory } = hostWith(scope, settings);
+    const { remove, prepare, directory } = hostWith(scope, settings);
     await expect(prepare(podWith())).rejects.toMatchObject({
       reason: 'FailedCreatePodContainer',
       message: expect.stringContaining('needs systemd running'),
     });
-    await host.removePod(scope, podWith());
+    await remove(podWith());
     expect(readdirSync(join(directory, 'pods'))).toEqual([]);
   });
 });

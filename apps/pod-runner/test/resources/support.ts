@@ -2,9 +2,14 @@ import { join } from 'node:path';
 import { Runtime } from '@caulk/cri';
 import { realEnv } from '@caulk/env/real';
 import { podFromManifest } from '@caulk/pod-spec';
-import { completeConfig, createLog } from '@caulk/service';
+import { NO_DEADLINE } from '@caulk/scope';
+import { completeConfig } from '@caulk/service';
 import { BUSYBOX_IMAGE, tempDir } from '@caulk/tools/lab';
-import { createPodHost } from '../../src/host/index.js';
+import { readNodeFacts } from '../../src/pod/node-facts.js';
+import { PodResources } from '../../src/resources/index.js';
+import { RuntimeFacts } from '../../src/runtime/facts.js';
+import { clusterObjects } from '../../src/sources/cluster-objects.js';
+import { serviceWithoutBus } from '../manifests/service.js';
 
 export const GIB = 1024n ** 3n;
 export const IMAGE = { ref: BUSYBOX_IMAGE, username: '' };
@@ -39,7 +44,30 @@ export function nodeWith(settings = {}, machine = {}) {
   };
 }
 
-/** A real host in a directory of its own. `restart` gives the one that the next process has. */
+export function resourcesOf(service, runtime) {
+  const [node, facts] = [readNodeFacts(realEnv, service.config), new RuntimeFacts(runtime)];
+  return new PodResources({ service, runtime, node, facts, objects: clusterObjects(service) });
+}
+
+/** A run in which nothing changes. */
+export function runOf(pod, containers = []) {
+  const until = async (scope, condition) => condition() || scope.sleep(NO_DEADLINE);
+  return { pod, run: 1, containers, pluginless: [], until, noteDevices: async () => undefined };
+}
+
+export function configureContainer(scope, resources, pod, more = {}) {
+  const [container] = pod.spec.containers;
+  const request = {
+    container,
+    restartCount: 0,
+    podIPs: ['10.0.0.2'],
+    runtimeHandler: '',
+    image: IMAGE,
+  };
+  return resources.containerConfig(scope, runOf(pod), { ...request, ...more });
+}
+
+/** Real resources in a directory of their own. `restart` gives those that the next process has. */
 export function hostWith(scope, settings = {}) {
   const directory = tempDir(scope);
   const config = completeConfig({
@@ -54,34 +82,24 @@ export function hostWith(scope, settings = {}) {
     ...settings,
   });
   const runtime = new Runtime(scope, realEnv, config);
-  const service = { scope, config, log: createLog('test', config), stateDir: directory };
-  const restart = () => createPodHost(service, runtime);
-  const host = restart();
-  const configure = (pod, more = {}) =>
-    host.containerConfig(
-      scope,
-      { pod, run: 1 },
-      {
-        container: pod.spec.containers[0],
-        restartCount: 0,
-        podIPs: ['10.0.0.2'],
-        runtimeHandler: '',
-        image: IMAGE,
-        ...more,
-      },
-    );
+  const service = { ...serviceWithoutBus(scope, {}, directory), config };
+  const restart = () => resourcesOf(service, runtime);
+  const resources = restart();
+  const configure = (pod, more = {}) => configureContainer(scope, resources, pod, more);
   return {
-    host,
+    service,
+    resources,
     restart,
     runtime,
     directory,
     configure,
-    prepare: (pod) => host.admitPod(scope, pod).then(() => host.preparePod(scope, { pod, run: 1 })),
+    prepare: (pod) => resources.prepare(scope, runOf(pod)),
+    remove: (pod) => resources.release(scope, pod.metadata.uid, 'nothing'),
     podDir: (pod, ...rest) => join(directory, 'pods', pod.metadata.uid, ...rest),
     /** Starts the pod's first container in the runtime. */
     async start(pod, runtimeHandler = '') {
-      await host.preparePod(scope, { pod, run: 1 });
-      const sandboxConfig = await host.sandboxConfig({ pod, run: 1 }, 0);
+      await resources.prepare(scope, runOf(pod));
+      const sandboxConfig = await resources.sandboxConfig(scope, runOf(pod), 0);
       const { podSandboxId } = await runtime.call('runPodSandbox', {
         config: sandboxConfig,
         runtimeHandler,

@@ -17,11 +17,10 @@ import { checkLeaks, testScope } from '@caulk/scope/testing';
 import { completeConfig, startService } from '@caulk/service';
 import { describeWith, rounds, runOk, startNats, tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
-import { createPodHost } from '../../src/host/index.js';
-import { IMAGE, podWith } from './support.js';
+import { configureContainer, resourcesOf, runOf, IMAGE, podWith } from './support.js';
 
 /**
- * A real host and broker. In cluster-link's place is one that can fail, and whose tokens are
+ * Real resources and broker. In cluster-link's place is one that can fail, and whose tokens are
  * short-lived: an API server's last ten minutes at least. e2e/workloads has the real one.
  */
 async function setUp(scope) {
@@ -78,15 +77,25 @@ async function setUp(scope) {
     objects.set(name, { version: String(++version), text: {}, base64 });
     versions.changed();
   };
-  const { host, service } = await startService(scope, 'pod-runner', config, realEnv, (service) => ({
-    service,
-    host: createPodHost(service, new Runtime(service.scope, realEnv, config)),
-  }));
-  const keep = (owner, pod) => owner.task('keep', '', (task) => host.keepVolumesCurrent(task, pod));
+  const { resources, service } = await startService(
+    scope,
+    'pod-runner',
+    config,
+    realEnv,
+    (service) => ({
+      service,
+      resources: resourcesOf(service, new Runtime(service.scope, realEnv, config)),
+    }),
+  );
+  const keep = (owner, pod) => {
+    const running = owner.child('running');
+    resources.maintain(running, runOf(pod));
+    return running;
+  };
   const directory = (plugin, name) =>
     join(rootDir, 'pods', 'uid', 'volumes', `kubernetes.io~${plugin}`, name);
-  const prepare = (pod) => host.preparePod(scope, { pod, run: 1 });
-  return { host, service, link, put, keep, directory, prepare };
+  const prepare = (pod) => resources.prepare(scope, runOf(pod));
+  return { resources, service, link, put, keep, directory, prepare };
 }
 
 function scheduledPod(...volumes) {
@@ -109,8 +118,8 @@ describeWith(['namespaces', 'nats-server'], 'volumes from the API server', () =>
     });
     const number = () =>
       Number(readFileSync(join(directory('projected', 'api'), 'token'), 'utf8').split(' ')[1]);
-    keep(scope, pod);
     await prepare(pod);
+    keep(scope, pod);
     await expect.poll(number).toBeGreaterThan(2);
     link.down = true;
     await expect.poll(() => link.refusals).toBeGreaterThan(0);
@@ -122,7 +131,7 @@ describeWith(['namespaces', 'nats-server'], 'volumes from the API server', () =>
 
   test('a reader sees one version or the next, and only a change causes a read', async () => {
     await using scope = testScope();
-    const { host, service, link, put, keep, directory, prepare } = await setUp(scope);
+    const { resources, service, link, put, keep, directory, prepare } = await setUp(scope);
     const pod = scheduledPod(secret('pair'));
     const volume = directory('secret', 'pair');
     const read = (name) => readFileSync(join(volume, name), 'utf8');
@@ -166,7 +175,7 @@ describeWith(['namespaces', 'nats-server'], 'volumes from the API server', () =>
     expect(link.reads).toBe(reads + 1);
     await keeper.close();
     await leaks.verify();
-    await host.removePod(scope, pod);
+    await resources.release(scope, 'uid', 'nothing');
   });
 
   test('no answer is not taken for a missing optional Secret, and a lost key is reported', async () => {
@@ -217,16 +226,10 @@ describeWith(['namespaces', 'nats-server'], 'volumes from the API server', () =>
 
   test('a scheduled pod waits for the Services, and a static pod does not', async () => {
     await using scope = testScope();
-    const { host, link, prepare } = await setUp(scope);
+    const { resources, link, prepare } = await setUp(scope);
     const variablesOf = async (pod) => {
       await prepare(pod);
-      const request = {
-        container: pod.spec.containers[0],
-        restartCount: 0,
-        podIPs: [],
-        image: IMAGE,
-      };
-      return (await host.containerConfig(scope, { pod, run: 1 }, request)).envs;
+      return (await configureContainer(scope, resources, pod)).envs;
     };
     expect(await variablesOf(scheduledPod())).toEqual([{ key: 'DB_PORT', value: '1' }]);
     link.down = true;

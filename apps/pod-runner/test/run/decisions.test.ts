@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { garbageOf, nextStep } from '../../src/run/plan.js';
 import { podStatus, timedConditions } from '../../src/run/pod-status.js';
-import { backoffMs, remember } from '../../src/run/restarts.js';
+import { remember, restartDelayMs } from '../../src/run/restarts.js';
 import { box, exited, recordOf, running, sidecar } from './records.js';
 
 const UP = { id: 's', attempt: 0, ready: true, ips: ['10.0.0.2'] };
@@ -107,7 +107,7 @@ test('backoff goes 0, 10, 20 … 300 s, and ten minutes of running start it anew
   const delays = [1, 1, 1, 1, 1, 1, 1, 1, 600, 1, 1].map((seconds, attempt) => {
     const instance = exited(1, { id: `c${attempt}`, attempt, finishedAt: 1_000 + seconds * 1000 });
     slot = remember(slot, 'app', [instance], 0);
-    return backoffMs('app', slot, 300_000) / 1000;
+    return restartDelayMs('app', slot, 300_000) / 1000;
   });
   expect(delays).toEqual([0, 10, 20, 40, 80, 160, 300, 300, 0, 10, 20]);
 });

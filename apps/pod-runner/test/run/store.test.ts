@@ -1,5 +1,6 @@
 import { cpSync, existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { realEnv } from '@caulk/env/real';
 import { testScope } from '@caulk/scope/testing';
 import { tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
@@ -13,7 +14,7 @@ function stateDir(scope) {
 }
 
 async function open(directory) {
-  const store = new RunStore(directory);
+  const store = new RunStore(realEnv, directory);
   const damage = [];
   return { store, damage, ...(await store.open((error) => damage.push(error))) };
 }
@@ -45,7 +46,9 @@ test.each(['run-7.json', 'highest-run.json'])(
 test('a drain from an earlier boot is over', async () => {
   await using scope = testScope();
   const directory = stateDir(scope);
-  expect(await drainFile(directory).read()).toMatchObject({ criticalMs: 10_000 });
-  expect(await interruptedDrain({ stateDir: directory })).toBeUndefined();
+  expect(await drainFile({ env: realEnv, stateDir: directory }).read()).toMatchObject({
+    criticalMs: 10_000,
+  });
+  expect(await interruptedDrain({ env: realEnv, stateDir: directory })).toBeUndefined();
   expect(existsSync(join(directory, 'drain.json'))).toBe(false);
 });

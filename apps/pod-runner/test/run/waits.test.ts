@@ -1,9 +1,11 @@
+import { realEnv } from '@caulk/env/real';
 import { expect, test } from 'vitest';
 import { Holds } from '../../src/run/waits.js';
 
 test('a wait is announced again when its cause changes, but not for a new ID alone', () => {
   const announced = [];
   const service = {
+    env: realEnv,
     bus: { publish: (_event, { message }) => announced.push(message) },
     log: { warn: () => undefined },
   };

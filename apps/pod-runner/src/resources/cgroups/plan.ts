@@ -1,8 +1,6 @@
 import { unreserved } from '@caulk/node';
 import { type Pod, qosClass } from '@caulk/pod-spec';
-import { type Config } from '@caulk/service';
-import type { NodeFacts } from '../../pod/node-facts.js';
-import { segment } from '../../pod/paths.js';
+import type { Config } from '@caulk/service';
 import {
   CPU_PERIOD_US,
   cpuQuota,
@@ -13,6 +11,8 @@ import {
   podLimit,
   podRequest,
 } from '../../cri/resources.js';
+import type { NodeFacts } from '../../pod/node-facts.js';
+import { segment } from '../../pod/paths.js';
 
 export type CgroupDriver = Config['cgroupDriver'];
 
@@ -40,7 +40,7 @@ export interface CgroupSetting {
   value: string;
 }
 
-function kubepods({ cgroupRoot }: Config): string[] {
+export function kubepods({ cgroupRoot }: Config): string[] {
   const parts = cgroupRoot.split('/').filter(Boolean);
   const slice = /^(.+)\.slice$/.exec(parts.at(-1) ?? '')?.[1];
   return [...(slice?.split('-') ?? parts), 'kubepods'];

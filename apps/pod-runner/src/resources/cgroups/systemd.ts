@@ -1,7 +1,6 @@
-import { stat } from 'node:fs/promises';
 import { connect, type Socket } from 'node:net';
+import { type Disk, onHost } from '@caulk/env';
 import { messageOf, ownSocket, type Scope } from '@caulk/scope';
-import { ifPresent, onHost } from '../../host/system/files.js';
 import { decodeMessage, encodeCall, type Message, Writer } from './dbus.js';
 
 /** systemd's own socket for root. It needs no bus daemon, and hears every signal unasked. */
@@ -12,6 +11,11 @@ const MANAGER = {
   path: '/org/freedesktop/systemd1',
   interface: 'org.freedesktop.systemd1.Manager',
 };
+
+interface Host {
+  disk: Disk;
+  hostRoot: string;
+}
 
 type Properties = Iterable<readonly [string, string | bigint | boolean]>;
 
@@ -65,9 +69,9 @@ async function outcomeOf(messages: AsyncIterable<Message>, harmless?: string): P
 }
 
 /** Makes one call, and waits for the job that it starts. False if there was nothing to do. */
-async function call(parent: Scope, hostRoot: string, request: Request): Promise<boolean> {
+async function call(parent: Scope, host: Host, request: Request): Promise<boolean> {
   const { member, signature, body, harmless } = request;
-  const path = await onHost(hostRoot, SOCKET);
+  const path = await onHost(host.disk, host.hostRoot, SOCKET);
   await using scope = parent.child('systemd-call', member);
   const encoded = encodeCall(1, { ...MANAGER, member, signature }, body);
   const messages = messagesAfterSending(ownSocket(scope, connect(path)), encoded);
@@ -89,40 +93,40 @@ function withProperties(body: Writer, properties: Properties): Writer {
 /** Starts the slice, or gives one that exists the properties. */
 export async function applySlice(
   scope: Scope,
-  hostRoot: string,
+  host: Host,
   slice: string,
   properties: Properties,
 ): Promise<void> {
   // Without default dependencies, a shutdown does not stop the slice before the agent can drain.
   const atStart = [['DefaultDependencies', false] as const, ...properties];
   const start = withProperties(new Writer().string(slice).string('replace'), atStart);
-  const started = await call(scope, hostRoot, {
+  const started = await call(scope, host, {
     member: 'StartTransientUnit',
     signature: 'ssa(sv)a(sa(sv))',
     body: start.structs([], () => undefined),
     harmless: 'UnitExists',
   });
-  if (!started) await setUnitProperties(scope, hostRoot, slice, properties);
+  if (!started) await setUnitProperties(scope, host, slice, properties);
 }
 
 export async function setUnitProperties(
   scope: Scope,
-  hostRoot: string,
+  host: Host,
   unit: string,
   properties: Properties,
 ): Promise<void> {
   const untilReboot = 1;
-  await call(scope, hostRoot, {
+  await call(scope, host, {
     member: 'SetUnitProperties',
     signature: 'sba(sv)',
     body: withProperties(new Writer().string(unit).uint32(untilReboot), properties),
   });
 }
 
-export async function stopSlice(scope: Scope, hostRoot: string, slice: string): Promise<void> {
+export async function stopSlice(scope: Scope, host: Host, slice: string): Promise<void> {
   // Where no systemd runs there is no slice, and a wrong driver must not hold a clean-up up.
-  if (!(await ifPresent(stat(await onHost(hostRoot, SOCKET))))) return;
-  await call(scope, hostRoot, {
+  if (!(await host.disk.stat(await onHost(host.disk, host.hostRoot, SOCKET)))) return;
+  await call(scope, host, {
     member: 'StopUnit',
     signature: 'ss',
     body: new Writer().string(slice).string('replace'),

@@ -1,22 +1,17 @@
-import { createReadStream, createWriteStream } from 'node:fs';
-import { rename, rm, unlink } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { pipeline } from 'node:stream/promises';
-import { createGzip } from 'node:zlib';
-import { hasCode, namesIn } from '../../host/system/files.js';
+import { type Disk, hasCode } from '@caulk/env';
+import type { Scope } from '@caulk/scope';
 
 const ROTATED = /\.(\d{4})(\d\d)(\d\d)-(\d\d)(\d\d)(\d\d)(\.gz)?$/;
 const LOG_MODE = 0o640;
 
-export function isMissing(error: unknown): boolean {
-  return hasCode(error, 'ENOENT');
-}
-
 /** Every `<log>.<suffix>` beside a log, oldest first. */
-export async function siblingsOf(logPath: string): Promise<string[]> {
+export async function siblingsOf(disk: Disk, logPath: string): Promise<string[]> {
   const directory = dirname(logPath);
   const prefix = `${basename(logPath)}.`;
-  const names = (await namesIn(directory)).filter((name) => name.startsWith(prefix));
+  const names = (await disk.list(directory))
+    .map(({ name }) => name)
+    .filter((name) => name.startsWith(prefix));
   return names.sort().map((name) => join(directory, name));
 }
 
@@ -55,29 +50,30 @@ function timeOf(path: string): number {
 }
 
 /** Replaces a file by `<path>.gz`. If the file is removed meanwhile, nothing is left. */
-export async function compress(path: string, signal: AbortSignal): Promise<void> {
+export async function compress(scope: Scope, disk: Disk, path: string): Promise<void> {
   const temporary = `${path}.tmp`;
   try {
-    await pipeline(
-      createReadStream(path),
-      createGzip({ level: 1, chunkSize: 64 * 1024 }),
-      createWriteStream(temporary, { mode: LOG_MODE }),
-      { signal },
-    );
-    await rename(temporary, `${path}.gz`);
-    await unlink(path);
+    await disk.compress(scope, path, temporary, LOG_MODE);
+    await disk.rename(temporary, `${path}.gz`);
+    // It fails if the file has gone, and then its copy must go too.
+    await disk.rename(path, temporary);
+    await disk.remove(temporary);
   } catch (error) {
-    await rm(temporary, { force: true });
-    if (!isMissing(error)) throw error;
-    await rm(`${path}.gz`, { force: true });
+    await disk.remove(temporary);
+    if (!hasCode(error, 'ENOENT')) throw error;
+    await disk.remove(`${path}.gz`);
   }
 }
 
 /** Removes a container's live log and all of its rotated ones. */
-export async function removeContainerLogs(logPath: string): Promise<void> {
-  await rm(logPath, { force: true });
+export async function removeContainerLogs(disk: Disk, logPath: string): Promise<void> {
+  await disk.remove(logPath);
   // Again until none is left, as a rotation may be renaming one.
-  for (let left = await siblingsOf(logPath); left.length > 0; left = await siblingsOf(logPath)) {
-    await Promise.all([logPath, ...left].map((path) => rm(path, { force: true })));
+  for (
+    let left = await siblingsOf(disk, logPath);
+    left.length > 0;
+    left = await siblingsOf(disk, logPath)
+  ) {
+    await Promise.all([logPath, ...left].map((path) => disk.remove(path)));
   }
 }

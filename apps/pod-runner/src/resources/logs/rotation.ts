@@ -1,14 +1,16 @@
-import { rename, rm, stat } from 'node:fs/promises';
-import { isNotFound, isUnreachable, ownLabels, type Runtime } from '@caulk/cri';
-import { ContainerState, ListContainersRequest } from '@caulk/proto/cri';
-import { messageOf, type Scope } from '@caulk/scope';
-import type { Config } from '@caulk/service';
-import { ifPresent } from '../../host/system/files.js';
-import { compress, isMissing, planRotation, siblingsOf } from './files.js';
+import { isNotFound, isUnreachable, type Runtime } from '@caulk/cri';
+import { type Disk, hasCode } from '@caulk/env';
+import { messageOf, type Scope, type Wakeup } from '@caulk/scope';
+import type { Config, Service } from '@caulk/service';
+import type { ResourceContext } from '../resource.js';
+import { compress, planRotation, siblingsOf } from './files.js';
 import { nextCheckMs, type Sample } from './pace.js';
 
 /** One stuck call must not keep the other logs from rotating for long. */
 const CALL_TIMEOUT_MS = 10_000;
+
+/** A new container may flood its log from the start. Starts within this time share one list. */
+const FIRST_CHECK_MS = 500;
 
 interface Log {
   containerId: string;
@@ -18,16 +20,18 @@ interface Log {
   problem?: string | undefined;
 }
 
-/** Keeps the logs of this agent's running containers within their limits. */
+/** Keeps the logs of running containers within their limits. */
 export class LogRotation {
   readonly #scope: Scope;
   readonly #runtime: Runtime;
+  readonly #disk: Disk;
   readonly #config: Config;
-  /** Made anew from each of the runtime's lists, so no entry outlives its container. */
+  /** Made anew from each list, so no entry outlives its container. */
   #logs = new Map<string, Log>();
   #listProblem: string | undefined;
 
-  constructor(scope: Scope, runtime: Runtime, config: Config) {
+  constructor(scope: Scope, runtime: Runtime, { env, config }: Service) {
+    this.#disk = env.disk;
     this.#scope = scope;
     this.#runtime = runtime;
     this.#config = config;
@@ -43,18 +47,12 @@ export class LogRotation {
     return [...this.#logs.values()].reduce((first, { dueAt }) => Math.min(first, dueAt), Infinity);
   }
 
-  /** Asks the runtime which containers run, and makes all of their logs due. */
-  async list(): Promise<void> {
+  /** Makes the logs of these containers due, and forgets the rest. */
+  async list(containerIds: string[]): Promise<void> {
     this.#listProblem = undefined;
-    const filter = {
-      labelSelector: ownLabels(this.#config.agentId),
-      state: { state: ContainerState.CONTAINER_RUNNING },
-    };
     try {
-      const request = ListContainersRequest.fromPartial({ filter });
-      const { containers } = await this.#runtime.call('listContainers', request, this.#callOptions);
       const logs = new Map<string, Log>();
-      for (const { id } of containers) {
+      for (const id of containerIds) {
         const log = this.#logs.get(id) ?? (await this.#find(id));
         if (log) logs.set(id, { ...log, dueAt: 0 });
       }
@@ -68,14 +66,15 @@ export class LogRotation {
 
   async checkDue(): Promise<void> {
     for (const log of this.#logs.values()) {
-      if (log.dueAt > performance.now()) continue;
+      if (log.dueAt > this.#scope.clock.monotonic()) continue;
       log.dueAt = Infinity;
       try {
         await this.#check(log);
         log.problem = undefined;
       } catch (error) {
         this.#scope.throwIfAborted();
-        const ended = isMissing(error) || isNotFound(error) || /not running/.test(messageOf(error));
+        const ended =
+          hasCode(error, 'ENOENT') || isNotFound(error) || /not running/.test(messageOf(error));
         log.problem = ended ? undefined : `${log.path} cannot be rotated: ${messageOf(error)}`;
       }
     }
@@ -90,8 +89,8 @@ export class LogRotation {
       const request = { containerId, verbose: false };
       const { status } = await this.#runtime.call('containerStatus', request, this.#callOptions);
       if (!status?.logPath) return undefined;
-      const ageMs = Date.now() - Number(status.startedAt / 1_000_000n);
-      const sample = { atMs: performance.now() - ageMs, bytes: 0 };
+      const ageMs = this.#scope.clock.now() - Number(status.startedAt / 1_000_000n);
+      const sample = { atMs: this.#scope.clock.monotonic() - ageMs, bytes: 0 };
       return { containerId, path: status.logPath, sample, dueAt: 0 };
     } catch (error) {
       if (isNotFound(error)) return undefined;
@@ -101,9 +100,9 @@ export class LogRotation {
 
   async #check(log: Log): Promise<void> {
     const { containerLogMaxSize, containerLogMonitorIntervalMs } = this.#config;
-    const bytes = await sizeOf(log.path);
+    const bytes = (await this.#disk.stat(log.path))?.size;
     if (bytes === undefined) return this.#reopen(log);
-    const now = { atMs: performance.now(), bytes };
+    const now = { atMs: this.#scope.clock.monotonic(), bytes };
     const full = bytes >= containerLogMaxSize;
     const waitMs = nextCheckMs(log.sample, now, containerLogMaxSize - (full ? 0 : bytes));
     if (full) await this.#rotate(log);
@@ -112,18 +111,23 @@ export class LogRotation {
   }
 
   async #rotate(log: Log): Promise<void> {
-    const siblings = await siblingsOf(log.path);
-    const plan = planRotation(log.path, siblings, this.#config.containerLogMaxFiles, Date.now());
-    await Promise.all(plan.remove.map((path) => rm(path, { force: true })));
-    await rename(log.path, plan.rotateTo);
+    const siblings = await siblingsOf(this.#disk, log.path);
+    const plan = planRotation(
+      log.path,
+      siblings,
+      this.#config.containerLogMaxFiles,
+      this.#scope.clock.now(),
+    );
+    await Promise.all(plan.remove.map((path) => this.#disk.remove(path)));
+    await this.#disk.rename(log.path, plan.rotateTo);
     try {
       await this.#reopen(log);
     } catch (error) {
       // The runtime may have reopened the log although its answer was lost.
-      if ((await sizeOf(log.path)) === undefined) await rename(plan.rotateTo, log.path);
+      if (!(await this.#disk.stat(log.path))) await this.#disk.rename(plan.rotateTo, log.path);
       throw error;
     }
-    for (const path of plan.compress) await compress(path, this.#scope.signal);
+    for (const path of plan.compress) await compress(this.#scope, this.#disk, path);
   }
 
   async #reopen({ containerId }: Log): Promise<void> {
@@ -131,6 +135,24 @@ export class LogRotation {
   }
 }
 
-async function sizeOf(path: string): Promise<number | undefined> {
-  return (await ifPresent(stat(path)))?.size;
+/** Rotates until `scope` closes. `started` tells of a new container. */
+export async function rotateLogs(
+  scope: Scope,
+  { service, runtime }: Pick<ResourceContext, 'service' | 'runtime'>,
+  running: () => string[],
+  started: Wakeup,
+): Promise<never> {
+  const { clock } = scope;
+  const rotation = new LogRotation(scope, runtime, service);
+  service.addProblems(scope, () => rotation.problems());
+  for (let listAt = 0; ;) {
+    if (clock.monotonic() >= listAt) {
+      await rotation.list(running());
+      listAt = clock.monotonic() + service.config.containerLogMonitorIntervalMs;
+    }
+    await rotation.checkDue();
+    const waitMs = Math.ceil(Math.min(listAt, rotation.dueAt) - clock.monotonic());
+    if (await started.wait(scope, waitMs))
+      listAt = Math.min(listAt, clock.monotonic() + FIRST_CHECK_MS);
+  }
 }

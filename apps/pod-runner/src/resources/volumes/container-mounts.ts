@@ -1,17 +1,17 @@
 import { isAbsolute, join } from 'node:path';
-import { type Container, expand, type Pod } from '@caulk/pod-spec';
+import { type Container, expand } from '@caulk/pod-spec';
 import { type Mount, MountPropagation } from '@caulk/proto/cri';
 import { messageOf, type Scope } from '@caulk/scope';
-import { subPathFailure } from '../../pod/redaction.js';
-import type { NodeFacts } from '../../pod/node-facts.js';
-import type { PodPaths } from '../../pod/paths.js';
 import type { Environment } from '../../cri/environment.js';
+import { subPathFailure } from '../../pod/redaction.js';
+import { hasRecursiveReadOnly } from '../../runtime/features.js';
+import type { NewContainer } from '../resource.js';
 import { tmpfsBytes } from './empty-dir.js';
+import { prepareHostPath } from './host-path.js';
 import { makeNestedMountPoints, type PlacedMount } from './mount-points.js';
-import { bindSubPathCopy } from './sub-path-copy.js';
+import { placeOf, type VolumeContext } from './places.js';
 import { bindSubPath } from './sub-path.js';
-import type { Turns } from './turns.js';
-import { placeOf } from './volumes.js';
+import { bindSubPathCopy } from './sub-path-copy.js';
 
 type VolumeMount = NonNullable<Container['volumeMounts']>[number];
 
@@ -19,16 +19,6 @@ const PROPAGATIONS = new Map([
   ['HostToContainer', MountPropagation.PROPAGATION_HOST_TO_CONTAINER],
   ['Bidirectional', MountPropagation.PROPAGATION_BIDIRECTIONAL],
 ]);
-
-export interface MountContext {
-  pod: Pod;
-  paths: PodPaths;
-  node: NodeFacts;
-  environment: Environment;
-  /** By directory, so that no update of a projected volume comes in the middle of a copy. */
-  writes: Turns;
-  hasRecursiveReadOnly: () => Promise<boolean>;
-}
 
 export function subPathOf(mount: VolumeMount, environment: Environment): string {
   if (!mount.subPathExpr) return mount.subPath ?? '';
@@ -40,10 +30,13 @@ export function subPathOf(mount: VolumeMount, environment: Environment): string 
   });
 }
 
-async function isRecursive(mount: VolumeMount, context: MountContext): Promise<boolean> {
+async function isRecursive(
+  mount: VolumeMount,
+  runtimeCan: () => Promise<boolean>,
+): Promise<boolean> {
   const { recursiveReadOnly = 'Disabled', name } = mount;
   if (recursiveReadOnly === 'Disabled') return false;
-  if (await context.hasRecursiveReadOnly()) return true;
+  if (await runtimeCan()) return true;
   if (recursiveReadOnly === 'IfPossible') return false;
   throw new Error(
     `the runtime cannot make volume "${name}" recursively read-only: use containerd 2.0 or later, or IfPossible`,
@@ -52,10 +45,10 @@ async function isRecursive(mount: VolumeMount, context: MountContext): Promise<b
 
 export async function volumeMounts(
   scope: Scope,
-  container: Container,
-  context: MountContext,
+  context: VolumeContext,
+  { container, environment, restartCount, runtimeHandler }: NewContainer,
 ): Promise<Partial<Mount>[]> {
-  const { pod, paths, node, environment, writes } = context;
+  const { env, pod, paths, node, runtime, isolated, writes } = context;
   const volumes = new Map(pod.spec.volumes?.map((volume) => [volume.name, volume]));
   const mounts: Partial<Mount>[] = [];
   const placed: PlacedMount[] = [];
@@ -68,11 +61,18 @@ export async function volumeMounts(
     const target = subPath && paths.subPath(name, container.name, index);
     const root = managed ? '/' : node.config.hostRoot;
     const part = { root, volumePath: path, subPath, target };
+    // Its file server may have died since the sandbox was made.
+    if (!managed && restartCount > 0) await prepareHostPath(isolated, root, { path });
     try {
+      if (subPath.startsWith('/') || subPath.split('/').includes('..')) {
+        throw new Error('it must be a relative path without ".."');
+      }
       if (readOnly && join(path, subPath, '/') !== join(path, '/')) {
-        await writes.take(path, () => bindSubPathCopy(scope, part, tmpfsBytes(node, pod, {})));
+        await writes.run(scope, path, () =>
+          bindSubPathCopy(scope, env, part, tmpfsBytes(node, pod, {})),
+        );
       } else if (target) {
-        await bindSubPath(scope, part);
+        await bindSubPath(scope, env, isolated, part);
       }
     } catch (error) {
       const why = subPathFailure(container, mount.subPathExpr ?? '', messageOf(error));
@@ -89,11 +89,13 @@ export async function volumeMounts(
     mounts.push({
       ...place,
       readonly: readOnly || mount.readOnly,
-      recursiveReadOnly: await isRecursive(mount, context),
+      recursiveReadOnly: await isRecursive(mount, () =>
+        hasRecursiveReadOnly(scope, runtime, runtimeHandler),
+      ),
       selinuxRelabel: managed && node.machine.seLinux,
       propagation: PROPAGATIONS.get(mount.mountPropagation ?? ''),
     });
   }
-  await makeNestedMountPoints(placed);
+  await makeNestedMountPoints(isolated, placed);
   return mounts;
 }

@@ -1,12 +1,11 @@
-import { chmod, chown, mkdir, rm, stat, writeFile } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join, relative } from 'node:path';
 import { allocatable } from '@caulk/node';
 import { type Pod, type Volume, wholeValue } from '@caulk/pod-spec';
 import type { Scope } from '@caulk/scope';
-import { atMost, type NodeFacts } from '../../pod/node-facts.js';
 import { podHugePages, podLimit } from '../../cri/resources.js';
-import { ifPresent } from '../../host/system/files.js';
-import { mount, mountTmpfs } from '../mounts.js';
+import { atMost, type NodeFacts } from '../../pod/node-facts.js';
+import { mount, mountsWithin, mountTmpfs } from '../mounts.js';
+import type { VolumeContext } from './places.js';
 
 const SET_GROUP_ID = 0o2000;
 
@@ -29,43 +28,50 @@ function hugePageSize(pod: Pod, medium: string): bigint {
 
 async function mountMedium(
   scope: Scope,
-  node: NodeFacts,
-  pod: Pod,
+  { env, node, pod }: VolumeContext,
   source: EmptyDir,
   directory: string,
 ): Promise<void> {
   const { medium = '' } = source;
   if (medium.startsWith('HugePages')) {
     const options = `pagesize=${hugePageSize(pod, medium)},mode=777`;
-    return mount(scope, ['-t', 'hugetlbfs', '-o', options, 'hugetlbfs', directory]);
+    return mount(scope, env, ['-t', 'hugetlbfs', '-o', options, 'hugetlbfs', directory]);
   }
   if (medium !== 'Memory') throw new Error(`there is no emptyDir medium ${medium}`);
   // A size of 0 would mean no limit.
-  return mountTmpfs(scope, directory, `size=${tmpfsBytes(node, pod, source) || 1n}`);
+  return mountTmpfs(scope, env, directory, `size=${tmpfsBytes(node, pod, source) || 1n}`);
 }
 
 /** The first call makes it. A later one leaves alone what the pod has done to it. */
 export async function prepareEmptyDir(
   scope: Scope,
-  node: NodeFacts,
-  pod: Pod,
+  context: VolumeContext,
   source: EmptyDir,
-  { directory, stateDirectory }: { directory: string; stateDirectory: string },
+  directory: string,
 ): Promise<void> {
-  const readyFile = join(stateDirectory, 'ready');
-  await mkdir(dirname(directory), { recursive: true, mode: 0o750 });
-  let fresh = (await mkdir(directory, { recursive: true })) !== undefined;
-  if (source.medium && (await stat(directory)).dev === (await stat(dirname(directory))).dev) {
-    await ifPresent(rm(readyFile));
-    await mountMedium(scope, node, pod, source, directory);
-    fresh = true;
-  }
-  if (!fresh && (await ifPresent(stat(readyFile)))) return;
+  const {
+    env: { disk },
+    pod,
+    paths,
+  } = context;
+  const readyFile = join(paths.plugins, relative(paths.volumes, directory), 'ready');
+  // Without touching it, as a privileged pod may have mounted anything there.
+  const exists = (await disk.list(dirname(directory))).some(
+    ({ name }) => name === basename(directory),
+  );
+  const isMounted = async (): Promise<boolean> =>
+    (await mountsWithin(disk, directory)).some((path) =>
+      path.endsWith(relative(paths.directory, directory)),
+    );
+  const needsMount = source.medium && !(await isMounted());
+  if (exists && !needsMount && (await disk.stat(readyFile))) return;
 
-  const fsGroup = pod.spec.securityContext?.fsGroup;
+  await disk.remove(readyFile);
+  await disk.makeDirectory(directory, 0o750);
+  if (needsMount) await mountMedium(scope, context, source, directory);
+  const gid = pod.spec.securityContext?.fsGroup;
   const mode = source.medium === 'Memory' ? 0o1777 : 0o777;
-  if (fsGroup !== undefined) await chown(directory, -1, fsGroup);
-  await chmod(directory, fsGroup === undefined ? mode : mode | SET_GROUP_ID);
-  await mkdir(stateDirectory, { recursive: true, mode: 0o750 });
-  await writeFile(readyFile, '');
+  await disk.setAccess(directory, { gid, mode: gid === undefined ? mode : mode | SET_GROUP_ID });
+  await disk.makeDirectory(dirname(readyFile), 0o750);
+  await disk.write(readyFile, '');
 }

@@ -1,31 +1,29 @@
-import type { Stats } from 'node:fs';
-import { mkdir, stat, writeFile } from 'node:fs/promises';
+import { type FileKind, type IsolatedDisk, onHost } from '@caulk/env';
 import type { Volume } from '@caulk/pod-spec';
-import { ifPresent, onHost } from '../../host/system/files.js';
 
-const TYPES = new Map<string, [noun: string, matches: (stats: Stats) => boolean]>([
-  ['Directory', ['directory', (stats) => stats.isDirectory()]],
-  ['File', ['file', (stats) => stats.isFile()]],
-  ['Socket', ['socket file', (stats) => stats.isSocket()]],
-  ['CharDevice', ['character device', (stats) => stats.isCharacterDevice()]],
-  ['BlockDevice', ['block device', (stats) => stats.isBlockDevice()]],
+const KINDS = new Map<string, FileKind>([
+  ['Directory', 'directory'],
+  ['File', 'file'],
+  ['Socket', 'socket'],
+  ['CharDevice', 'character device'],
+  ['BlockDevice', 'block device'],
 ]);
 
-/** Without a type nothing is checked, and the runtime makes a directory if need be. */
+/** One without a type must only answer, or it would hang the runtime, which makes what is missing. */
 export async function prepareHostPath(
+  disk: IsolatedDisk,
   hostRoot: string,
   { path, type }: NonNullable<Volume['hostPath']>,
 ): Promise<void> {
+  const local = await onHost(disk, hostRoot, path);
+  const found = await disk.stat(local);
   if (!type) return;
-  const [noun, matches] = TYPES.get(type.replace(/OrCreate$/, '')) ?? [];
-  if (!noun || !matches) throw new Error(`there is no hostPath type ${type}`);
-  const local = await onHost(hostRoot, path);
-  if (type.endsWith('OrCreate') && !(await ifPresent(stat(local)))) {
-    if (noun === 'directory') await mkdir(local, { recursive: true, mode: 0o755 });
-    else await writeFile(local, '', { flag: 'a', mode: 0o644 });
-  }
-  const stats = await ifPresent(stat(local));
-  if (!stats || !matches(stats)) {
+  const kind = KINDS.get(type.replace(/OrCreate$/, ''));
+  if (!kind) throw new Error(`there is no hostPath type ${type}`);
+  if (!found && type.endsWith('OrCreate')) {
+    await (kind === 'file' ? disk.write(local, '', { mode: 0o644 }) : disk.makeDirectory(local));
+  } else if (found?.kind !== kind) {
+    const noun = kind === 'socket' ? 'socket file' : kind;
     throw new Error(`hostPath type check failed: ${path} is not a ${noun}`);
   }
 }

@@ -1,7 +1,5 @@
-import { mkdir, stat, writeFile } from 'node:fs/promises';
 import { dirname, join, relative, resolve } from 'node:path';
-import { ifPresent, onHost } from '../../host/system/files.js';
-import { isWithin } from '../mounts.js';
+import { type IsolatedDisk, isWithin, onHost } from '@caulk/env';
 
 export interface PlacedMount {
   containerPath: string;
@@ -13,7 +11,10 @@ export interface PlacedMount {
 }
 
 /** The runtime cannot make a mount point inside a read-only volume, so it must be there already. */
-export async function makeNestedMountPoints(mounts: readonly PlacedMount[]): Promise<void> {
+export async function makeNestedMountPoints(
+  disk: IsolatedDisk,
+  mounts: readonly PlacedMount[],
+): Promise<void> {
   const placeOf = ({ containerPath }: PlacedMount): string => resolve(containerPath);
   const deepestFirst = mounts.toSorted((a, b) => placeOf(b).length - placeOf(a).length);
   for (const inner of mounts) {
@@ -22,10 +23,10 @@ export async function makeNestedMountPoints(mounts: readonly PlacedMount[]): Pro
     );
     if (!outer?.projected) continue;
     const point = join(outer.hostPath, relative(placeOf(outer), placeOf(inner)));
-    if (await ifPresent(stat(point))) continue;
-    const source = await ifPresent(stat(await onHost(inner.root, inner.hostPath)));
-    const isFile = source?.isDirectory() === false;
-    await mkdir(isFile ? dirname(point) : point, { recursive: true, mode: 0o755 });
-    if (isFile) await writeFile(point, '');
+    if (await disk.stat(point)) continue;
+    const source = await disk.stat(await onHost(disk, inner.root, inner.hostPath));
+    const isFile = source !== undefined && source.kind !== 'directory';
+    await disk.makeDirectory(isFile ? dirname(point) : point);
+    if (isFile) await disk.write(point, '', { mode: 0o644 });
   }
 }

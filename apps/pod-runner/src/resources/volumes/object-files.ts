@@ -1,7 +1,7 @@
 import { allContainers, type Pod, type Volume } from '@caulk/pod-spec';
-import type { ProjectedFile } from './projection.js';
 import { entriesOf, missingKey, missingObject } from '../../pod/object-content.js';
 import type { Kind, Reader, TokenWish } from '../../pod/objects.js';
+import type { ProjectedFile } from './projection.js';
 
 const PRIVATE_MODE = 0o600;
 

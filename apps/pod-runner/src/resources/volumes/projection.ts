@@ -1,18 +1,5 @@
-import { randomInt } from 'node:crypto';
-import {
-  chmod,
-  chown,
-  mkdir,
-  readdir,
-  readFile,
-  readlink,
-  rename,
-  rm,
-  symlink,
-  writeFile,
-} from 'node:fs/promises';
 import { dirname, join, normalize } from 'node:path';
-import { ifPresent, ignoring } from '../../host/system/files.js';
+import { type Access, type Disk, type Env, ignoring } from '@caulk/env';
 
 const DATA_LINK = '..data';
 const NEXT_DATA_LINK = '..data_tmp';
@@ -36,39 +23,50 @@ function checked(path: string): string {
   return normalize(path);
 }
 
-async function holds(version: string, files: Map<string, ProjectedFile>): Promise<boolean> {
-  const entries = await ifPresent(readdir(version, { recursive: true, withFileTypes: true }));
-  if (entries?.filter((entry) => entry.isFile()).length !== files.size) return false;
+async function countFiles(disk: Disk, directory: string): Promise<number> {
+  let count = 0;
+  for (const { name, kind } of await disk.list(directory)) {
+    count += kind === 'directory' ? await countFiles(disk, join(directory, name)) : 1;
+  }
+  return count;
+}
+
+async function hasExactly(
+  disk: Disk,
+  version: string,
+  files: Map<string, ProjectedFile>,
+): Promise<boolean> {
+  if (!(await disk.stat(version)) || (await countFiles(disk, version)) !== files.size) return false;
   for (const [path, { content }] of files) {
-    const stored = await ignoring(readFile(join(version, path)), 'ENOENT', 'ENOTDIR', 'EISDIR');
+    const stored = await ignoring(disk.read(join(version, path)), 'EISDIR');
     if (!stored?.equals(Buffer.from(content))) return false;
   }
   return true;
 }
 
 async function writeVersion(
+  disk: Disk,
   version: string,
   files: Map<string, ProjectedFile>,
-  fsGroup: number | undefined,
+  gid: number | undefined,
 ): Promise<void> {
-  const setOwnership = async (path: string, mode: number, groupBits: number): Promise<void> => {
-    if (fsGroup !== undefined) await chown(path, -1, fsGroup);
-    await chmod(path, fsGroup === undefined ? mode : mode | groupBits);
-  };
+  const access = (mode: number, groupBits: number, uid?: number): Access => ({
+    mode: gid === undefined ? mode : mode | groupBits,
+    uid,
+    gid,
+  });
   const directories = new Set(['.']);
-  await mkdir(version);
+  await disk.makeDirectory(version);
   for (const [path, { content, mode, owner }] of files) {
-    await mkdir(join(version, dirname(path)), { recursive: true });
+    await disk.makeDirectory(join(version, dirname(path)));
     for (let above = dirname(path); above !== '.'; above = dirname(above)) directories.add(above);
-    await writeFile(join(version, path), content, { flag: 'wx', mode: 0o600 });
-    if (owner !== undefined) await chown(join(version, path), owner, -1);
-    await setOwnership(join(version, path), mode, 0o440);
+    await disk.write(join(version, path), content, access(mode, 0o440, owner));
   }
-  for (const path of directories) await setOwnership(join(version, path), 0o755, 0o2000);
+  for (const path of directories) await disk.setAccess(join(version, path), access(0o755, 0o2000));
 }
 
-export async function isFilled(directory: string): Promise<boolean> {
-  return (await ifPresent(readlink(join(directory, DATA_LINK)))) !== undefined;
+export async function isFilled(disk: Disk, directory: string): Promise<boolean> {
+  return (await disk.readLink(join(directory, DATA_LINK))) !== undefined;
 }
 
 /**
@@ -76,35 +74,35 @@ export async function isFilled(directory: string): Promise<boolean> {
  * each name is a link through `..data`, which is swapped in one step. Programs watch for that.
  */
 export async function projectFiles(
+  { disk, clock, random }: Env,
   directory: string,
   list: readonly ProjectedFile[],
   fsGroup?: number,
 ): Promise<void> {
   const files = new Map(list.map((file) => [checked(file.path), file]));
-  let version = await ifPresent(readlink(join(directory, DATA_LINK)));
-  if (version === undefined || !(await holds(join(directory, version), files))) {
-    const now = new Date().toISOString().slice(0, 19).replace(/\D/g, '_');
-    version = `..${now}.${randomInt(2 ** 32)}`;
+  let version = await disk.readLink(join(directory, DATA_LINK));
+  if (version === undefined || !(await hasExactly(disk, join(directory, version), files))) {
+    const now = new Date(clock.now()).toISOString().slice(0, 19).replace(/\D/g, '_');
+    version = `..${now}.${random.integer(2 ** 32)}`;
     const fresh = join(directory, version);
-    await writeVersion(fresh, files, fsGroup).catch(async (error: unknown) => {
+    await writeVersion(disk, fresh, files, fsGroup).catch(async (error: unknown) => {
       // Or each retry would leave another half of a version.
-      await rm(fresh, { recursive: true, force: true });
+      await disk.removeTree(fresh);
       throw error;
     });
-    await rm(join(directory, NEXT_DATA_LINK), { force: true });
-    await symlink(version, join(directory, NEXT_DATA_LINK));
-    await rename(join(directory, NEXT_DATA_LINK), join(directory, DATA_LINK));
+    await disk.remove(join(directory, NEXT_DATA_LINK));
+    await disk.symlink(version, join(directory, NEXT_DATA_LINK));
+    await disk.rename(join(directory, NEXT_DATA_LINK), join(directory, DATA_LINK));
   }
   const visible = new Set([...files.keys()].map((path) => path.split('/')[0] ?? path));
   for (const name of visible) {
-    await ignoring(symlink(join(DATA_LINK, name), join(directory, name)), 'EEXIST');
+    await ignoring(disk.symlink(join(DATA_LINK, name), join(directory, name)), 'EEXIST');
   }
-  for (const entry of await readdir(directory, { withFileTypes: true })) {
-    const { name } = entry;
+  for (const { name, kind } of await disk.list(directory)) {
     // Anything else is the mount point of a volume that the pod has nested in this one.
-    const isOurs = entry.isSymbolicLink() || name.startsWith('..');
+    const isOurs = kind === 'symlink' || name.startsWith('..');
     if (isOurs && !visible.has(name) && name !== DATA_LINK && name !== version) {
-      await rm(join(directory, name), { recursive: true, force: true });
+      await disk.removeTree(join(directory, name));
     }
   }
 }

@@ -1,24 +1,21 @@
-import { chmod, chown, copyFile, mkdir, readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import type { Disk, Env, FileKind } from '@caulk/env';
 import type { Scope } from '@caulk/scope';
-import { ifPresent } from '../../host/system/files.js';
 import { mountTmpfs, removeTree, unmountWithin } from '../mounts.js';
-import { bindSubPath, checkSubPath, type SubPath } from './sub-path.js';
-
-const COPY = 'copy';
+import { bind, type SubPath } from './sub-path.js';
 
 /** It follows symlinks, as no container can write to a projected volume. */
-async function copyTree(from: string, to: string): Promise<void> {
-  const source = await ifPresent(stat(from));
-  if (!source) return;
-  if (source.isDirectory()) {
-    await mkdir(to);
-    for (const name of await readdir(from)) await copyTree(join(from, name), join(to, name));
-  } else {
-    await copyFile(from, to);
+async function copyTree(disk: Disk, from: string, to: string): Promise<FileKind> {
+  const source = await disk.stat(from);
+  if (source?.kind === 'file') {
+    await disk.write(to, (await disk.read(from)) ?? '', source);
+    return 'file';
   }
-  await chown(to, source.uid, source.gid);
-  await chmod(to, source.mode & 0o7777);
+  await disk.makeDirectory(to);
+  for (const { name } of await disk.list(from))
+    await copyTree(disk, join(from, name), join(to, name));
+  await disk.setAccess(to, source ?? { mode: 0o1777 });
+  return 'directory';
 }
 
 /**
@@ -27,19 +24,19 @@ async function copyTree(from: string, to: string): Promise<void> {
  */
 export async function bindSubPathCopy(
   scope: Scope,
+  env: Env,
   { volumePath, subPath, target }: SubPath,
   maxBytes: bigint,
 ): Promise<void> {
-  checkSubPath(subPath);
   const staging = `${target}.staging`;
-  await mkdir(staging, { recursive: true, mode: 0o750 });
+  await env.disk.makeDirectory(staging, 0o750);
   // In memory, as it may be a Secret. The bind mount alone then keeps it.
-  await mountTmpfs(scope, staging, `size=${maxBytes}`);
+  await mountTmpfs(scope, env, staging, `size=${maxBytes}`);
   try {
-    await copyTree(join(volumePath, subPath), join(staging, COPY));
-    await bindSubPath(scope, { root: '/', volumePath: staging, subPath: COPY, target });
+    const copy = join(staging, 'copy');
+    await bind(scope, env, copy, await copyTree(env.disk, join(volumePath, subPath), copy), target);
   } finally {
-    await unmountWithin(scope, staging);
-    await removeTree(staging);
+    await unmountWithin(scope, env, staging);
+    await removeTree(env.disk, staging);
   }
 }

@@ -1,19 +1,12 @@
-import type { Pod, Volume } from '@caulk/pod-spec';
-import { objectFiles, tokenFile } from './object-files.js';
-import type { Reader } from '../../pod/objects.js';
-import type { NodeFacts } from '../../pod/node-facts.js';
+import type { Volume } from '@caulk/pod-spec';
 import { fieldValue, resourceValue } from '../../cri/downward.js';
+import { objectFiles, tokenFile } from './object-files.js';
+import type { VolumeContext } from './places.js';
 import type { ProjectedFile } from './projection.js';
 
 const DEFAULT_FILE_MODE = 0o644;
 
 type Source = NonNullable<NonNullable<Volume['projected']>['sources']>[number];
-
-export interface FileContext {
-  node: NodeFacts;
-  pod: Pod;
-  reader: Reader;
-}
 
 /** Each of the other kinds is a projected volume with one source. */
 function sourcesOf({ projected, configMap, secret, downwardAPI }: Volume): Source[] {
@@ -23,7 +16,7 @@ function sourcesOf({ projected, configMap, secret, downwardAPI }: Volume): Sourc
 }
 
 async function filesFrom(
-  { node, pod, reader }: FileContext,
+  { node, pod, reader }: VolumeContext,
   { configMap, secret, serviceAccountToken, downwardAPI, ...others }: Source,
   defaultMode: number,
 ): Promise<ProjectedFile[]> {
@@ -42,7 +35,7 @@ async function filesFrom(
 }
 
 /** What a ConfigMap, Secret, downward API or projected volume should hold now. */
-export async function filesOf(context: FileContext, volume: Volume): Promise<ProjectedFile[]> {
+export async function filesOf(context: VolumeContext, volume: Volume): Promise<ProjectedFile[]> {
   const { projected, configMap, secret, downwardAPI } = volume;
   const { defaultMode = DEFAULT_FILE_MODE } = projected ?? configMap ?? secret ?? downwardAPI ?? {};
   const files: ProjectedFile[][] = [];

@@ -56,20 +56,20 @@ class ManifestWatcher {
     this.#scope = scope;
     this.#path = path;
     this.#onChange = onChange;
-    this.#store = manifestStore(service.stateDir);
+    this.#store = manifestStore(service);
     service.addProblems(scope, () => this.#problems);
   }
 
   async run(): Promise<never> {
     const { nodeName, fileCheckFrequencyMs } = this.#service.config;
-    const source = new Source(nodeName, await this.#load());
+    const source = new Source(this.#service.env, nodeName, await this.#load());
     for (;;) {
       const problems: string[] = [];
       const wasRead = await this.#scan(source, problems);
       this.#publish(source, wasRead);
       await this.#save(source, problems);
       this.#report([...problems, ...source.problems()]);
-      const dueInMs = wasRead ? Math.ceil(source.dueAt - performance.now()) : RETRY_MS;
+      const dueInMs = wasRead ? Math.ceil(source.dueAt - this.#scope.clock.monotonic()) : RETRY_MS;
       if (await this.#wakeup.wait(this.#scope, Math.min(dueInMs, fileCheckFrequencyMs))) {
         await this.#scope.sleep(SETTLE_MS);
       }
@@ -89,9 +89,10 @@ class ManifestWatcher {
   async #scan(source: Source, problems: string[]): Promise<boolean> {
     const earlier = this.#watchScope;
     this.#watchScope = this.#scope.child('watches');
-    const watches = new Watches(this.#watchScope, this.#wakeup.notify);
+    const { disk } = this.#service.env;
+    const watches = new Watches(this.#watchScope, disk, this.#wakeup.notify);
     try {
-      const listing = await listManifests(this.#path, watches);
+      const listing = await listManifests(disk, this.#path, watches);
       await source.update(listing, this.#scope.signal);
       if (watches.failure) {
         problems.push(

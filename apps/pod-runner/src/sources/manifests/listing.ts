@@ -1,14 +1,12 @@
-import { type BigIntStats, constants } from 'node:fs';
-import { open, readdir, readlink, realpath, stat } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
+import type { Disk, FileStatus } from '@caulk/env';
 import { fileRole, MAX_MANIFEST_BYTES, TOO_LARGE } from '@caulk/pod-spec';
 import { messageOf } from '@caulk/scope';
 import type { Watches } from './watches.js';
 
 const MAX_LINK_HOPS = 40;
 
-/** A file's `stamp` differs after any write. */
-export type Listed = { stamp: string; changedAtMs: number } | { failure: string };
+export type Listed = FileStatus | { failure: string };
 
 export interface Listing {
   /** False if the path does not exist, which means that there are no pods. */
@@ -21,88 +19,74 @@ export interface Listing {
 }
 
 /** Watches a manifest file or directory, then lists it. Throws if it cannot be read. */
-export async function listManifests(path: string, watches: Watches): Promise<Listing> {
+export async function listManifests(disk: Disk, path: string, watches: Watches): Promise<Listing> {
   const listing: Listing = { exists: true, files: new Map(), skipped: [], hidden: [] };
+  const add = async (file: string, isLink: boolean): Promise<void> => {
+    if (isLink) await watchLinkTargets(disk, file, watches);
+    const listed = await look(disk, file, isLink);
+    if (listed) listing.files.set(file, listed);
+  };
   watches.entry(path);
-  const isLink = await watchLinkTargets(path, watches);
+  const isLink = await watchLinkTargets(disk, path, watches);
   watches.contentsOf(path);
-  let candidates: { path: string; isLink: boolean }[];
-  try {
-    candidates = (await readdir(path, { withFileTypes: true })).flatMap((entry) => {
-      const file = join(path, entry.name);
-      if (fileRole(entry.name) === 'hidden') listing.hidden.push(file);
-      else if (entry.isDirectory()) return [];
-      else if (fileRole(entry.name) === 'backup') listing.skipped.push(file);
-      else return [{ path: file, isLink: entry.isSymbolicLink() }];
-      return [];
-    });
-  } catch (error) {
-    const { code } = error as NodeJS.ErrnoException;
-    if (code === 'ENOENT' && !isLink) return { ...listing, exists: false };
-    if (code !== 'ENOTDIR') throw error;
-    candidates = [{ path, isLink }];
+  const entries = await disk.list(path);
+  if (entries.length === 0) {
+    const exists = (await disk.stat(path)) !== undefined;
+    if (!exists && isLink) throw new Error('it is a link to a path that does not exist');
+    if (exists) await add(path, false);
+    return { ...listing, exists };
   }
   await Promise.all(
-    candidates.map(async ({ path: file, isLink }) => {
-      if (isLink) await watchLinkTargets(file, watches);
-      const listed = await look(file, isLink);
-      if (listed) listing.files.set(file, listed);
+    entries.map(async ({ name, kind }) => {
+      const file = join(path, name);
+      if (fileRole(name) === 'hidden') listing.hidden.push(file);
+      else if (kind === 'directory') return;
+      else if (fileRole(name) === 'backup') listing.skipped.push(file);
+      else await add(file, kind === 'symlink');
     }),
   );
   return listing;
 }
 
 /** Resolves true if `path` is a symbolic link. */
-async function watchLinkTargets(path: string, watches: Watches): Promise<boolean> {
+async function watchLinkTargets(disk: Disk, path: string, watches: Watches): Promise<boolean> {
   let hops = 0;
-  try {
-    for (let link = path; hops < MAX_LINK_HOPS; hops++) {
-      const target = await readlink(link);
-      link = resolve(await realpath(dirname(link)), target);
-      watches.entry(link);
-    }
-  } catch {
-    // The end of the chain: not a link, or not there.
+  for (let link = path; hops < MAX_LINK_HOPS; hops++) {
+    // What cannot be followed is reported when it is read.
+    const target = await disk.readLink(link).catch(() => undefined);
+    if (target === undefined) break;
+    link = resolve((await disk.realPath(dirname(link))) ?? dirname(link), target);
+    watches.entry(link);
   }
   return hops > 0;
 }
 
-async function look(path: string, isLink: boolean): Promise<Listed | undefined> {
+async function look(disk: Disk, path: string, isLink: boolean): Promise<Listed | undefined> {
   try {
-    const stats = await stat(path, { bigint: true });
-    if (stats.isDirectory()) return undefined;
-    if (!stats.isFile()) return { failure: 'is not a regular file' };
-    return { stamp: stampOf(stats), changedAtMs: Number(stats.ctimeMs) };
+    const status = await disk.stat(path);
+    if (!status) return isLink ? { failure: 'is a link to a file that does not exist' } : undefined;
+    if (status.kind === 'directory') return undefined;
+    return status.kind === 'file' ? status : { failure: 'is not a regular file' };
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code !== 'ENOENT') return { failure: cannotRead(error) };
-    return isLink ? { failure: 'is a link to a file that does not exist' } : undefined;
+    return cannotRead(error);
   }
 }
 
-/** Undefined if the file changed or went while it was read: its watch then starts a new scan. */
-export async function readWhole(path: string): Promise<Buffer | { failure: string } | undefined> {
+/** Undefined if the file changed or went since its listing: its watch then starts a new scan. */
+export async function readWhole(
+  disk: Disk,
+  path: string,
+  { size, stamp }: FileStatus,
+): Promise<Buffer | { failure: string } | undefined> {
+  if (size > MAX_MANIFEST_BYTES) return { failure: TOO_LARGE };
   try {
-    // Non-blocking, in case a pipe has taken the file's place.
-    const file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK);
-    try {
-      const before = await file.stat({ bigint: true });
-      if (before.size > MAX_MANIFEST_BYTES) return { failure: TOO_LARGE };
-      const { buffer, bytesRead } = await file.read(Buffer.alloc(Number(before.size)));
-      const steady = stampOf(await file.stat({ bigint: true })) === stampOf(before);
-      return steady ? buffer.subarray(0, bytesRead) : undefined;
-    } finally {
-      await file.close();
-    }
+    const content = await disk.readTail(path, size);
+    return (await disk.stat(path))?.stamp === stamp ? content : undefined;
   } catch (error) {
-    const gone = (error as NodeJS.ErrnoException).code === 'ENOENT';
-    return gone ? undefined : { failure: cannotRead(error) };
+    return cannotRead(error);
   }
 }
 
-function stampOf({ dev, ino, size, mtimeNs, ctimeNs }: BigIntStats): string {
-  return [dev, ino, size, mtimeNs, ctimeNs].join(' ');
-}
-
-function cannotRead(error: unknown): string {
-  return `cannot be read (${messageOf(error)})`;
+function cannotRead(error: unknown): { failure: string } {
+  return { failure: `cannot be read (${messageOf(error)})` };
 }

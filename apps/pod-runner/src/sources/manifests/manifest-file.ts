@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import type { Env } from '@caulk/env';
 import {
   decodeBytes,
   type Diagnostic,
@@ -28,6 +29,7 @@ export class ManifestFile {
   lastGood: LastGood | undefined;
   /** When to look again, even if no event comes. On the monotonic clock. */
   dueAt = Infinity;
+  readonly #env: Env;
   readonly #nodeName: string;
   #diagnostics: Diagnostic[] = [];
   #stamp: string | undefined;
@@ -35,7 +37,8 @@ export class ManifestFile {
   #doubted: { hash: string; until: number } | undefined;
   #missingSince: number | undefined;
 
-  constructor(path: string, nodeName: string, lastGood?: LastGood) {
+  constructor(env: Env, path: string, nodeName: string, lastGood?: LastGood) {
+    this.#env = env;
     this.path = path;
     this.#nodeName = nodeName;
     this.lastGood = lastGood;
@@ -47,10 +50,10 @@ export class ManifestFile {
 
   /** Notes that the file is not there. True once it has been away for `holdMs`. */
   staysAway(holdMs: number): boolean {
-    this.#missingSince ??= performance.now();
+    this.#missingSince ??= this.#env.clock.monotonic();
     this.#stamp = undefined;
     this.dueAt = this.#missingSince + holdMs;
-    return !this.lastGood || performance.now() >= this.dueAt;
+    return !this.lastGood || this.#env.clock.monotonic() >= this.dueAt;
   }
 
   async refresh(listed: Listed): Promise<void> {
@@ -61,8 +64,8 @@ export class ManifestFile {
       return;
     }
     if (listed.stamp === this.#stamp) return;
-    const settled = Math.abs(Date.now() - listed.changedAtMs) > STAMP_RESOLUTION_MS;
-    const content = await readWhole(this.path);
+    const settled = Math.abs(this.#env.clock.now() - listed.changedAtMs) > STAMP_RESOLUTION_MS;
+    const content = await readWhole(this.#env.disk, this.path, listed);
     if (!content) return;
     if ('failure' in content) {
       this.#fail(content.failure);
@@ -88,7 +91,11 @@ export class ManifestFile {
 
   /** False if it is too soon to say. */
   #take(content: Buffer, hash: string): boolean {
-    const origin = { file: this.path, nodeName: this.#nodeName, seenAt: new Date() };
+    const origin = {
+      file: this.path,
+      nodeName: this.#nodeName,
+      seenAt: new Date(this.#env.clock.now()),
+    };
     const { pods, diagnostics } = readManifest(content, origin);
     if (pods.length === 0) {
       this.#diagnostics = diagnostics;
@@ -103,8 +110,8 @@ export class ManifestFile {
     }
     if (verdict === 'doubtful') {
       if (this.#doubted?.hash !== hash)
-        this.#doubted = { hash, until: performance.now() + SAVE_HOLD_MS };
-      if (performance.now() < this.#doubted.until) {
+        this.#doubted = { hash, until: this.#env.clock.monotonic() + SAVE_HOLD_MS };
+      if (this.#env.clock.monotonic() < this.#doubted.until) {
         this.dueAt = this.#doubted.until;
         return false;
       }

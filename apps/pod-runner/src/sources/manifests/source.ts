@@ -1,3 +1,4 @@
+import type { Env } from '@caulk/env';
 import {
   formatDiagnostic,
   fullName,
@@ -13,6 +14,7 @@ import { removalHoldMs } from './unfinished.js';
 /** What is known of a manifest directory, from one listing to the next. */
 export class Source {
   pods: SourcePod[] = [];
+  readonly #env: Env;
   readonly #nodeName: string;
   readonly #files = new Map<string, ManifestFile>();
   #inUse: Map<string, string>;
@@ -20,12 +22,13 @@ export class Source {
   #skipped: string[] = [];
   #revision = 0;
 
-  constructor(nodeName: string, stored: StoredManifests | undefined) {
+  constructor(env: Env, nodeName: string, stored: StoredManifests | undefined) {
+    this.#env = env;
     this.#nodeName = nodeName;
     // The node's name is part of each pod's.
     const { files = [], inUse = [] } = stored?.nodeName === nodeName ? stored : {};
     for (const { path, ...lastGood } of files) {
-      this.#files.set(path, new ManifestFile(path, nodeName, lastGood));
+      this.#files.set(path, new ManifestFile(this.#env, path, nodeName, lastGood));
     }
     this.#inUse = new Map(inUse);
     this.#choosePods();
@@ -56,7 +59,7 @@ export class Source {
     // One by one, so that only one file's text is in memory.
     for (const [path, listed] of listing.files) {
       signal.throwIfAborted();
-      const file = this.#files.get(path) ?? new ManifestFile(path, this.#nodeName);
+      const file = this.#files.get(path) ?? new ManifestFile(this.#env, path, this.#nodeName);
       this.#files.set(path, file);
       const before = file.lastGood;
       await file.refresh(listed);

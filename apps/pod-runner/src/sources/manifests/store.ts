@@ -1,6 +1,6 @@
 import { join } from 'node:path';
-import { realEnv } from '@caulk/env/real';
 import type { Pod } from '@caulk/pod-spec';
+import type { Service } from '@caulk/service';
 import { StateFile } from '@caulk/state-file';
 import * as z from 'zod';
 
@@ -26,8 +26,8 @@ const stored = z.object({
 export type StoredManifests = z.infer<typeof stored>;
 
 /** The last good pods of each file. */
-export function manifestStore(stateDir: string): StateFile<StoredManifests> {
-  return new StateFile(realEnv, join(stateDir, 'manifests.json'), {
+export function manifestStore({ env, stateDir }: Service): StateFile<StoredManifests> {
+  return new StateFile(env, join(stateDir, 'manifests.json'), {
     version: 1,
     parse: (data) => stored.parse(data),
   });

@@ -1,5 +1,5 @@
-import { type FSWatcher, watch } from 'node:fs';
 import { basename, dirname } from 'node:path';
+import { type Disk, hasCode } from '@caulk/env';
 import { messageOf, type Scope } from '@caulk/scope';
 
 /**
@@ -10,10 +10,12 @@ export class Watches {
   /** Why a directory could not be watched. Changes there show only at the next rescan. */
   failure: string | undefined;
   readonly #scope: Scope;
+  readonly #disk: Disk;
   readonly #notify: () => void;
   readonly #watched = new Map<string, { all: boolean; names: Set<string> }>();
 
-  constructor(scope: Scope, notify: () => void) {
+  constructor(scope: Scope, disk: Disk, notify: () => void) {
+    this.#disk = disk;
     this.#scope = scope;
     this.#notify = notify;
   }
@@ -43,18 +45,16 @@ export class Watches {
     if (existing) return existing;
     // An event about the directory itself comes under its own name.
     const interest = { all: false, names: new Set([basename(directory)]) };
-    let watcher: FSWatcher;
+
     try {
-      watcher = watch(directory, (_event, name) => {
+      this.#disk.watch(this.#scope, directory, (name) => {
         if (interest.all || !name || interest.names.has(name)) this.#notify();
       });
     } catch (error) {
-      const { code } = error as NodeJS.ErrnoException;
-      if (code === 'ENOSPC' || code === 'EMFILE') this.failure = messageOf(error);
+      if (hasCode(error, 'ENOSPC', 'EMFILE')) this.failure = messageOf(error);
       return undefined;
     }
-    this.#scope.defer(() => watcher.close(), 'watcher');
-    watcher.on('error', this.#notify);
+
     this.#watched.set(directory, interest);
     return interest;
   }

@@ -1,0 +1,79 @@
+import { type Bus, BusError } from '@caulk/bus';
+import { allocate, type ContainerDevices, preStart } from '@caulk/contracts';
+import { allContainers, deviceLimits } from '@caulk/pod-spec';
+import type { Scope } from '@caulk/scope';
+import { cdiNamesOf } from '../cri/container.js';
+import { identityOf } from '../pod/identity.js';
+import { DeviceWait, WaitingError } from '../pod/waiting.js';
+import { askWhyNoCdi } from '../runtime/features.js';
+import {
+  NOTHING_OF_ITS_OWN,
+  type PodResource,
+  type PodRun,
+  type ResourceContext,
+} from './resource.js';
+
+/** Work that takes longer goes on in device-manager, and the next request joins it. */
+const REQUEST_TIMEOUT_MS = 300_000;
+
+/** device-manager keeps them, and frees those of a run that has left the `runs` snapshot. */
+export function devices({ service: { bus }, runtime }: ResourceContext): PodResource {
+  return {
+    ...NOTHING_OF_ITS_OWN,
+
+    async prepare(scope, run) {
+      if (run.readySandbox) return;
+      const names = allContainers(run.pod).map(({ container }) => container.name);
+      await allocateDevices(scope, bus, run, names);
+    },
+
+    async forContainer(scope, run, { container: { name } }) {
+      const given = (await allocateDevices(scope, bus, run, [name])).find(
+        (each) => each.name === name,
+      );
+      if (!given?.devices.length) return { devices: given };
+      const cdiNames = cdiNamesOf(given);
+      const why = cdiNames.length > 0 && (await askWhyNoCdi(scope, runtime));
+      if (why) throw new Error(`cannot add ${cdiNames.join(', ')}: ${why}`);
+      const options = { signal: scope.signal, timeoutMs: REQUEST_TIMEOUT_MS };
+      const reply = await bus
+        .request(preStart, { run: run.run, container: name }, options)
+        .catch(explain);
+      if (reply.outcome === 'ready') return { devices: given };
+      throw new DeviceWait(reply.reason, reply.message);
+    },
+  };
+}
+
+/** The answer is always the same, but a container that is `starting` has a lost device replaced. */
+async function allocateDevices(
+  scope: Scope,
+  bus: Bus,
+  run: PodRun,
+  starting: string[],
+): Promise<ContainerDevices[]> {
+  const containers = allContainers(run.pod).map(({ container, kind }) => ({
+    name: container.name,
+    kind,
+    limits: Object.fromEntries(
+      Object.entries(deviceLimits(container)).filter(([name]) => !run.pluginless.includes(name)),
+    ),
+  }));
+  const needsNone = containers.every(
+    ({ name, limits }) => !starting.includes(name) || Object.keys(limits).length === 0,
+  );
+  if (needsNone) return [];
+  const request = { run: run.run, pod: identityOf(run.pod), containers, starting };
+  const options = { signal: scope.signal, timeoutMs: REQUEST_TIMEOUT_MS };
+  const reply = await bus.request(allocate, request, options).catch(explain);
+  if (reply.outcome === 'waiting') throw new DeviceWait(reply.reason, reply.message);
+  if (reply.outcome === 'failed') throw new WaitingError('DeviceAllocationFailed', reply.message);
+  await run.noteDevices(scope, reply.containers);
+  return reply.containers;
+}
+
+function explain(error: unknown): never {
+  if (!(error instanceof BusError)) throw error;
+  if (error.code === 'failed') throw new WaitingError('DeviceAllocationFailed', error.message);
+  throw new DeviceWait('DeviceManagerNotReady', `cannot ask for devices: ${error.message}`);
+}

@@ -1,0 +1,52 @@
+import { basename, join } from 'node:path';
+import type { Service } from '@caulk/service';
+import { PodPaths } from '../pod/paths.js';
+import { removeTree } from './mounts.js';
+import type { PodResource, ResourceContext } from './resource.js';
+
+/** An empty file in a pod's directory. What lacks it may be a kubelet's, and is never swept. */
+const MARK = 'managed-by-caulk';
+
+export function directory({ service: { env, config } }: ResourceContext): PodResource {
+  const { disk } = env;
+  return {
+    async prepare(_scope, { pod }) {
+      const path = new PodPaths(config, pod.metadata.uid).directory;
+      await disk.makeDirectory(path, 0o750);
+      await disk.write(join(path, MARK), '');
+    },
+
+    async release(_scope, uid, kept) {
+      if (kept !== 'nothing') return;
+      const paths = new PodPaths(config, uid);
+      for (const { name } of await disk.list(paths.directory)) {
+        const path = join(paths.directory, name);
+        if (name !== MARK && path !== paths.volumes) await removeTree(disk, path);
+      }
+      // A driver still has a volume here. The sweep comes back for the rest.
+      if ((await disk.list(paths.volumes)).length > 0) return;
+      await removeTree(disk, paths.directory);
+    },
+
+    async holders() {
+      const pods = join(config.rootDir, 'pods');
+      const entries = (await disk.list(pods)).filter(({ kind }) => kind === 'directory');
+      return entries.map(({ name }) => ({ uid: name, kind: 'directory', path: join(pods, name) }));
+    },
+  };
+}
+
+export async function isManaged({ env, config }: Service, uid: string): Promise<boolean> {
+  return (await env.disk.stat(join(new PodPaths(config, uid).directory, MARK))) !== undefined;
+}
+
+/** Format 1 had the mark in the state directory, as `on-node/UID.json`. */
+export async function migrateMarks({ env: { disk }, config, stateDir }: Service): Promise<void> {
+  for (const { name } of await disk.list(join(stateDir, 'on-node'))) {
+    if (!name.endsWith('.json')) continue;
+    const path = new PodPaths(config, basename(name, '.json')).directory;
+    await disk.makeDirectory(path, 0o750);
+    await disk.replace(join(path, MARK), '');
+  }
+  await disk.removeTree(join(stateDir, 'on-node'));
+}

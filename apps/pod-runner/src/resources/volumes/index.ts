@@ -1,0 +1,126 @@
+import { join, relative } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import { isScheduled, type Pod, type Volume } from '@caulk/pod-spec';
+import { KeyedQueue, messageOf, type Scope } from '@caulk/scope';
+import { Reader } from '../../pod/objects.js';
+import { PodPaths } from '../../pod/paths.js';
+import { mountsWithin } from '../mounts.js';
+import type { PodResource, PodRun, ResourceContext } from '../resource.js';
+import { volumeMounts } from './container-mounts.js';
+import { prepareEmptyDir } from './empty-dir.js';
+import { prepareHostPath } from './host-path.js';
+import { placeOf, projectionDirectory, usedVolumes, type VolumeContext } from './places.js';
+import { isFilled, type ProjectedFile, projectFiles } from './projection.js';
+import { keepCurrent } from './refresh.js';
+import { releaseVolumes } from './release.js';
+import { filesOf } from './volume-files.js';
+
+export function volumes({ service, node, runtime, objects }: ResourceContext): PodResource {
+  const { env, config } = service;
+  const writes = new KeyedQueue<string>();
+  const contextOf = (
+    scope: Scope,
+    pod: Pod,
+    reader = new Reader(objects, scope, pod),
+  ): VolumeContext => {
+    const paths = new PodPaths(config, pod.metadata.uid);
+    const isolated = env.disk.isolate(scope, pod.metadata.uid);
+    return { env, node, runtime, pod, paths, reader, isolated, writes };
+  };
+  return {
+    reason: 'FailedMount',
+
+    async prepare(owner, { pod, readySandbox }) {
+      await using scope = owner.child('volumes');
+      const context = contextOf(scope, pod);
+      for (const volume of usedVolumes(pod)) {
+        // A running pod has the other kinds already, or from an agent that knows more of them.
+        if (readySandbox && !volume.emptyDir) continue;
+        scope.throwIfAborted();
+        await prepareVolume(scope, context, volume).catch((error: unknown) => {
+          throw failureOf(volume, error);
+        });
+      }
+    },
+
+    async forContainer(owner, { pod }, container) {
+      await using scope = owner.child('volumes');
+      return { mounts: await volumeMounts(scope, contextOf(scope, pod), container) };
+    },
+
+    async maintain(scope, run) {
+      if (!isScheduled(run.pod)) return;
+      // What the files show of the pod. A new sandbox's may be from objects that have changed since.
+      const basis = ({ pod, readySandbox }: PodRun): unknown => [
+        pod.metadata.labels,
+        pod.metadata.annotations,
+        readySandbox,
+      ];
+      for (;;) {
+        const [{ pod }, before] = [run, basis(run)];
+        const refresher = scope.task('volume-refresh', '', (task) =>
+          keepCurrent(task, service, objects, pod, (reader) =>
+            refreshVolumes(task, contextOf(task, pod, reader)),
+          ),
+        );
+        await run.until(scope, () => !isDeepStrictEqual(basis(run), before));
+        await refresher.close();
+      }
+    },
+
+    release: (scope, uid, kept) => releaseVolumes(scope, env, new PodPaths(config, uid), kept),
+
+    async holders() {
+      const pods = (await env.disk.realPath(join(config.rootDir, 'pods'))) ?? '';
+      return (pods ? await mountsWithin(env.disk, pods) : []).flatMap((path) => {
+        const [uid] = relative(pods, path).split('/');
+        return uid ? { uid, kind: 'mount', path } : [];
+      });
+    },
+  };
+}
+
+function failureOf({ name }: Volume, cause: unknown): Error {
+  return new Error(`volume "${name}": ${messageOf(cause)}`, { cause });
+}
+
+function project(
+  scope: Scope,
+  { env, pod, writes }: VolumeContext,
+  directory: string,
+  files: ProjectedFile[],
+): Promise<void> {
+  const fsGroup = pod.spec.securityContext?.fsGroup;
+  return writes.run(scope, directory, () => projectFiles(env, directory, files, fsGroup));
+}
+
+async function prepareVolume(scope: Scope, context: VolumeContext, volume: Volume): Promise<void> {
+  const { env, node, paths, isolated } = context;
+  if (volume.hostPath) return prepareHostPath(isolated, node.config.hostRoot, volume.hostPath);
+  const { path, readOnly: isProjection } = placeOf(paths, volume);
+  if (!isProjection) return prepareEmptyDir(scope, context, volume.emptyDir ?? {}, path);
+  const files = await filesOf(context, volume).catch(async (error: unknown) => {
+    // A pod that has its files gets a new sandbox even while the API server is away.
+    if (!(await isFilled(env.disk, path))) throw error;
+  });
+  if (!files) return;
+  await prepareEmptyDir(scope, context, volume.configMap ? {} : { medium: 'Memory' }, path);
+  await project(scope, context, path, files);
+}
+
+/** Resolves to the failure of each volume that stays as it was. */
+async function refreshVolumes(scope: Scope, context: VolumeContext): Promise<Error[]> {
+  const failures: Error[] = [];
+  for (const volume of usedVolumes(context.pod)) {
+    scope.throwIfAborted();
+    try {
+      const directory = projectionDirectory(context.paths, volume);
+      // An empty one may have lost its tmpfs in a reboot, and a Secret must not go to the disk.
+      if (!directory || !(await isFilled(context.env.disk, directory))) continue;
+      await project(scope, context, directory, await filesOf(context, volume));
+    } catch (error) {
+      failures.push(failureOf(volume, error));
+    }
+  }
+  return failures;
+}

@@ -1,0 +1,45 @@
+import { askCgroupDriver, type Runtime } from '@caulk/cri';
+import { LIST_TIMEOUT_MS } from './listing.js';
+
+export interface RuntimeVersion {
+  /** Such as `containerd`. */
+  name: string;
+  hasStrictGroups: boolean;
+}
+
+/** What every pod needs to know of the runtime. A failure is tried again by the next caller. */
+export class RuntimeFacts {
+  readonly #runtime: Runtime;
+  #version: Promise<RuntimeVersion> | undefined;
+  #driver: ReturnType<typeof askCgroupDriver> | undefined;
+
+  constructor(runtime: Runtime) {
+    this.#runtime = runtime;
+  }
+
+  version(): Promise<RuntimeVersion> {
+    return (this.#version ??= this.#forgetOnFailure(this.#askVersion()));
+  }
+
+  /** Undefined if the runtime does not say. */
+  cgroupDriver(): ReturnType<typeof askCgroupDriver> {
+    return (this.#driver ??= this.#forgetOnFailure(askCgroupDriver(this.#runtime)));
+  }
+
+  /** The runtime may have been upgraded, or started with other settings. */
+  forget(): void {
+    this.#version = this.#driver = undefined;
+  }
+
+  async #askVersion(): Promise<RuntimeVersion> {
+    const options = { timeoutMs: LIST_TIMEOUT_MS };
+    const { runtimeName } = await this.#runtime.call('version', { version: 'v1' }, options);
+    const { features } = await this.#runtime.call('status', { verbose: false }, options);
+    return { name: runtimeName, hasStrictGroups: features?.supplementalGroupsPolicy ?? false };
+  }
+
+  #forgetOnFailure<T>(asked: Promise<T>): Promise<T> {
+    asked.catch(() => this.forget());
+    return asked;
+  }
+}
