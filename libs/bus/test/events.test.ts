@@ -1,6 +1,8 @@
 import { testScope } from '@caulk/scope/testing';
 import { startNats } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
+import * as z from 'zod';
+import { defineEvent } from '../src/index.js';
 import { join, sold } from './set-up.js';
 
 const kept = async (bus, options) => (await bus.history(options)).map(({ payload }) => payload.n);
@@ -45,4 +47,21 @@ test('the newest thousand events of an outage reach a broker that lost its store
   expect(bus.notices.filter(({ kind }) => kind === 'dropped')).toHaveLength(5);
   await nats.start({ wipeStore: true });
   await expect.poll(() => kept(bus)).toEqual([...Array(1_005).keys()].slice(5));
+});
+
+test('an event past the broker limit has its long texts cut, and is dropped only if that fails', async () => {
+  await using scope = testScope();
+  const bus = await join(scope, await startNats(scope, { config: 'max_payload: 1024' }), 'shop');
+  const payload = z.object({ id: z.hex(), message: z.string(), list: z.array(z.int()) });
+  const said = defineEvent({ owner: 'shop', name: 'said', payload });
+  const small = { id: 'a'.repeat(256), message: '', list: [] };
+  bus.publish(said, { ...small, message: `start ${'x'.repeat(2 ** 21)} end` });
+  await bus.flush();
+  expect(bus.notices).toEqual([]);
+
+  bus.publish(said, { ...small, id: 'a'.repeat(2_000) });
+  bus.publish(said, { ...small, list: Array(1_000).fill(1) });
+  expect(bus.notices).toMatchObject([{ kind: 'dropped' }, { kind: 'dropped' }]);
+  const message = expect.stringMatching(/^start x+ \[\d+ characters left out\] x+ end$/);
+  await expect.poll(() => bus.history()).toMatchObject([{ payload: { ...small, message } }]);
 });

@@ -6,8 +6,8 @@ import { startNats } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
 import { join, order } from './set-up.js';
 
-async function setUp(scope, handler) {
-  const nats = await startNats(scope);
+async function setUp(scope, handler, natsOptions) {
+  const nats = await startNats(scope, natsOptions);
   const [shop, customer] = await Promise.all([
     join(scope, nats, 'shop'),
     join(scope, nats, 'customer'),
@@ -39,6 +39,30 @@ test('refuses a request that fails its schema, and takes one past the broker lim
   expect(shop.notices).toMatchObject([{ kind: 'invalid' }]);
   expect(await customer.request(order, { item: 'x'.repeat(3 * 2 ** 20) })).toBe('fine');
   expect(await customer.request(order, { item: 'pear' })).toBe('fine');
+});
+
+test('every size passes both ways through a broker with the least max_payload', async () => {
+  await using scope = testScope();
+  const echo = ({ item }) => {
+    if (item === 'moon') throw new Error(`no moon: ${'é'.repeat(10_000)}`);
+    return item;
+  };
+  const { shop, customer } = await setUp(scope, echo, { config: 'max_payload: 512' });
+  await using _ = checkLeaks(scope);
+  const text = Array.from({ length: 400_000 }, (_, n) => n).join();
+  const items = [...Array(800).keys(), text.length].map((length) => text.slice(0, length));
+  const ask = (item) => customer.request(order, { item }, { timeoutMs: 30_000 });
+  const answers = await Promise.all(items.map(ask));
+  expect(answers.findIndex((answer, index) => answer !== items[index])).toBe(-1);
+  await expect(ask('moon')).rejects.toThrow('no moon: é');
+  expect([...shop.notices, ...customer.notices]).toEqual([]);
+});
+
+test('a broker whose max_payload leaves no room for a page is refused', async () => {
+  await using scope = testScope();
+  const nats = await startNats(scope, { config: 'max_payload: 511' });
+  await using _ = checkLeaks(scope);
+  await expect(join(scope, nats, 'shop')).rejects.toThrow('raise it to 512');
 });
 
 test("the requester's deadline ends the handler too", async () => {

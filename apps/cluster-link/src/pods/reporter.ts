@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Followed } from '@caulk/bus';
 import { podsSnapshot, type PodView } from '@caulk/contracts';
 import { apiPath, hasCode } from '@caulk/kube-api';
@@ -23,7 +24,8 @@ export class PodReporter {
   readonly #node: NodeKeeper;
   readonly #local: Followed<{ draining?: boolean | undefined }>;
   readonly #tasks = new ScopedMap<string, Wakeup>();
-  #views = new Map<string, PodView[]>();
+  /** Undefined until pod-runner's first answer. */
+  #views: Map<string, PodView[]> | undefined;
   #draining: boolean | undefined;
   #runnerAnsweredAt = performance.now();
 
@@ -38,7 +40,7 @@ export class PodReporter {
       this.#draining = state.draining;
     });
     const reviewAll = (): void => {
-      for (const name of [...pods.names(), ...this.#views.keys()]) this.#review(name);
+      for (const name of [...pods.names(), ...(this.#views?.keys() ?? [])]) this.#review(name);
     };
     scope.on(pods, 'pod', (name: string) => this.#review(name));
     scope.on(pods, 'listed', reviewAll);
@@ -56,20 +58,20 @@ export class PodReporter {
 
   #takeViews(views: PodView[]): void {
     const before = this.#views;
-    this.#views = new Map();
+    const now = (this.#views = new Map<string, PodView[]>());
     for (const view of views) {
       const name = fullName(view.pod);
-      this.#views.set(name, [...(this.#views.get(name) ?? []), view]);
+      now.set(name, [...(now.get(name) ?? []), view]);
     }
-    for (const name of new Set([...before.keys(), ...this.#views.keys(), ...this.#pods.names()])) {
-      const views = this.#views.get(name);
-      if (!views || JSON.stringify(views) !== JSON.stringify(before.get(name))) this.#review(name);
+    // A view that has not changed is the same object, so comparing it costs nothing.
+    for (const name of new Set([...(before?.keys() ?? this.#pods.names()), ...now.keys()])) {
+      if (!before || !isDeepStrictEqual(now.get(name), before.get(name))) this.#review(name);
     }
   }
 
   #plan(name: string): Write | undefined {
     // Without both sides, a mirror would look missing or orphaned.
-    if (!this.#pods.listed || this.#local.current === undefined) return undefined;
+    if (!this.#pods.listed || !this.#views) return undefined;
     const node = this.#node.current?.metadata;
     const owner = node && { name: node.name, uid: node.uid };
     return nextWrite(this.#pods.named(name)?.pod, this.#views.get(name) ?? [], owner);

@@ -50,8 +50,9 @@ export class Catalog {
     }
     for (const [key, pod] of pods) {
       const old = this.#entries.get(key);
-      if (old && isDeepStrictEqual(old.original, pod)) continue;
-      this.#entries.set(key, { ...this.#stamp(pod, old?.addedAt), original: pod });
+      // A pod that has not changed is the same object, except once after pod-runner restarts.
+      if (old && isDeepStrictEqual(old.original, pod)) old.original = pod;
+      else this.#entries.set(key, { ...this.#stamp(pod, old?.addedAt), original: pod });
     }
     return this;
   }
