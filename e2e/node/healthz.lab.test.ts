@@ -53,6 +53,8 @@ describeWith(['namespaces', 'nats-server', 'kubectl'], '/healthz', () => {
       expect(await answers()).toEqual(all('the disk of the root directory hangs'));
       expect(await healthz()).toMatch(/^500 /);
       expect(await healthz(9001, '/livez')).toBe('200 ok');
+      const status = spawnOwned(scope, caulkCommand(), ['status', '--root-dir', agent.rootDir]);
+      await status.waitForOutput(`the disk of ${agent.rootDir} hangs`);
     }
     await expect.poll(answers, PATIENT).toEqual(well);
     expect((await agent.caulk('leaks')).stdout).toBe('No leaks.\n');

@@ -1,22 +1,12 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { get } from 'node:http';
 import { join } from 'node:path';
 import { testScope } from '@caulk/scope/testing';
 import { caulkCommand, describeWith, manifestsIn, run, tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
+import { healthz, PATIENT } from './support.js';
 
-const PATIENT = { timeout: 40_000, interval: 200 };
 const FILES = 20;
-
-async function healthz() {
-  const request = get('http://127.0.0.1:10248/healthz', { agent: false, timeout: 5_000 });
-  const [response] = await once(
-    request.on('timeout', () => request.destroy(new Error('no answer'))),
-    'response',
-  );
-  return response.resume().statusCode;
-}
 
 /** An agent whose log nobody reads, and that has had megabytes to say. */
 async function startUnread(scope, ...flags) {
@@ -46,7 +36,7 @@ async function startUnread(scope, ...flags) {
     agent.stdout.destroy();
     await exited;
   });
-  await expect.poll(healthz, PATIENT).toBe(200);
+  await expect.poll(healthz, PATIENT).toBe('200 ok');
   const pods = async () =>
     JSON.parse(
       (await run(scope, caulkCommand(), ['pods', '--root-dir', rootDir, '-o', 'json'])).stdout,
@@ -61,7 +51,7 @@ describeWith(['nats-server'], 'a log reader that has stalled', () => {
     async ([, ...flags]) => {
       await using scope = testScope();
       const agent = await startUnread(scope, ...flags);
-      expect(await healthz()).toBe(200);
+      expect(await healthz()).toBe('200 ok');
       agent.kill('SIGTERM');
       await expect.poll(() => agent.exitCode, PATIENT).toBe(0);
     },

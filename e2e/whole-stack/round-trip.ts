@@ -30,7 +30,7 @@ export const POD = {
 /** What `caulk status` shows, without a new process for each look. */
 export async function statusOf(agent) {
   await using scope = testScope();
-  return await readStatus(await connectToAgent(scope, agent));
+  return await readStatus(scope, await connectToAgent(scope, agent));
 }
 
 /** Resolves once `caulk status` shows all services ready, and these parts as given. */

@@ -62,6 +62,15 @@ describeWith(['namespaces', 'nats-server'], 'caulk up', () => {
     expectOneMessage(await caulk(scope, 'status', '--root-dir', tempDir(scope)), '`caulk up`');
   });
 
+  test('a command ends though a worker thread never does', async () => {
+    await using scope = testScope();
+    const rootDir = tempDir(scope);
+    mkdirSync(join(rootDir, 'caulk'));
+    await run(scope, 'mkfifo', [join(rootDir, 'caulk/bus.json')]);
+    const { stderr, signal } = await caulk(scope, 'status', '--root-dir', rootDir);
+    expect([stderr, signal]).toEqual([expect.stringContaining('hangs'), 'SIGKILL']);
+  });
+
   test('keeps its credentials to its owner, serves its health, and refuses a second copy', async () => {
     await using scope = testScope();
     const agent = await startAgent(scope);

@@ -15,7 +15,7 @@ import {
 import type { Env } from '@caulk/env';
 import { checkDevicePlugin, refuseLiveDirectory } from '@caulk/plugin-client';
 import { messageOf, type Scope } from '@caulk/scope';
-import { type Config, type Service, startService } from '@caulk/service';
+import { type Config, makeOnceThereIsRoom, type Service, startService } from '@caulk/service';
 import { Allocator } from './allocator.js';
 import { CheckpointFile, loadCheckpoint } from './checkpoint.js';
 import { countsOf, Inventory, isRepeat, type Stock } from './inventory.js';
@@ -33,7 +33,7 @@ export function start(scope: Scope, config: Config, env: Env): Promise<void> {
 async function setUp(service: Service): Promise<void> {
   const { scope, config, env, bus } = service;
   const directory = config.devicePluginDir ?? join(config.rootDir, 'device-plugins');
-  env.disk.now.makeDirectory(directory, 0o750);
+  await makeOnceThereIsRoom(service, directory, () => env.disk.now.makeDirectory(directory, 0o750));
   await refuseLiveDirectory(
     scope,
     env,

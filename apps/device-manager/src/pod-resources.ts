@@ -8,7 +8,7 @@ import {
   PodResourcesListerService,
 } from '@caulk/proto/podresources';
 import type { Clock } from '@caulk/scope';
-import type { Service } from '@caulk/service';
+import { makeOnceThereIsRoom, type Service } from '@caulk/service';
 import { healthyIds, type Inventory } from './inventory.js';
 import type { Ledger } from './ledger.js';
 import type { DeviceMetrics, PodResourcesCall } from './metrics.js';
@@ -75,9 +75,12 @@ export async function servePodResources(service: Service, parts: PodResourcesPar
   });
   const v1alpha1 = implement(V1ALPHA1, { list: () => answer('list', 'v1alpha1', list) });
   const directory = join(service.config.rootDir, 'pod-resources');
-  disk.now.makeDirectory(directory, 0o750);
-  await sockets.serve(service.scope, join(directory, 'kubelet.sock'), [v1, v1alpha1], {
-    wrapConnection: withLocalAuthority,
+  const path = join(directory, 'kubelet.sock');
+  await makeOnceThereIsRoom(service, path, () => {
+    disk.now.makeDirectory(directory, 0o750);
+    return sockets.serve(service.scope, path, [v1, v1alpha1], {
+      wrapConnection: withLocalAuthority,
+    });
   });
 }
 

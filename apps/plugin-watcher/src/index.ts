@@ -2,7 +2,13 @@ import { join } from 'node:path';
 import { socketsSnapshot } from '@caulk/contracts';
 import type { Env } from '@caulk/env';
 import { Gate, type Scope } from '@caulk/scope';
-import { type Config, Gauge, type Service, startService } from '@caulk/service';
+import {
+  type Config,
+  Gauge,
+  makeOnceThereIsRoom,
+  type Service,
+  startService,
+} from '@caulk/service';
 import { createHandlers } from './handlers.js';
 import { watchSocketTree } from './socket-tree.js';
 import { Sockets } from './sockets.js';
@@ -16,9 +22,9 @@ export function start(scope: Scope, config: Config, env: Env): Promise<void> {
   return startService(scope, 'plugin-watcher', config, env, setUp);
 }
 
-function setUp(service: Service): void {
+async function setUp(service: Service): Promise<void> {
   const { scope, config, env, bus } = service;
-  // No request is read before this function returns, so none sees the time before the first scan.
+  // No request is read before the first await, so none sees the time before the first scan.
   const shared = bus.share(scope, socketsSnapshot, () => ({ sockets: sockets.views() }), {
     hintDelayMs: () => HINT_SPACING_MS,
   });
@@ -32,9 +38,13 @@ function setUp(service: Service): void {
     for (const plugin of sockets.plugins()) plugin.peerReturned();
   });
   addGauge(service, sockets);
-  const treeProblems = watchSocketTree(scope, env, join(config.rootDir, 'plugins_registry'), {
-    rescanPeriodMs: config.pluginRescanPeriodMs,
-    onSocket: (socket, incarnation) => sockets.set(socket, incarnation),
+  const directory = join(config.rootDir, 'plugins_registry');
+  let treeProblems = (): string[] => [];
+  await makeOnceThereIsRoom(service, directory, () => {
+    treeProblems = watchSocketTree(scope, env, directory, {
+      rescanPeriodMs: config.pluginRescanPeriodMs,
+      onSocket: (socket, incarnation) => sockets.set(socket, incarnation),
+    });
   });
   service.addProblems(scope, () => [
     ...treeProblems(),

@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { connectBus } from '@caulk/bus';
 import { busNamespace, getApiAccess, podsSnapshot } from '@caulk/contracts';
+import { realEnv } from '@caulk/env/real';
 import { completeConfig, stateDirOf } from '@caulk/service';
 import { startNats, tempDir } from '@caulk/tools/lab';
 import { start } from '../src/index.js';
@@ -41,6 +42,7 @@ export async function startProxy(scope, settings = {}, shareOptions = {}) {
       containerRuntimeEndpoint,
       ...settings,
     }),
+    realEnv,
   );
   const access = await bus.request(getApiAccess, null);
   const stateDir = stateDirOf(rootDir, 'stream-proxy');

@@ -3,6 +3,10 @@ import type { Scope } from '@caulk/scope';
 
 /** Within the time that an asker gives the whole answer. */
 const DISK_TIMEOUT_MS = 3_000;
+/** After a suspend, a timer fires before the answer that came in time is read. */
+const LAST_CHANCE_MS = 200;
+const HANGS =
+  'the disk of the root directory hangs, or every worker thread waits for another disk: see `dmesg`';
 
 interface Probe {
   startedAt: number;
@@ -26,11 +30,8 @@ export async function whyDiskHangs(
     waiters.add(pass);
     scope.defer(() => waiters.delete(pass), 'listener');
     scope.onAbort(pass);
-    scope.after(startedAt + DISK_TIMEOUT_MS - env.clock.monotonic(), () =>
-      resolve(
-        'the disk of the root directory hangs, or every worker thread waits for another disk: see `dmesg`',
-      ),
-    );
+    const leftMs = startedAt + DISK_TIMEOUT_MS - env.clock.monotonic();
+    scope.after(leftMs, () => scope.after(LAST_CHANCE_MS, () => resolve(HANGS)));
   });
 }
 

@@ -5,6 +5,8 @@ import { messageOf, Scope } from '@caulk/scope';
 const SHUTDOWN_TIMEOUT_MS = 15_000;
 /** How long a reader has for the last output, once a signal has asked for the end. */
 const FLUSH_TIMEOUT_MS = 1_000;
+const DISK_TIMEOUT_MS = 3_000;
+const DISK_POLL_MS = 20;
 
 /** Ends a program with a code and no message, for one that has already said why. */
 export class ExitCode extends Error {
@@ -46,8 +48,19 @@ export async function runProcess(
     if (!scope.aborted) fail(error);
   }
   await scope.close().catch(fail);
-  process.stdout.write('', () => process.exit());
-  void signalled.then(() => root.after(FLUSH_TIMEOUT_MS, () => process.exit()));
+  process.stdout.write('', () => void exit(root));
+  void signalled.then(() => root.after(FLUSH_TIMEOUT_MS, () => exit(root)));
+}
+
+/** `process.exit` waits for the worker threads, and so for good if one is on a disk that hangs. */
+async function exit(root: Scope): Promise<void> {
+  const usesDisk = (): boolean =>
+    process.getActiveResourcesInfo().some((kind) => kind.startsWith('FSReq'));
+  for (let waitedMs = 0; usesDisk(); waitedMs += DISK_POLL_MS) {
+    if (waitedMs >= DISK_TIMEOUT_MS) process.kill(process.pid, 'SIGKILL');
+    await root.sleep(DISK_POLL_MS);
+  }
+  process.exit();
 }
 
 export function untilClosed(scope: Scope): Promise<void> {

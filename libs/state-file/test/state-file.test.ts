@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { chmodSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { realEnv } from '@caulk/env/real';
 import { testScope } from '@caulk/scope/testing';
@@ -51,3 +51,18 @@ test.each(['', 'null', '{"version":2,"da', '{"data":1}', '{"version":2,"data":"x
     expect(await file.read()).toBeUndefined();
   },
 );
+
+test('a value that is stored already is not written again, unless others can read it', async () => {
+  await using scope = testScope();
+  const path = join(tempDir(scope), 'state.json');
+  const inodeAfter = async (value) => {
+    await new StateFile(realEnv, path, format).write(value);
+    return statSync(path).ino;
+  };
+  const first = await inodeAfter(1);
+  expect(await inodeAfter(1)).toBe(first);
+  expect(await inodeAfter(2)).not.toBe(first);
+  chmodSync(path, 0o644);
+  await inodeAfter(2);
+  expect(statSync(path).mode & 0o777).toBe(0o600);
+});

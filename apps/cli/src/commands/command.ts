@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import { type Bus, BusError, connectBus } from '@caulk/bus';
 import { busNamespace, SERVICES } from '@caulk/contracts';
 import { realEnv } from '@caulk/env/real';
-import { messageOf, type Scope } from '@caulk/scope';
+import { messageOf, type Scope, TimeoutError } from '@caulk/scope';
 import {
   type BusAddress,
   busAddressFile,
@@ -11,6 +11,8 @@ import {
   SETTINGS,
 } from '@caulk/service';
 import { type Command, Option } from 'commander';
+
+const DISK_TIMEOUT_MS = 5_000;
 
 export interface AgentOptions {
   rootDir: string;
@@ -56,7 +58,7 @@ export function outputOption(): Option {
 export async function connectToAgent(scope: Scope, options: AgentOptions): Promise<Agent> {
   const rootDir = resolve(options.rootDir || SETTINGS.rootDir.default);
   const notRunning = `no agent is running in ${rootDir}: start one with \`caulk up\`, or give its --root-dir`;
-  const address = await readBusAddress(rootDir);
+  const address = await readBusAddress(scope, rootDir);
   if (!address) throw new Error(notRunning);
   const { url, nodeName } = address;
   try {
@@ -84,10 +86,13 @@ async function isAnyPartRunning(scope: Scope, rootDir: string): Promise<boolean>
   return false;
 }
 
-async function readBusAddress(rootDir: string): Promise<BusAddress | undefined> {
+async function readBusAddress(scope: Scope, rootDir: string): Promise<BusAddress | undefined> {
   try {
-    return await busAddressFile(realEnv, rootDir).read();
+    return await scope.wait(busAddressFile(realEnv, rootDir).read(), DISK_TIMEOUT_MS);
   } catch (cause) {
+    if (cause instanceof TimeoutError) {
+      throw new Error(`the disk of ${rootDir} hangs: see \`dmesg\``, { cause });
+    }
     const denied = (cause as NodeJS.ErrnoException).code === 'EACCES';
     const mend = denied ? 'run this as the user that runs the agent (sudo?)' : 'check --root-dir';
     throw new Error(`cannot read ${rootDir} (${messageOf(cause)}): ${mend}`, { cause });

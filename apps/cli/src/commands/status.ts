@@ -32,7 +32,7 @@ export function addStatusCommand(program: Command, scope: Scope): void {
     .action(async (options: AgentOptions & OutputOptions & { watch?: boolean }) => {
       const agent = await connectToAgent(scope, options);
       if (options.watch) return watch(scope, agent, options);
-      const status = await readStatus(agent);
+      const status = await readStatus(scope, agent);
       if (options.output === 'json') printJson(status);
       else printLines(...renderStatus(status, Date.now()));
       if (status.services.some(({ healthy }) => !healthy)) throw new ExitCode(1);
@@ -42,7 +42,7 @@ export function addStatusCommand(program: Command, scope: Scope): void {
 async function watch(scope: Scope, agent: Agent, { output }: OutputOptions): Promise<void> {
   scope.on(process.stdout, 'error', () => scope.end());
   for (;;) {
-    const status = await readStatus(agent);
+    const status = await readStatus(scope, agent);
     scope.throwIfAborted();
     if (output === 'json') {
       printLines(JSON.stringify(status));

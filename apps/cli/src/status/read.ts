@@ -13,6 +13,7 @@ import {
   terminationsSnapshot,
   type TerminationView,
 } from '@caulk/contracts';
+import type { Scope } from '@caulk/scope';
 import { askEachService, whyNoBroker } from '@caulk/service';
 import type { Agent } from '../commands/command.js';
 import { detailOf, statusOf } from '../commands/pods/summary.js';
@@ -52,13 +53,13 @@ export interface Status {
   problems: { service: ServiceName | 'agent'; message: string }[];
 }
 
-export async function readStatus({ bus, nodeName, rootDir }: Agent): Promise<Status> {
+export async function readStatus(scope: Scope, { bus, nodeName, rootDir }: Agent): Promise<Status> {
   const fetch = <State>(snapshot: SnapshotDefinition<State>): Promise<State | undefined> =>
     bus.fetch(snapshot, { timeoutMs: SNAPSHOT_TIMEOUT_MS }).catch(() => undefined);
   const [noBroker, fullDisk, health, plugins, devices, pods, terminations, streams] =
     await Promise.all([
       whyNoBroker(bus),
-      whyDiskIsFull(rootDir),
+      whyDiskIsFull(scope, rootDir),
       askEachService(bus, healthOf),
       fetch(pluginsSnapshot),
       fetch(resourcesSnapshot),
@@ -92,8 +93,10 @@ export async function readStatus({ bus, nodeName, rootDir }: Agent): Promise<Sta
   };
 }
 
-async function whyDiskIsFull(rootDir: string): Promise<string | undefined> {
-  const shortage = await shortageOf(rootDir).catch(() => undefined);
+async function whyDiskIsFull(scope: Scope, rootDir: string): Promise<string | undefined> {
+  const shortage = await scope
+    .wait(shortageOf(rootDir), SNAPSHOT_TIMEOUT_MS)
+    .catch(() => undefined);
   return (
     shortage &&
     `the disk of ${rootDir} is full (no ${shortage} left), so new pods may wait and events may not be kept: make room, for example by removing a pod`
