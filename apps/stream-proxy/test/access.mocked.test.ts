@@ -2,6 +2,7 @@ import { generateKeyPairSync, X509Certificate } from 'node:crypto';
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
+import { realEnv } from '@caulk/env/real';
 import { ownSocket } from '@caulk/scope';
 import { testScope } from '@caulk/scope/testing';
 import { describeWith, tempDir } from '@caulk/tools/lab';
@@ -247,7 +248,13 @@ describeWith(['nats-server'], 'access', () => {
 
 describe("the node's certificates", () => {
   const options = (stateDir, hosts = ['localhost']) => {
-    return { stateDir, hosts, lifetimeMs: 300 * DAY_MS, log: { info: vi.fn(), warn: vi.fn() } };
+    return {
+      env: realEnv,
+      stateDir,
+      hosts,
+      lifetimeMs: 300 * DAY_MS,
+      log: { info: vi.fn(), warn: vi.fn() },
+    };
   };
   const serial = ({ certificate }) => certificate.serialNumber;
 

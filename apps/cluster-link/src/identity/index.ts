@@ -16,7 +16,7 @@ export async function connectToCluster(service: Service): Promise<KubeClient> {
   const { config, scope } = service;
   const { kubeconfig, bootstrapKubeconfig } = config;
   if (kubeconfig === undefined) throw new ConfigError('cluster-link needs --kubeconfig');
-  const store = new CredentialStore(kubeconfig, config);
+  const store = new CredentialStore(service.env.disk, kubeconfig, config);
   try {
     await store.load().catch((error: unknown) => {
       if (bootstrapKubeconfig === undefined) throw error;

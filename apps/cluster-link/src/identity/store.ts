@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { mkdir, readdir, readFile, rename, rm, symlink } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { realEnv } from '@caulk/env/real';
+import type { Disk } from '@caulk/env';
 import { type Access, readKubeconfig } from '@caulk/kube-api';
 import type { Config } from '@caulk/service';
 
@@ -23,11 +23,17 @@ export function validityOf(pem: string | undefined): Validity | undefined {
 
 /** The node's credentials, in the files that the kubelet and kubeadm use for them. */
 export class CredentialStore {
+  readonly #disk: Disk;
   readonly #kubeconfig: string;
   readonly #current: string;
   readonly #rotates: boolean;
 
-  constructor(kubeconfig: string, { clientCertDir, rootDir, rotateCertificates }: Config) {
+  constructor(
+    disk: Disk,
+    kubeconfig: string,
+    { clientCertDir, rootDir, rotateCertificates }: Config,
+  ) {
+    this.#disk = disk;
     this.#kubeconfig = kubeconfig;
     this.#current = join(clientCertDir ?? join(rootDir, 'pki'), 'kubelet-client-current.pem');
     this.#rotates = rotateCertificates;
@@ -50,7 +56,7 @@ export class CredentialStore {
     const name = `kubelet-client-${new Date().toISOString().slice(0, 19).replace(/\D/g, '-')}.pem`;
     const draft = `${this.#current}.new`;
     await mkdir(directory, { recursive: true, mode: 0o700 });
-    await realEnv.disk.replace(join(directory, name), pem);
+    await this.#disk.replace(join(directory, name), pem);
     await rm(draft, { force: true });
     await symlink(name, draft);
     await rename(draft, this.#current);
@@ -80,6 +86,6 @@ export class CredentialStore {
       'current-context': 'default-context',
     };
     await mkdir(dirname(this.#kubeconfig), { recursive: true });
-    await realEnv.disk.replace(this.#kubeconfig, `${JSON.stringify(kubeconfig, null, 2)}\n`);
+    await this.#disk.replace(this.#kubeconfig, `${JSON.stringify(kubeconfig, null, 2)}\n`);
   }
 }

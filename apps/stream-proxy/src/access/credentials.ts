@@ -27,7 +27,7 @@ export function reachableHost(address: string): string {
 }
 
 export async function loadCredentials(service: Service, host: string): Promise<Credentials> {
-  const { config, stateDir, log } = service;
+  const { config, env, stateDir, log } = service;
   const { tlsCertFile, tlsPrivateKeyFile, clientCaFile, certificateLifetimeMs } = config;
   if ((tlsCertFile === undefined) !== (tlsPrivateKeyFile === undefined)) {
     throw new Error(
@@ -44,7 +44,7 @@ export async function loadCredentials(service: Service, host: string): Promise<C
     unsaved = `cannot save the API's certificates in ${stateDir} yet: make room on that disk`;
   };
   const lifetimeMs = certificateLifetimeMs;
-  const own = await ensureCertificates({ stateDir, hosts, lifetimeMs, log, onDiskFull });
+  const own = await ensureCertificates({ env, stateDir, hosts, lifetimeMs, log, onDiskFull });
   const authority = own.authority.certificate.toString();
   const given = tlsCertFile && (await readCertificates(tlsCertFile, '--tls-cert-file'));
   const tls = {

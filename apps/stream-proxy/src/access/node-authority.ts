@@ -7,7 +7,7 @@ import {
 import { mkdir, readFile } from 'node:fs/promises';
 import { isIP } from 'node:net';
 import { dirname, join } from 'node:path';
-import { realEnv } from '@caulk/env/real';
+import type { Env } from '@caulk/env';
 import { isDiskFull, type Logger } from '@caulk/service';
 import { setAside } from '@caulk/state-file';
 import { type CertificateRequest, issueCertificate, type Party } from './certificate.js';
@@ -31,6 +31,7 @@ export interface KeyPair {
 }
 
 export interface AuthorityOptions {
+  env: Env;
   stateDir: string;
   hosts: string[];
   lifetimeMs: number;
@@ -54,13 +55,13 @@ export function isDue(certificate: X509Certificate, lifetimeMs: number, now: num
  * serve from memory: they are signed by the same key, so clients need none of them.
  */
 export async function ensureCertificates(
-  { stateDir, hosts, lifetimeMs, log, onDiskFull }: AuthorityOptions,
+  { env, stateDir, hosts, lifetimeMs, log, onDiskFull }: AuthorityOptions,
   now = Date.now(),
 ): Promise<Record<'authority' | 'server', KeyPair>> {
   const save = async (path: string, text: string): Promise<boolean> => {
     try {
       await mkdir(dirname(path), { recursive: true, mode: 0o700 });
-      await realEnv.disk.replace(path, text);
+      await env.disk.replace(path, text);
       return true;
     } catch (error) {
       if (!onDiskFull || !isDiskFull(error)) throw error;
@@ -76,7 +77,7 @@ export async function ensureCertificates(
     const path = join(stateDir, FILES[use]);
     const lastsMs = authority ? lifetimeMs : lifetimeMs * AUTHORITY_LIFETIMES;
     const names = use === 'server' ? hosts : [];
-    const old = await readPair(path, log);
+    const old = await readPair(env, path, log);
     if (
       old &&
       !isDue(old.certificate, lastsMs, now) &&
@@ -120,13 +121,17 @@ async function readIfThere(path: string): Promise<string | undefined> {
   }
 }
 
-async function readPair(path: string, log: AuthorityOptions['log']): Promise<KeyPair | undefined> {
+async function readPair(
+  env: Env,
+  path: string,
+  log: AuthorityOptions['log'],
+): Promise<KeyPair | undefined> {
   const pem = await readIfThere(path);
   if (pem === undefined) return undefined;
   try {
     return { certificate: new X509Certificate(pem), key: createPrivateKey(pem) };
   } catch {
-    const keptAs = await setAside(realEnv, path);
+    const keptAs = await setAside(env, path);
     log.warn(`${path} is damaged, and was set aside as ${keptAs}: run \`caulk kubeconfig\` again`);
     return undefined;
   }
