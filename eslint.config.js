@@ -113,6 +113,10 @@ export default defineConfig(
     rules: { 'no-restricted-imports': ['error', { paths: onlyUpAndRunImportApps }] },
   },
   {
+    files: ['tools/src/sim/actors/services.ts'],
+    rules: { '@nx/enforce-module-boundaries': 'off', 'no-restricted-imports': 'off' },
+  },
+  {
     files: ['apps/cli/src/agent/entry-points.ts'],
     rules: { 'no-restricted-imports': ['error', { paths: [onlyBusImportsNats] }] },
   },

@@ -15,6 +15,8 @@ export interface Env {
   /** Under the bus. */
   readonly transport: Transport;
   readonly machine: Machine;
+  /** Takes each line of the log, as JSON, in place of standard output. */
+  readonly log?: (line: string) => void;
 }
 
 export interface Random {

@@ -11,7 +11,11 @@ let dropped = 0;
 let sink: NodeJS.WriteStream | undefined;
 
 /** JSON lines on standard output, or plain lines where that is a terminal. */
-export function createLog(service: string, { logLevel }: Pick<Config, 'logLevel'>): Logger {
+export function createLog(
+  service: string,
+  { logLevel }: Pick<Config, 'logLevel'>,
+  write = writeLogLine,
+): Logger {
   return pino(
     {
       level: logLevel,
@@ -19,7 +23,7 @@ export function createLog(service: string, { logLevel }: Pick<Config, 'logLevel'
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (level) => ({ level }) },
     },
-    { write: (line) => writeLogLine(line.trimEnd()) },
+    { write: (line) => write(line.trimEnd()) },
   );
 }
 

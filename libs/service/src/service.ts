@@ -46,7 +46,7 @@ export async function startService<Result>(
   env: Env,
   setUp: (service: Service) => Result | Promise<Result>,
 ): Promise<Result> {
-  const log = createLog(name, config);
+  const log = createLog(name, config, env.log);
   const scope = parent.child('service', name, {
     clock: env.clock,
     onError: (err, where) => {

@@ -1,0 +1,74 @@
+import type { FileKind, FileStatus } from '@caulk/env';
+
+export interface Device {
+  id: number;
+  type: string;
+}
+
+export class Inode {
+  readonly number: number;
+  readonly kind: FileKind;
+  readonly device: Device;
+  mode: number;
+  uid = 0;
+  gid = 0;
+  /** A symlink's is its target. */
+  content: Buffer = Buffer.alloc(0);
+  changedAtMs = 0;
+  writes = 0;
+  readonly entries = new Map<string, Inode>();
+  readonly watchers = new Set<(name: string) => void>();
+  locked = false;
+  /** Spares most steps of a walk the look into the mount table. */
+  wasMountPoint = false;
+  /** A cgroup with a process in it. */
+  busy = false;
+  /** For a file of `/proc`. */
+  generate: (() => string) | undefined;
+  /** For a link of `/proc/PID/fd`, which leads to a file whatever becomes of its name. */
+  leadsTo: Place | undefined;
+
+  constructor(number: number, kind: FileKind, device: Device, mode: number) {
+    this.number = number;
+    this.kind = kind;
+    this.device = device;
+    this.mode = mode;
+  }
+
+  get status(): FileStatus {
+    const { kind, mode, uid, gid, changedAtMs } = this;
+    const identity = `${this.device.id} ${this.number}`;
+    const stamp = `${identity} ${this.writes}`;
+    return { kind, mode, uid, gid, changedAtMs, identity, stamp, size: this.content.length };
+  }
+}
+
+/** Where a path leads. */
+export interface Place {
+  /** With no symlink in it. */
+  path: string;
+  name: string;
+  parent: Inode;
+  /** Undefined if the directory has no such name. */
+  inode: Inode | undefined;
+  /** The bind mount that it lies in. */
+  bound: string | undefined;
+}
+
+const WORDS = {
+  ENOENT: 'no such file or directory',
+  ENOTDIR: 'not a directory',
+  EISDIR: 'illegal operation on a directory',
+  EEXIST: 'file already exists',
+  ENOTEMPTY: 'directory not empty',
+  EBUSY: 'resource busy or locked',
+  ELOOP: 'too many symbolic links encountered',
+  ENOSPC: 'no space left on device',
+  EXDEV: 'cross-device link not permitted',
+  EINVAL: 'invalid argument',
+  EIO: 'i/o error',
+};
+
+export function errno(code: keyof typeof WORDS, path: string): Error {
+  return Object.assign(new Error(`${code}: ${WORDS[code]}, '${path}'`), { code });
+}

@@ -1,0 +1,51 @@
+import { delayCalls, failCalls, hangCalls } from './calls.js';
+import { stepClock } from './clock.js';
+import { endContainer, endSandbox, sandboxesDieAtStart, sickenContainer } from './containers.js';
+import { breakDevice } from './devices.js';
+import { fillDisk, hangFileServer, loseFileEvents, slowDisk } from './disk.js';
+import { drainNode } from './drain.js';
+import type { Fault } from './fault.js';
+import { removeManifest, restoreManifest, writeManifest } from './manifests.js';
+import { delayMessages, loseMessages, repeatMessages, stopBroker } from './messages.js';
+import {
+  freeze,
+  killAgent,
+  killPlugin,
+  killRuntime,
+  killService,
+  reboot,
+  restart,
+} from './processes.js';
+import { loseRecord } from './records.js';
+
+/** The operator's ordinary work, which every seed has. */
+export const CHURN: Fault[] = [writeManifest, removeManifest, restoreManifest];
+
+export const FAULTS: Fault[] = [
+  endContainer,
+  sickenContainer,
+  endSandbox,
+  sandboxesDieAtStart,
+  breakDevice,
+  killService,
+  killAgent,
+  killPlugin,
+  killRuntime,
+  restart,
+  freeze,
+  reboot,
+  loseMessages,
+  repeatMessages,
+  delayMessages,
+  stopBroker,
+  failCalls,
+  hangCalls,
+  delayCalls,
+  fillDisk,
+  slowDisk,
+  hangFileServer,
+  loseFileEvents,
+  loseRecord,
+  stepClock,
+  drainNode,
+];

@@ -1,0 +1,65 @@
+import type { Checker } from './checker.js';
+import type { Fault } from './faults/fault.js';
+import { CHURN, FAULTS } from './faults/index.js';
+import { warmUpSpec } from './pod-specs.js';
+import type { World } from './world.js';
+
+/** The time from one fault to the next, and the length of a round of them. */
+const PAUSE_MS = { least: 1_000, most: 8_000 };
+const ROUND_MS = { least: 30_000, most: 240_000 };
+const ROUNDS = 2;
+
+export interface Plan {
+  /** The names of faults that no seed has. The others come and go as they would with them. */
+  without?: readonly string[] | undefined;
+  /** One round of this length, in place of the seed's own. */
+  roundMs?: number | undefined;
+  /** How long the node is left alone at the end. */
+  idleMs?: number | undefined;
+}
+
+/** Boots, brings faults in rounds, lets the node converge after each, and removes all pods. */
+export async function play(world: World, checker: Checker, plan: Plan): Promise<void> {
+  const { random, manifests } = world;
+  const removeAll = async (): Promise<void> => {
+    for (const name of [...manifests.wanted.keys()]) manifests.remove(name);
+    await checker.settle();
+  };
+  manifests.write(warmUpSpec());
+  await checker.settle();
+  await removeAll();
+  await checker.noteHoldings();
+
+  // A few kinds of fault at a time reach states that all of them together would never let the node get to.
+  const share = random.between(0.1, 1);
+  const faults = [...CHURN, ...FAULTS.filter(() => random.chance(share))];
+  for (let round = 0; round < (plan.roundMs === undefined ? ROUNDS : 1); round++) {
+    await bringFaults(world, faults, plan);
+    await checker.settle();
+  }
+  await removeAll();
+  await world.scope.sleep(plan.idleMs ?? 0);
+  await checker.compareHoldings();
+}
+
+async function bringFaults(
+  world: World,
+  faults: Fault[],
+  { without = [], roundMs }: Plan,
+): Promise<void> {
+  const { random } = world;
+  await using scope = world.scope.child('faults');
+  const lots = faults.flatMap((fault) => Array<Fault>(fault.weight).fill(fault));
+  const endsAt = world.now + (roundMs ?? random.between(ROUND_MS.least, ROUND_MS.most));
+  const pauseMs = random.between(PAUSE_MS.least, PAUSE_MS.most);
+  while (world.now < endsAt) {
+    const fault = random.pick(lots);
+    if (fault && !without.includes(fault.name))
+      scope.task('fault', fault.name, async (task) => fault.inject(world, task));
+    // Often a fault lands in the work that the last one caused.
+    await scope.sleep(
+      random.chance(0.4) ? random.between(1, 1_000) : pauseMs * 3 * random.fraction(),
+    );
+  }
+  world.kernel.trace.note('simulation', 'the faults end');
+}

@@ -1,0 +1,70 @@
+import { EventEmitter } from 'node:events';
+import { type Bus, connectBus } from '@caulk/bus';
+import { busNamespace } from '@caulk/contracts';
+import type { Scope } from '@caulk/scope';
+import { completeConfig, type Config } from '@caulk/service';
+import { type Actor, Unit } from './actors/actor.js';
+import { ACTORS } from './actors/index.js';
+import { type Container, RuntimeState } from './actors/runtime/state.js';
+import type { Kernel } from './env/kernel.js';
+import { Process } from './env/process.js';
+import { Manifests } from './manifests.js';
+import type { SeededRandom } from './random.js';
+
+const BROKER_URL = 'nats://simulated';
+
+interface WorldEvents {
+  healthChanged: [];
+  probesFail: [container: Container];
+  startFailed: [actor: Actor, error: unknown];
+  /** The faults have ended and the node has converged, so nothing earlier excuses anything. */
+  settled: [];
+}
+
+/** One node, with all that runs on it and all that is wanted of it. */
+export class World {
+  readonly kernel: Kernel;
+  readonly random: SeededRandom;
+  readonly events = new EventEmitter<WorldEvents>();
+  readonly config: Config;
+  readonly runtime: RuntimeState;
+  readonly manifests: Manifests;
+  readonly units: Unit[];
+  /** The IDs of the devices that are broken. */
+  readonly unhealthy = new Set<string>();
+  /** The simulation's own, which no fault or power cut ends. */
+  readonly scope: Scope;
+  /** The operator's connection, as the `caulk` command has it. */
+  readonly bus: Promise<Bus>;
+
+  constructor(kernel: Kernel) {
+    this.kernel = kernel;
+    this.random = kernel.random;
+    const given = { nodeName: 'sim', nats: BROKER_URL, staticPodPath: '/etc/kubernetes/manifests' };
+    // The ID would come from where the root directory leads on this machine.
+    this.config = { ...completeConfig(given), agentId: 'simulated' };
+    this.runtime = new RuntimeState(kernel);
+    this.manifests = new Manifests(kernel, given.staticPodPath);
+    this.units = ACTORS.map((actor) => new Unit(this, actor));
+    const operator = new Process(kernel, 'operator');
+    this.scope = operator.scope;
+    this.bus = connectBus(this.scope, {
+      url: BROKER_URL,
+      name: operator.name,
+      namespace: busNamespace(given.nodeName),
+      transport: kernel.broker.transportOf(operator),
+    });
+  }
+
+  get now(): number {
+    return this.kernel.scheduler.now;
+  }
+
+  unitsOf(...kinds: Actor['kind'][]): Unit[] {
+    return this.units.filter(({ actor }) => kinds.includes(actor.kind));
+  }
+
+  note(what: string): void {
+    this.kernel.trace.note('fault', what);
+  }
+}

@@ -1,0 +1,15 @@
+import { expect, test } from 'vitest';
+import { simulate } from '../src/sim/simulate.js';
+
+const SEEDS = [1, 2];
+
+test.each(SEEDS)('seed %i keeps every invariant', async (seed) => {
+  expect((await simulate(seed)).violation).toBeUndefined();
+});
+
+test('a seed replays exactly, whatever has run in between', async () => {
+  const traceOf = async (seed) => (await simulate(seed, { verbose: true, roundMs: 20_000 })).trace;
+  const first = await traceOf(5);
+  expect(await traceOf(6)).not.toEqual(first);
+  expect(await traceOf(5)).toEqual(first);
+});
