@@ -60,16 +60,12 @@ export class Beacon {
   }
 
   /** Hands `save` a pod that differs from all before it, and resolves when its process runs. */
-  async run(
-    plan: PodPlan,
-    save: (pod: BenchPod) => Promise<void> | void,
-    timeoutMs = RUN_TIMEOUT_MS,
-  ): Promise<void> {
+  async run(plan: PodPlan, save: (pod: BenchPod) => Promise<void> | void): Promise<void> {
     await using scope = this.#scope.child('start', plan.name);
     const word = `${plan.name}-${++this.#calls}`;
     const heard = new Promise<void>((resolve) => this.#waiting.set(scope, word, resolve));
     const script = `trap exit TERM; ${plan.background ?? ''} echo ${word} | nc ${NODE_IP} ${this.#port}; sleep 999999 & wait`;
     const saved = Promise.resolve(save({ ...plan, command: ['sh', '-c', script] }));
-    await scope.wait(Promise.all([heard, saved]), timeoutMs, `pod ${plan.name} to run`);
+    await scope.wait(Promise.all([heard, saved]), RUN_TIMEOUT_MS, `pod ${plan.name} to run`);
   }
 }

@@ -12,8 +12,6 @@ const HOLDS_A_DEVICE = { limits: { [RESOURCE]: 1 } };
 const TALKERS = numbered('talker', 3);
 const EDITED = numbered('edited', 2);
 const STEADY = numbered('steady', 30);
-/** Longer than the kubelet takes to replace a pod. */
-const EDIT_TIMEOUT_MS = 30_000;
 const CLIENTS_AT_ONCE = 10;
 /** For each second of a round. With few, what a pod leaves behind would drown in the noise. */
 const SCHEDULED_PER_SECOND = 1;
@@ -60,7 +58,7 @@ export class Churn {
   async round(seconds: number): Promise<void> {
     const { scope, beacon, contender } = this.#trial;
     const edits = EDITED.map((name) =>
-      this.#count('edit', beacon.run({ name, ...HOLDS_A_DEVICE }, contender.save, EDIT_TIMEOUT_MS)),
+      this.#count('edit', beacon.run({ name, ...HOLDS_A_DEVICE }, contender.save)),
     );
     // No name comes twice, so that an entry kept under a pod's name is never overwritten.
     const names = numbered(`scheduled-${++this.#rounds}`, seconds * SCHEDULED_PER_SECOND);

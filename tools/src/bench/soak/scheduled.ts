@@ -6,7 +6,6 @@ import { type BenchPod, manifestOf, type PodPlan } from '../driver/pods.js';
 import type { Trial } from '../driver/rig.js';
 
 const NAMESPACE = '/api/v1/namespaces/default';
-const START_TIMEOUT_MS = 60_000;
 const POLL_MS = 200;
 
 /** With its token, which the API server adds, it has a watch, a mount and a directory to give back. */
@@ -43,7 +42,7 @@ export async function liveAndBeDeleted(
   await api.create(scope, `${NAMESPACE}/configmaps`, { metadata: { name }, data: { name } });
   const create = (pod: BenchPod): Promise<void> =>
     api.create(scope, `${NAMESPACE}/pods`, withVolumes(pod));
-  await beacon.run(plan, create, START_TIMEOUT_MS);
+  await beacon.run(plan, create);
   await api.delete(scope, `${NAMESPACE}/pods/${name}`, {});
   await untilItWorks(scope, `pod ${name} to go`, (each) => requireGone(each, plane, name), POLL_MS);
   await api.delete(scope, `${NAMESPACE}/configmaps/${name}`, {});

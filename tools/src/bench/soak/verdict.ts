@@ -26,7 +26,7 @@ function parts(values: readonly number[], count: number): number[][] {
 /** Counts flicker, with a poll in flight or a file closed when idle. Growth lifts even the lowest. */
 function countTrend(what: string, values: number[]): Finding {
   const [early = [], , late = []] = parts(values, 3);
-  const [first, last] = [median(early), Math.min(...late)];
+  const [first, last] = [Math.ceil(median(early)), Math.min(...late)];
   return { what, trend: `${first} → ${last}`, grows: last > first };
 }
 
