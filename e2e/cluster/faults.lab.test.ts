@@ -1,4 +1,7 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { healthOf, metricsOf, podsSnapshot, terminationsSnapshot } from '@caulk/contracts';
+import { readScheduledPod } from '@caulk/pod-spec';
 import { testScope } from '@caulk/scope/testing';
 import { joinNode, startApiProxy, startControlPlane } from '@caulk/tools/cluster';
 import { describeWith, rounds } from '@caulk/tools/lab';
@@ -127,6 +130,29 @@ describeWith(NEEDS, 'a node whose API server has faults', () => {
     expect(await lab.running('kept')).toEqual([containerIdOf(kept)]);
     await lab.remove(`${PODS}/kept`);
     await eventually(() => lab.podsOf()).toEqual([]);
+  });
+
+  test('a pod that an earlier release found unsupported is decided again', async () => {
+    await lab.agent.stop();
+    const created = await lab.create(PODS, pod('once-refused', { nodeName: 'node' }));
+    const data = {
+      ...{
+        run: 1_000,
+        pod: readScheduledPod(created).pod,
+        source: 'api',
+        origin: 'the API server',
+        revision: '',
+      },
+      ...{ startTime: Date.now(), adoptedSandboxes: [], conditions: [], retired: false },
+      slots: [{ name: 'main', devices: [], started: false, ready: false, backoffFrom: 0 }],
+      unsupported: ['spec.volumes[0].projected is not supported'],
+    };
+    const record = join(lab.agent.rootDir, 'caulk/pod-runner/run-1000.json');
+    writeFileSync(record, JSON.stringify({ version: 1, data }));
+    await lab.agent.start();
+    await lab.ready('once-refused');
+    await lab.remove(`${PODS}/once-refused`);
+    await eventually(() => filesOfPods(lab.agent)).toEqual([]);
   });
 
   test('a delete that it wrongly finds no pod for is repeated, however busy the node is', async () => {

@@ -28,6 +28,7 @@ import {
   tempDir,
 } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
+import { podCgroups } from '../pods/node.js';
 import {
   admin,
   APPS,
@@ -183,14 +184,25 @@ describeWith([...NEEDS, 'kubelet'], 'joining a cluster', () => {
       PODS,
       pod('done', { restartPolicy: 'Never', containers: [container('echo over')] }),
     );
-    const [before] = await Promise.all(['kept', 'dropped'].map(lab.ready));
+    const [before, dropped] = await Promise.all(['kept', 'dropped'].map(lab.ready));
     await eventually(async () => (await lab.getPod('done')).status.phase).toBe('Succeeded');
     const widget = /WIDGET=w\d/.exec(await exec(containerIdOf(before), 'env'))[0];
     await kubelet.stop();
     const done = await lab.getPod('done');
     await lab.remove(`${PODS}/dropped`, { gracePeriodSeconds: 0 });
 
-    const { agent } = await joinNode(scope, lab.plane, { containerd, rootDir });
+    // As a CSI driver has published it for the kubelet.
+    const published = join(
+      rootDir,
+      'pods',
+      before.metadata.uid,
+      'volumes/kubernetes.io~csi/pv/mount',
+    );
+    await runOk(scope, 'mount', ['-t', 'tmpfs', '-m', 'tmpfs', published]);
+    writeFileSync(join(published, 'data'), 'precious');
+
+    const config = { containerLogMaxSize: '1Ki', containerLogMonitorInterval: '3s' };
+    const { agent } = await joinNode(scope, lab.plane, { containerd, rootDir, config });
     await eventually(async () => (await sandboxes()).sort()).toEqual(['done', 'kept']);
     await eventually(
       async () => (await lab.getPod('kept')).status.containerStatuses[0].resources,
@@ -210,6 +222,13 @@ describeWith([...NEEDS, 'kubelet'], 'joining a cluster', () => {
     const token = 'exec kept -- cat /var/run/secrets/kubernetes.io/serviceaccount/token';
     expect(await lab.kubectl(token)).toMatch(/^ey/);
 
+    await exec(containerIdOf(before), 'sh', '-c', 'seq 1000 > /proc/1/fd/1');
+    const logs = `/var/log/pods/default_kept_${before.metadata.uid}/main`;
+    await eventually(() => readdirSync(logs)).toEqual([
+      '0.log',
+      expect.stringMatching(/^0.log.\d/),
+    ]);
+
     await lab.plane.kubectl('exec', 'kept', '--', 'kill', '1');
     await eventually(async () => (await lab.getPod('kept')).status.containerStatuses).toMatchObject(
       [{ restartCount: 1, ready: true }],
@@ -219,6 +238,15 @@ describeWith([...NEEDS, 'kubelet'], 'joining a cluster', () => {
     await lab.remove(PODS);
     await eventually(() => lab.podsOf()).toEqual([]);
     await eventually(sandboxes).toEqual([]);
+    await eventually(() => filesOfPods(agent)).toEqual([before.metadata.uid, published]);
+    expect(readFileSync(join(published, 'data'), 'utf8')).toBe('precious');
+    for (const { metadata } of [before, dropped, done]) {
+      expect(podCgroups().join()).not.toContain(metadata.uid);
+    }
+    await runOk(scope, 'umount', [published]);
+    // The sweep at a start finds that the driver has let go.
+    await agent.stop();
+    await agent.start();
     await eventually(() => filesOfPods(agent)).toEqual([]);
     await lab.remove('/api/v1/nodes/node');
   });

@@ -52,8 +52,12 @@ export async function startCriProxy(scope, containerd, { exits = true } = {}) {
   return {
     endpoint: `unix://${socket}`,
 
-    /** Looks at each call on its way in. */
-    watch: (method: string, act) => void faults.add({ method, moment: 'before', act }),
+    /** Looks at each call, by default on its way in. */
+    watch(method: string, act, moment: Moment = 'before') {
+      const fault = { method, moment, act, clear: () => faults.delete(fault) };
+      faults.add(fault);
+      return fault;
+    },
 
     /** Fails the next calls. */
     fail(method: string, moment: Moment, { times = 1 } = {}) {

@@ -1,8 +1,14 @@
-import { type Inspection, parseHeldFor, type ServiceName } from '@caulk/contracts';
+import { type Inspection, parseHeldFor, type PodLeak, type ServiceName } from '@caulk/contracts';
 import { walkCensus } from '@caulk/scope';
 
 export interface Leak {
-  kind: 'stuck' | 'outlived-pod' | 'outlived-plugin' | 'unowned-socket' | 'no-answer';
+  kind:
+    | 'stuck'
+    | 'outlived-pod'
+    | 'outlived-plugin'
+    | 'unowned-socket'
+    | 'no-answer'
+    | `orphaned-${PodLeak['kind']}`;
   /** Services that share a process each report its unowned sockets. */
   service: ServiceName;
   message: string;
@@ -35,4 +41,9 @@ export function findLeaks(
     leaks.push({ kind: 'unowned-socket', service, message });
   }
   return leaks;
+}
+
+export function podLeak({ kind, uid, path }: PodLeak): Leak {
+  const message = `the ${kind === 'logs' ? 'log directory' : kind} ${path} is left of pod ${uid}, which is gone`;
+  return { kind: `orphaned-${kind}`, service: 'pod-runner', message };
 }

@@ -1,9 +1,9 @@
 import type { Bus } from '@caulk/bus';
-import { inspectionOf, podsSnapshot } from '@caulk/contracts';
+import { findPodLeaks, inspectionOf, podsSnapshot } from '@caulk/contracts';
 import { messageOf, type Scope } from '@caulk/scope';
 import type { Command } from 'commander';
 import { askEachService, ExitCode } from '@caulk/service';
-import { findLeaks, type Leak } from '../find-leaks.js';
+import { findLeaks, type Leak, podLeak } from '../find-leaks.js';
 import { printJson, printLines } from '../output/print.js';
 import {
   addCommand,
@@ -17,6 +17,8 @@ import {
 /** Longer than the orderly close of a stream whose pod has just gone. */
 const SETTLE_MS = 5_000;
 const LOOK_AGAIN_MS = 250;
+/** Longer than pod-runner waits for a runtime that hangs. */
+const ON_NODE_TIMEOUT_MS = 15_000;
 
 export function addLeaksCommand(program: Command, scope: Scope): void {
   addCommand(
@@ -57,14 +59,18 @@ async function lastingLeaks(scope: Scope, bus: Bus): Promise<Leak[]> {
 async function look(bus: Bus): Promise<Map<string, Leak>> {
   const answers = await askEachService(bus, inspectionOf);
   const leaks: Leak[] = [];
+  const noAnswer = (error: unknown): undefined => {
+    leaks.push({ kind: 'no-answer', service: 'pod-runner', message: messageOf(error) });
+    return undefined;
+  };
+  const onNode = await bus
+    .request(findPodLeaks, null, { timeoutMs: ON_NODE_TIMEOUT_MS })
+    .catch(noAnswer);
+  leaks.push(...(onNode?.leaks ?? []).map(podLeak));
   // Read after the censuses, so that no run in them is newer than this list.
-  const liveRuns = await bus.fetch(podsSnapshot).then(
-    ({ pods }) => new Set(pods.flatMap(({ run }) => run ?? [])),
-    (error: unknown) => {
-      leaks.push({ kind: 'no-answer', service: 'pod-runner', message: messageOf(error) });
-      return undefined;
-    },
-  );
+  const liveRuns = await bus
+    .fetch(podsSnapshot)
+    .then(({ pods }) => new Set(pods.flatMap(({ run }) => run ?? [])), noAnswer);
   const found = answers.flatMap(({ service, reply, failure }): Leak[] =>
     reply
       ? findLeaks(service, reply, liveRuns)

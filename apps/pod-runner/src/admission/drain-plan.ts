@@ -1,5 +1,6 @@
 import { CRITICAL_PRIORITY, priorityOf } from '@caulk/pod-spec';
-import { graceSecondsOf, type RunRecord, type Stop, STOP_REASON } from '../run/record.js';
+import { graceSecondsOf, type Stop, STOP_REASON } from '../run/phase.js';
+import type { RunRecord } from '../run/record.js';
 
 /** How long pods get to be gone after their SIGKILL, before the next priority has its turn. */
 const SETTLE_MS = 1_000;
@@ -12,6 +13,8 @@ export interface DrainLimits {
   criticalMs: number;
 }
 
+type Unfinished = Pick<RunRecord, 'run' | 'pod'> & { stop?: Stop | undefined };
+
 export interface DrainStep {
   stops: { run: number; stop: Stop }[];
   /** When to plan again, if no run finishes before. */
@@ -23,7 +26,7 @@ export interface DrainStep {
  * each of those keeps its grace period or an equal share, whichever is less.
  */
 export function drainStep(
-  unfinished: readonly RunRecord[],
+  unfinished: readonly Unfinished[],
   { deadline, timeoutMs, criticalMs }: DrainLimits,
   now: number,
 ): DrainStep {
@@ -33,7 +36,7 @@ export function drainStep(
   const priorities = [...new Set(pending.map(({ pod }) => priorityOf(pod)))].sort((a, b) => a - b);
   const [lowest, ...later] = priorities;
   if (lowest === undefined) return { stops: [], nextAt: Infinity };
-  const at = (priority: number): RunRecord[] =>
+  const at = (priority: number): Unfinished[] =>
     pending.filter(({ pod }) => priorityOf(pod) === priority);
 
   const isCritical = (priority: number): boolean => priority >= CRITICAL_PRIORITY;

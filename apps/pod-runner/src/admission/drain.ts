@@ -1,11 +1,12 @@
 import { join } from 'node:path';
 import { cancelDrain, drain } from '@caulk/contracts';
-import { messageOf, type Scope, Wakeup } from '@caulk/scope';
+import { messageOf, type Scope, type Wakeup } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import { StateFile } from '@caulk/state-file';
 import * as z from 'zod';
+import { isFinished, stopIn } from '../run/phase.js';
 import { type DrainLimits, drainStep } from './drain-plan.js';
-import type { Roster } from './reconciler.js';
+import type { Reconciler } from './reconciler.js';
 
 const DISK_TIMEOUT_MS = 1_000;
 
@@ -39,16 +40,22 @@ function bootId({ env }: Service): string {
 /** Stops all pods in priority order, and keeps new ones from starting until it is cancelled. */
 export class Drain {
   readonly #service: Service;
-  readonly #roster: Roster;
+  readonly #reconciler: Reconciler;
   readonly #file: StateFile<StoredDrain>;
-  readonly #changed = new Wakeup();
+  readonly #changed: Wakeup;
   #limits: DrainLimits | undefined;
   #task: Scope | undefined;
 
-  constructor(service: Service, roster: Roster, interrupted: DrainLimits | undefined) {
+  constructor(
+    service: Service,
+    reconciler: Reconciler,
+    runChanged: Wakeup,
+    interrupted: DrainLimits | undefined,
+  ) {
     const { scope, bus, config } = service;
     this.#service = service;
-    this.#roster = roster;
+    this.#changed = runChanged;
+    this.#reconciler = reconciler;
     this.#file = drainFile(service);
     if (interrupted) this.#begin(interrupted);
     bus.handle(
@@ -64,7 +71,7 @@ export class Drain {
       const wasDraining = this.#limits !== undefined;
       this.#limits = undefined;
       this.#task?.end();
-      roster.setDraining(false);
+      reconciler.setDraining(false);
       await this.#file.remove();
       return { wasDraining };
     });
@@ -73,14 +80,10 @@ export class Drain {
     );
   }
 
-  onRunChange(): void {
-    this.#changed.notify();
-  }
-
   #begin(asked: DrainLimits): number {
     const limits = this.#limits && this.#limits.deadline <= asked.deadline ? this.#limits : asked;
     this.#limits = limits;
-    this.#roster.setDraining(true);
+    this.#reconciler.setDraining(true);
     this.#task?.end();
     this.#task = this.#service.scope.task('drain', '', (scope) => this.#run(scope, limits));
     return limits.deadline;
@@ -98,9 +101,9 @@ export class Drain {
         log.error(`the drain could not be stored (${messageOf(error)}), and goes on`);
       });
     for (;;) {
-      const runs = this.#roster.runs.filter(({ record }) => !record.outcome);
+      const runs = this.#reconciler.runs.all.filter(({ record }) => !isFinished(record.phase));
       if (runs.length === 0) break;
-      const records = runs.map(({ record }) => record);
+      const records = runs.map(({ record }) => ({ ...record, stop: stopIn(record.phase) }));
       const { stops, nextAt } = drainStep(records, limits, scope.clock.now());
       for (const { run, stop } of stops) runs.find(({ record }) => record.run === run)?.stop(stop);
       await this.#changed.wait(scope, nextAt - scope.clock.now());

@@ -3,58 +3,63 @@ import { amountOf, pageSizeName, pageSizeOf, podRequest } from '../cri/resources
 import { appArmorProfile } from '../cri/security.js';
 import { forbiddenSysctl } from '../cri/sysctls.js';
 import type { NodeFacts } from '../pod/node-facts.js';
-import { Rejection, WaitingError } from '../pod/waiting.js';
+import type { Refusal } from './usage.js';
 
-function checkAppArmor({ machine }: NodeFacts, pod: Pod): void {
+/** With `reject`, a scheduled pod fails, so that its controller tries elsewhere. Others wait. */
+export type Objection = Refusal & { is: 'wait' | 'reject' };
+
+function* checkAppArmor({ machine }: NodeFacts, pod: Pod): Generator<Objection> {
   for (const { container } of allContainers(pod)) {
     const appArmor = appArmorProfile(pod, container);
     if (appArmor && appArmor.type !== 'Unconfined' && !machine.appArmor) {
-      throw new Rejection(
-        'AppArmor',
-        `Cannot enforce AppArmor: AppArmor is not enabled on the host. Enable it, or remove the profile of container ${container.name}`,
-      );
+      yield {
+        is: 'reject',
+        reason: 'AppArmor',
+        message: `Cannot enforce AppArmor: AppArmor is not enabled on the host. Enable it, or remove the profile of container ${container.name}`,
+      };
     }
   }
 }
 
-function checkLimits({ config, machine }: NodeFacts, pod: Pod): void {
-  const needs = (controller: string, what: string): void => {
-    if (machine.controllers.has(controller)) return;
-    throw new WaitingError(
-      'CgroupUnavailable',
-      `${what} cannot be enforced: enable the kernel's ${controller} cgroup controller`,
-    );
-  };
+function* checkLimits({ config, machine }: NodeFacts, pod: Pod): Generator<Objection> {
+  const wait = (message: string): Objection => ({
+    is: 'wait',
+    reason: 'CgroupUnavailable',
+    message,
+  });
+  const needs = (controller: string, what: string): Objection[] =>
+    machine.controllers.has(controller)
+      ? []
+      : [wait(`${what} cannot be enforced: enable the kernel's ${controller} cgroup controller`)];
   if (config.podPidsLimit > 0) {
-    needs('pids', 'podPidsLimit');
-    if (!config.cgroupsPerQos) {
-      throw new WaitingError('CgroupUnavailable', 'podPidsLimit needs cgroupsPerQOS: turn that on');
-    }
+    yield* needs('pids', 'podPidsLimit');
+    if (!config.cgroupsPerQos) yield wait('podPidsLimit needs cgroupsPerQOS: turn that on');
   }
   for (const { container } of allContainers(pod)) {
     for (const resource of Object.keys(container.resources?.limits ?? {})) {
       if (amountOf(container, 'limits', resource) === 0n) continue;
       if (resource === 'memory' || (resource === 'cpu' && config.cpuCfsQuota)) {
-        needs(resource, `the ${resource} limit of container ${container.name}`);
+        yield* needs(resource, `the ${resource} limit of container ${container.name}`);
       }
       const size = pageSizeOf(resource);
       if (size === undefined) continue;
       const [wanted, present] = [podRequest(pod, resource), machine.hugePages.get(size) ?? 0n];
       if (wanted > present) {
-        throw new Rejection(
-          `OutOf${resource}`,
-          `the pod asks for ${wanted} bytes of ${pageSizeName(size)} huge pages, and the node has ${present}: set more aside`,
-        );
+        yield {
+          is: 'reject',
+          reason: `OutOf${resource}`,
+          message: `the pod asks for ${wanted} bytes of ${pageSizeName(size)} huge pages, and the node has ${present}: set more aside`,
+        };
       }
-      needs('hugetlb', `the ${resource} limit of container ${container.name}`);
+      yield* needs('hugetlb', `the ${resource} limit of container ${container.name}`);
     }
   }
 }
 
-/** Throws if the pod would run with less isolation than it asks for. */
-export function checkMachineCanHonour(node: NodeFacts, pod: Pod): void {
+/** Why the pod would run with less isolation than it asks for, if it would. */
+export function machineVerdict(node: NodeFacts, pod: Pod): Objection | undefined {
   const forbidden = forbiddenSysctl(pod, node.config.allowedUnsafeSysctls);
-  if (forbidden) throw new Rejection('SysctlForbidden', forbidden);
-  checkAppArmor(node, pod);
-  checkLimits(node, pod);
+  if (forbidden) return { is: 'reject', reason: 'SysctlForbidden', message: forbidden };
+  const [first] = [...checkAppArmor(node, pod), ...checkLimits(node, pod)];
+  return first;
 }

@@ -1,27 +1,17 @@
 import type { Pod } from '@caulk/pod-spec';
-import {
-  graceSecondsOf,
-  newRecord,
-  type RunRecord,
-  type Stop,
-  STOP_REASON,
-  stopFrom,
-  type WantedPod,
-} from '../run/record.js';
+import { type Finished, graceSecondsOf, type Stop, STOP_REASON, stopFrom } from '../run/phase.js';
+import { newRecord, type RunRecord, type WantedPod } from '../run/record.js';
 
 /** What a pod gets that the API server has already dropped, and the least that a deadline leaves. */
 const LEAST_GRACE_SECONDS = 2;
 /** The server cuts times down to whole seconds. */
 const ROUNDING_MS = 1_000;
-/** These are added to a pod that runs, and it goes on without them. */
-const OPTIONAL_FIELD = /^spec\.ephemeralContainers\b/;
-
-export function terminalPhaseOf({ status }: Pod): RunRecord['outcome'] {
+export function terminalPhaseOf({ status }: Pod): Finished['outcome'] | undefined {
   return status?.phase === 'Succeeded' || status?.phase === 'Failed' ? status.phase : undefined;
 }
 
 /** Whether the API server's pod must not be started. */
-export function hasEnded(pod: Pod): boolean {
+export function isOver(pod: Pod): boolean {
   return pod.metadata.deletionTimestamp !== undefined || terminalPhaseOf(pod) !== undefined;
 }
 
@@ -47,10 +37,10 @@ export function forcedStop(pod: Pod, now: number): Stop {
 
 /** A new run's record, with what the cluster has said of the pod. */
 export function scheduledRecord(run: number, wanted: WantedPod, now: number): RunRecord {
-  const { fit, unsupported = [] } = wanted;
+  const { fit, unsupported } = wanted;
   return {
     ...newRecord(run, wanted, Date.parse(fit?.startTime ?? '') || now),
-    unsupported: unsupported.filter((field) => !OPTIONAL_FIELD.test(field)),
+    unsupported,
     pluginless: Object.keys(fit?.pluginlessResources ?? {}),
     startedBefore: fit?.startedContainers,
   };

@@ -13,8 +13,6 @@ export interface NodeRoom {
 export interface Refusal {
   reason: string;
   message: string;
-  /** The pod fails, where another would wait. */
-  final?: true;
 }
 
 interface HostPort {
@@ -25,7 +23,7 @@ interface HostPort {
 const ANY_ADDRESS = '0.0.0.0';
 
 /** What the admitted pods hold. Devices are not checked here: device-manager gives them out. */
-export class Admission {
+export class Usage {
   readonly #room: NodeRoom;
   readonly #requested = new Map<string, bigint>();
   readonly #ports = new Map<string, { ip: string; holder: Pod }[]>();
@@ -33,12 +31,14 @@ export class Admission {
 
   constructor(room: NodeRoom, admitted: Iterable<Pod>) {
     this.#room = room;
-    for (const pod of admitted) this.admit(pod);
+    for (const pod of admitted) this.add(pod);
   }
 
-  admit(pod: Pod): void {
+  add(pod: Pod): void {
     this.#pods++;
-    add(this.#requested, requestsOf(pod));
+    for (const [resource, amount] of requestsOf(pod)) {
+      this.#requested.set(resource, (this.#requested.get(resource) ?? 0n) + amount);
+    }
     for (const { key, ip } of hostPortsOf(pod)) {
       this.#ports.set(key, [...(this.#ports.get(key) ?? []), { ip, holder: pod }]);
     }
@@ -86,10 +86,6 @@ export function requestsOf(pod: Pod): Amounts {
   return new Map(
     [...resources].map((name) => [name, podRequest(pod, name) * (name === 'cpu' ? 1n : 1000n)]),
   );
-}
-
-function add(sum: Map<string, bigint>, amounts: Amounts): void {
-  for (const [resource, amount] of amounts) sum.set(resource, (sum.get(resource) ?? 0n) + amount);
 }
 
 function hostPortsOf(pod: Pod): HostPort[] {

@@ -1,54 +1,99 @@
-import type { PodView, Runs } from '@caulk/contracts';
-import { allContainers } from '@caulk/pod-spec';
+import { podsSnapshot, type PodView, runsSnapshot } from '@caulk/contracts';
+import type { Service } from '@caulk/service';
 import { identityOf } from '../pod/identity.js';
 import type { RunContext } from '../run/context.js';
-import { membersOf } from '../run/plan.js';
+import { membersOf } from '../run/members.js';
+import { isFinished } from '../run/phase.js';
 import { podStatus } from '../run/pod-status.js';
-import { newRecord, type RunRecord, type WantedPod } from '../run/record.js';
-import type { Stray } from './orphans.js';
-import type { Refusal } from './usage.js';
+import { podViewOf } from '../run/pod-view.js';
+import { newRecord, SOURCE } from '../run/record.js';
+import type { Reconciler, Waiter } from './reconciler.js';
 
-export interface Waiter {
-  wanted: WantedPod;
-  since: number;
-  refusal: Refusal;
+/** Lets the changes of one start or stop share a read. */
+const HINT_DELAY_MS = 50;
+
+/** Shares the pods and the unfinished runs. A run's key is its number. */
+export function shareViews(
+  { scope, bus }: Service,
+  get: () => Reconciler,
+): Pick<RunContext, 'onViewChange' | 'onRunChange'> {
+  const pods = bus.shareKeyed(
+    scope,
+    podsSnapshot,
+    {
+      // With nothing to show, manifests that have not been read must not look like none.
+      rest() {
+        const { runs, sources, draining } = get();
+        if (runs.all.length === 0 && !sources.ready.has(SOURCE.manifests)) return undefined;
+        return draining ? { draining } : {};
+      },
+      keys: () => [...get().runs.records.map(({ run }) => String(run)), ...get().waiters.keys()],
+      entry(key) {
+        const [run, waiter] = [get().runs.get(Number(key)), get().waiters.get(key)];
+        return run ? podViewOf(run.state) : waiter && waiterView(waiter, get().context);
+      },
+    },
+    { hintDelayMs: () => HINT_DELAY_MS },
+  );
+  const runs = bus.shareKeyed(scope, runsSnapshot, {
+    // Not before it is known what the runtime has, since that decides whose devices stay.
+    rest() {
+      const {
+        adoption: { orphans },
+        runs,
+        context,
+      } = get();
+      // An adopted pod's sandbox keeps another agent's labels, but its devices pass to its run.
+      const sourced = runs.records.filter(({ source }) => source !== SOURCE.runtime);
+      const own = new Set(sourced.map(({ pod }) => pod.metadata.uid));
+      return (
+        orphans && {
+          highest: context.store.highest,
+          foreignPodUids: orphans.foreignUids.filter((uid) => !own.has(uid)),
+        }
+      );
+    },
+    keys: () =>
+      [
+        ...get().runs.records.map(({ run }) => run),
+        ...(get().adoption.orphans?.own.keys() ?? []),
+      ].map(String),
+    entry(key) {
+      const run = Number(key);
+      const orphan = get().adoption.orphans?.own.get(run);
+      const record =
+        get().runs.get(run)?.record ??
+        (orphan && newRecord(run, { ...orphan, origin: '', revision: '' }, 0));
+      if (!record || isFinished(record.phase)) return undefined;
+      const containers = membersOf(record).map(({ kind, slot: { name, devices } }) => ({
+        name,
+        kind,
+        devices,
+      }));
+      return { run, pod: identityOf(record.pod), containers };
+    },
+  });
+  return {
+    onViewChange: (run) => pods.changed(run?.toString()),
+    onRunChange: (run) => runs.changed(run?.toString()),
+  };
 }
 
-export function waiterView({ wanted, since, refusal }: Waiter, context: RunContext): PodView {
+export function podViews({ runs, waiters, context }: Reconciler): PodView[] {
+  return [
+    ...runs.all.map(({ state }) => podViewOf(state)),
+    ...[...waiters.values()].map((waiter) => waiterView(waiter, context)),
+  ];
+}
+
+function waiterView({ wanted, since, reason, message }: Waiter, context: RunContext): PodView {
   const status = podStatus(newRecord(0, wanted, since), {
-    podHold: refusal,
-    holds: new Map(),
+    podWait: { reason, message },
+    waits: new Map(),
     hooking: undefined,
     nodeIPs: context.node.nodeIPs,
     longestBackoffMs: 0,
     deviceHealth: context.deviceHealth,
   });
-  return { pod: { ...wanted.pod, status }, origin: wanted.origin, waiting: refusal };
-}
-
-export function unfinishedRuns(
-  records: readonly RunRecord[],
-  orphans: ReadonlyMap<number, Stray>,
-): Runs['runs'] {
-  const known = records
-    .filter(({ outcome }) => !outcome)
-    .map((record) => ({
-      run: record.run,
-      pod: identityOf(record.pod),
-      containers: membersOf(record).map(({ kind, slot: { name, devices } }) => ({
-        name,
-        kind,
-        devices,
-      })),
-    }));
-  const found = [...orphans].map(([run, { pod }]) => ({
-    run,
-    pod: identityOf(pod),
-    containers: allContainers(pod).map(({ container: { name }, kind }) => ({
-      name,
-      kind,
-      devices: [],
-    })),
-  }));
-  return [...known, ...found];
+  return { pod: { ...wanted.pod, status }, origin: wanted.origin, waiting: { reason, message } };
 }

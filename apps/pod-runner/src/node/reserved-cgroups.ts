@@ -15,7 +15,7 @@ export async function limitReservedCgroups({ scope, env, config }: Service): Pro
       pids: wholeValue(amounts.pid) || undefined,
     };
     if (/\.(slice|service)$/.test(path)) {
-      const { setUnitProperties } = await import('../resources/cgroups/systemd.js');
+      const { setUnitProperties } = await import('@caulk/node/systemd');
       await setUnitProperties(
         scope,
         { disk: env.disk, hostRoot: config.hostRoot },

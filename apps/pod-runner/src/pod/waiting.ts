@@ -13,7 +13,7 @@ export class WaitingError extends Error {
   }
 }
 
-/** The kubelet would reject the pod. A scheduled one fails, so that its controller tries elsewhere. */
+/** A scheduled pod that the node cannot run. It fails, so that its controller tries elsewhere. */
 export class Rejection extends WaitingError {}
 
 /** A wait that a change in the node's devices, or device-manager's return, may end. */

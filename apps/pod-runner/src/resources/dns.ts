@@ -1,9 +1,10 @@
 import { onHost } from '@caulk/env';
-import { fullName } from '@caulk/pod-spec';
+import { fullName, isScheduled } from '@caulk/pod-spec';
 import type { DNSConfig } from '@caulk/proto/cri';
 import { messageOf } from '@caulk/scope';
 import type { Service } from '@caulk/service';
-import { parseResolvConf, podDns } from '../cri/dns.js';
+import { parseResolvConf, podDns, wantsClusterDns } from '../cri/dns.js';
+import { warnAbout } from '../pod/events.js';
 import { NOTHING_OF_ITS_OWN, type PodResource, type ResourceContext } from './resource.js';
 
 const NODE_FILE = '/etc/resolv.conf';
@@ -17,6 +18,10 @@ export function dns({ service, node }: ResourceContext): PodResource {
 
     async prepare(_scope, { pod, readySandbox }) {
       if (readySandbox) return;
+      if (isScheduled(pod) && wantsClusterDns(pod) && service.config.clusterDns.length === 0) {
+        const message = "the pod gets the node's resolver, not the cluster's: set clusterDNS";
+        warnAbout(service, pod, 'MissingClusterDNS', message);
+      }
       const { omitted } = podDns(node, pod, await readNodeDns(service));
       if (omitted.length > 0) {
         service.log.warn(

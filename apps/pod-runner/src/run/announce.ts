@@ -9,15 +9,17 @@ import {
 import type { Service } from '@caulk/service';
 import { announce } from '../pod/events.js';
 import { identityOf } from '../pod/identity.js';
-import { membersOf } from './plan.js';
+import { membersOf } from './members.js';
+import { isFinished, stopIn } from './phase.js';
 import type { RunRecord } from './record.js';
 
 /** Events come from the difference between two records, so a restart does not repeat them. */
 export function announceChanges(service: Service, before: RunRecord, after: RunRecord): void {
   const about = { run: after.run, pod: identityOf(after.pod) };
-  if (after.stop && after.stop.deadline !== before.stop?.deadline) {
-    const deadline = new Date(after.stop.deadline).toISOString();
-    announce(service, podStopping, { ...about, reason: after.stop.reason, deadline });
+  const stop = stopIn(after.phase);
+  if (stop && stop.deadline !== stopIn(before.phase)?.deadline) {
+    const deadline = new Date(stop.deadline).toISOString();
+    announce(service, podStopping, { ...about, reason: stop.reason, deadline });
   }
   for (const [index, { name, current }] of after.slots.entries()) {
     if (!current) continue;
@@ -32,13 +34,16 @@ export function announceChanges(service: Service, before: RunRecord, after: RunR
       announce(service, containerExited, { ...subject, exitCode, reason });
     }
   }
-  if (!after.stop && hasStarted(after) && !hasStarted(before)) announce(service, podStarted, about);
+  if (!stop && hasStarted(after) && !hasStarted(before)) announce(service, podStarted, about);
   if (isReady(after) !== isReady(before)) {
     announce(service, podReadinessChanged, { ...about, ready: isReady(after) });
   }
-  if (after.outcome && !before.outcome) {
-    const reason = after.stop?.reason ?? '';
-    announce(service, podTerminated, { ...about, reason, phase: after.outcome });
+  if (isFinished(after.phase) && !isFinished(before.phase)) {
+    const {
+      stop: { reason },
+      outcome,
+    } = after.phase;
+    announce(service, podTerminated, { ...about, reason, phase: outcome });
   }
 }
 

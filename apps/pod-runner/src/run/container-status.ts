@@ -1,5 +1,7 @@
 import { type ContainerStatus, fullName, restartsAfter } from '@caulk/pod-spec';
-import type { Hold, Member } from './plan.js';
+import type { Member } from './members.js';
+import { isFinished } from './phase.js';
+import type { Wait } from './plan.js';
 import type { Instance, RunRecord } from './record.js';
 import { hasSucceeded, restartDelayMs, willRestart } from './restarts.js';
 
@@ -9,8 +11,8 @@ export type DeviceHealth = (resource: string, id: string) => 'Healthy' | 'Unheal
 
 /** What a status is made from, besides the record. */
 export interface Circumstances {
-  podHold: Pick<Hold, 'reason' | 'message'> | undefined;
-  holds: ReadonlyMap<string, Pick<Hold, 'reason' | 'message'>>;
+  podWait: Pick<Wait, 'reason' | 'message'> | undefined;
+  waits: ReadonlyMap<string, Pick<Wait, 'reason' | 'message'>>;
   /** The container whose postStart hook has yet to end. */
   hooking: string | undefined;
   nodeIPs: readonly string[];
@@ -59,7 +61,7 @@ export function containerStatus(
       })),
     }),
     ...(devices.length > 0 &&
-      !record.outcome && {
+      !isFinished(record.phase) && {
         allocatedResourcesStatus: devices.map(({ resource, ids }) => ({
           name: resource,
           resources: ids.map((id) => ({
@@ -72,17 +74,17 @@ export function containerStatus(
 }
 
 function waitingOf(
-  { pod, stop }: RunRecord,
+  { pod, phase }: RunRecord,
   { kind, slot }: Member,
-  { holds, hooking, longestBackoffMs }: Circumstances,
+  { waits, hooking, longestBackoffMs }: Circumstances,
 ): State['waiting'] {
   const { name, current } = slot;
   const creating = { reason: pod.spec.initContainers ? 'PodInitializing' : 'ContainerCreating' };
   if (current && current.state !== 'exited') return hooking === name ? creating : undefined;
-  if (stop) return current ? undefined : creating;
-  const hold = holds.get(name);
+  if (phase.is !== 'running') return current ? undefined : creating;
+  const wait = waits.get(name);
   if (current && !willRestart(pod, kind, slot)) return undefined;
-  if (hold) return { reason: hold.reason, message: hold.message };
+  if (wait) return { reason: wait.reason, message: wait.message };
   if (!current) return creating;
   const delayMs = restartDelayMs(kind, slot, longestBackoffMs);
   // The API server takes an exit for final by its code alone, and would refuse all that follows.

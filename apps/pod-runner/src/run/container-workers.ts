@@ -1,20 +1,22 @@
 import { isScheduled } from '@caulk/pod-spec';
 import { NO_DEADLINE, type Scope, ScopedMap } from '@caulk/scope';
 import { containerHash } from '../cri/labels.js';
+import { awaitingPostStart, type Member, membersOf } from './members.js';
 import type { Observer } from './observer.js';
-import { awaitingPostStart, isLive, type Member, membersOf } from './plan.js';
+import { graceSecondsOf, stopFrom } from './phase.js';
 import { Prober } from './probes.js';
-import { graceSecondsOf, type Instance, stopFrom } from './record.js';
+import type { Instance } from './record.js';
 import type { RunState } from './state.js';
 import { terminateTarget } from './stopping.js';
+import { isLive } from './view.js';
 
 /** Gives each live container a task that probes it, and that has it stopped when it must go. */
-export async function tendContainers(
+export async function runContainerWorkers(
   scope: Scope,
   state: RunState,
   observer: Observer,
 ): Promise<never> {
-  const tended = new ScopedMap<string, undefined>();
+  const workers = new ScopedMap<string, undefined>();
   const keyOf = ({ id, state }: Instance): string => `${id} ${state}`;
   for (;;) {
     const live = new Map<string, [Member, Instance]>();
@@ -22,12 +24,12 @@ export async function tendContainers(
       const { current } = member.slot;
       if (current && isLive(current)) live.set(keyOf(current), [member, current]);
     }
-    for (const key of tended.keys()) if (!live.has(key)) tended.ownerOf(key)?.end();
+    for (const key of workers.keys()) if (!live.has(key)) workers.ownerOf(key)?.end();
     for (const [key, [member, instance]] of live) {
-      if (tended.ownerOf(key)?.aborted === false) continue;
+      if (workers.has(key)) continue;
       scope.task('container', member.slot.name, async (task) => {
-        tended.set(task, key, undefined);
-        await tend(task, state, observer, member, instance);
+        workers.set(task, key, undefined);
+        await watchOver(task, state, observer, member, instance);
         await task.sleep(NO_DEADLINE);
       });
     }
@@ -36,7 +38,7 @@ export async function tendContainers(
   }
 }
 
-async function tend(
+async function watchOver(
   scope: Scope,
   state: RunState,
   observer: Observer,
@@ -62,9 +64,9 @@ async function tend(
   await state.until(scope, () => state.slot(name)?.kill);
   const kill = state.slot(name)?.kill;
   if (!kill) return;
-  await state.trySave(scope, kill.graceSeconds);
+  await state.file.trySave(scope, kill.graceSeconds);
   await terminateTarget(scope, state, { kind: 'container', id }, () => kill);
-  await observer.insist(scope);
+  await observer.relist(scope);
 }
 
 async function replaceOnNewImage(
@@ -80,7 +82,7 @@ async function replaceOnNewImage(
     if (containerHash(member.container) !== hash) break;
     await state.until(scope, () => state.record.pod !== pod);
   }
-  if (state.record.stop ?? state.slot(name)?.kill) return;
+  if (state.record.phase.is !== 'running' || state.slot(name)?.kill) return;
   const stop = stopFrom(scope.clock.now(), 'ImageChanged', graceSecondsOf(state.record.pod));
   state.updateSlot(name, { kill: { ...stop, restart: true } });
 }

@@ -1,10 +1,10 @@
-import type { Pod } from '@caulk/pod-spec';
 import type { Scope } from '@caulk/scope';
 import type { Images } from '../images/index.js';
 import type { PodResources } from '../resources/index.js';
 import type { ResourceContext } from '../resources/resource.js';
 import type { RuntimeWatch } from '../runtime/watch.js';
 import type { DeviceHealth } from './container-status.js';
+import type { RunRecord } from './record.js';
 import type { RunStore } from './store.js';
 
 /** What all runs share. */
@@ -14,10 +14,10 @@ export interface RunContext extends ResourceContext {
   images: Images;
   store: RunStore;
   deviceHealth: DeviceHealth;
-  /** Resolves once no copy that a kubelet left runs under the pod's name, or throws why one does. */
-  awaitTwin: (scope: Scope, pod: Pod) => Promise<void>;
-  /** Something that `caulk pods` shows has changed. */
-  onViewChange: () => void;
-  /** A run has been stored, got its devices, begun to stop or finished. */
-  onRunChange: () => void;
+  /** Throws a `WaitingError` unless the node can still run a pod that it once admitted. */
+  readmit: (scope: Scope, record: RunRecord) => Promise<void>;
+  /** Something that `caulk pods` shows has changed: of that run, or of any pod. */
+  onViewChange: (run?: number) => void;
+  /** A run has begun, been stored, got its devices, changed its phase or gone. */
+  onRunChange: (run?: number) => void;
 }

@@ -1,7 +1,7 @@
 import { unlessGone } from '@caulk/cri';
 import type { Scope } from '@caulk/scope';
-import { type ContainerView, garbageOf } from './plan.js';
 import type { RunState } from './state.js';
+import { type ContainerView, garbageOf } from './view.js';
 
 export async function removeContainer(
   scope: Scope,
@@ -26,10 +26,8 @@ export async function removeSandbox(scope: Scope, state: RunState, id: string): 
   );
 }
 
-/** Resolves false if there was nothing to remove. */
-export async function collectGarbage(scope: Scope, state: RunState): Promise<boolean> {
+export async function collectGarbage(scope: Scope, state: RunState): Promise<void> {
   const { containers, sandboxes } = garbageOf(state.view);
   for (const container of containers) await removeContainer(scope, state, container);
   for (const id of sandboxes) await removeSandbox(scope, state, id);
-  return containers.length + sandboxes.length > 0;
 }

@@ -12,10 +12,11 @@ import { ANNOTATION } from '../cri/labels.js';
 import { sortPodIPs } from '../cri/network.js';
 import { readTerminationMessage } from '../resources/termination-message.js';
 import { fingerprintOf, LIST_TIMEOUT_MS } from '../runtime/listing.js';
-import { type ContainerView, membersOf, type SandboxView } from './plan.js';
+import { membersOf } from './members.js';
 import { type Instance, spansRun } from './record.js';
-import { remember } from './restarts.js';
+import { remember, rememberSandbox } from './restarts.js';
 import type { RunState } from './state.js';
+import type { ContainerView, SandboxView } from './view.js';
 
 /** containerd tells of an exit a moment before its CRI side shows it. */
 const LOOKS_AFTER_EXIT_MS = [10, 20, 40, 80, 160, 320, 640, 1280];
@@ -36,10 +37,21 @@ export class Observer {
   #instances = new Map<string, Instance>();
   #fingerprint = '';
   #looksSinceExit = 0;
+  #changes = 0;
+  #changesSeen = 0;
 
   constructor(scope: Scope, state: RunState) {
     this.#scope = scope;
     this.#state = state;
+  }
+
+  get isCurrent(): boolean {
+    return this.#changesSeen === this.#changes;
+  }
+
+  /** The runtime may have something that no look so far has seen. */
+  invalidate(): void {
+    this.#changes++;
   }
 
   /** Compares what the shared poll saw under this pod's UID. */
@@ -61,12 +73,12 @@ export class Observer {
         this.#exiting.size > 0 ? LOOKS_AFTER_EXIT_MS[this.#looksSinceExit++] : undefined;
       if (pauseMs === undefined) this.#exiting.clear();
       await this.#stale.wait(scope, pauseMs ?? NO_DEADLINE);
-      await this.insist(scope);
+      await this.relist(scope);
     }
   }
 
   /** `refresh`, until it works. */
-  insist(scope: Scope, onFailure?: (error: unknown) => void): Promise<void> {
+  relist(scope: Scope, onFailure?: (error: unknown) => void): Promise<void> {
     return retry(scope, { firstDelayMs: 50, maxDelayMs: 1_000, onFailure }, (attempt) =>
       attempt.wait(this.refresh(), NO_DEADLINE),
     );
@@ -87,8 +99,9 @@ export class Observer {
 
   async #look(): Promise<void> {
     const state = this.#state;
-    const { runtime, service, facts } = state.context;
-    const { pod, adoptedSandboxes } = state.record;
+    const { runtime, facts } = state.context;
+    const { pod } = state.record;
+    const changes = this.#changes;
     const labelSelector = { [LABEL.podUid]: pod.metadata.uid };
     const sandboxFilter = PodSandboxFilter.fromPartial({ labelSelector });
     const containerFilter = ContainerFilter.fromPartial({ labelSelector });
@@ -97,13 +110,7 @@ export class Observer {
       runtime.call('listContainers', { filter: containerFilter }, this.#options),
       facts.version(),
     ]);
-    const ownSandboxes = items
-      .filter(
-        ({ id, labels }) =>
-          spansRun(state.record, runOf(service.config.agentId, labels)) ||
-          adoptedSandboxes.includes(id),
-      )
-      .sort(newestFirst);
+    const ownSandboxes = this.#own(items).sort(newestFirst);
     const ownContainers = listed.containers
       .filter(({ podSandboxId }) => ownSandboxes.some(({ id }) => id === podSandboxId))
       .sort(newestFirst);
@@ -120,8 +127,28 @@ export class Observer {
       attempt: metadata?.attempt ?? 0,
       state: this.#instances.get(id)?.state ?? 'unstarted',
     }));
+    this.#changesSeen = changes;
     state.view = { sandboxes, containers };
     this.#record();
+  }
+
+  #own(listed: PodSandbox[]): PodSandbox[] {
+    const state = this.#state;
+    const { record } = state;
+    const { agentId } = state.context.service.config;
+    // An agent that reached the root directory by another path had another ID.
+    const earlierId =
+      listed.find(({ id }) => id === record.sandbox?.id)?.labels[LABEL.agent] ?? agentId;
+    const inherited = listed.filter(
+      ({ labels }) => earlierId !== agentId && spansRun(record, runOf(earlierId, labels)),
+    );
+    const adoptedSandboxes = [
+      ...new Set([...record.adoptedSandboxes, ...inherited.map(({ id }) => id)]),
+    ];
+    if (inherited.length > 0) state.update({ adoptedSandboxes });
+    return listed.filter(
+      ({ id, labels }) => spansRun(record, runOf(agentId, labels)) || adoptedSandboxes.includes(id),
+    );
   }
 
   #record(): void {
@@ -133,21 +160,17 @@ export class Observer {
       const remembered = remember(slot, kind, seen, this.#scope.clock.now());
       const { current } = remembered;
       if (current?.id === slot.current?.id) return remembered;
-      state.holds.clearContainer(slot.name);
+      state.waits.clear(slot.name);
       // So that an adopted pod does not drop out of its Services until its next probe.
       const known = state.record.startedBefore?.find(({ id }) => id === current?.id);
       if (!known || current?.state !== 'running') return remembered;
       return { ...remembered, started: true, ready: known.ready };
     });
-    const [newest] = sandboxes;
-    const before = state.record.sandbox;
-    const sandbox = newest
-      ? { id: newest.id, up: newest.ready, ips: newest.ips }
-      : before && { ...before, up: false };
+    if (state.readySandbox) state.waits.clear();
     for (const id of state.stopped) {
       if (!sandboxes.some((each) => each.id === id)) state.stopped.delete(id);
     }
-    state.update({ slots, sandbox });
+    state.update({ slots, sandbox: rememberSandbox(state.record.sandbox, sandboxes[0]) });
   }
 
   async #describeSandbox({
@@ -155,10 +178,17 @@ export class Observer {
     state,
     metadata,
     runtimeHandler,
+    createdAt,
   }: PodSandbox): Promise<SandboxView> {
     const { context, record } = this.#state;
     const ready = state === PodSandboxState.SANDBOX_READY;
-    const view = { id, ready, runtimeHandler, attempt: metadata?.attempt ?? 0 };
+    const view = {
+      id,
+      ready,
+      runtimeHandler,
+      attempt: metadata?.attempt ?? 0,
+      createdAt: Number(createdAt / 1_000_000n),
+    };
     const known = record.sandbox?.id === id ? record.sandbox.ips : [];
     const withIPs = (ips: string[]): SandboxView => ({
       ...view,

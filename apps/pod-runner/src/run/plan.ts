@@ -1,124 +1,138 @@
-import { allContainers, type Pod, type PodContainer } from '@caulk/pod-spec';
-import type { RunRecord, Slot } from './record.js';
-import { hasSucceeded, restartDelayMs, willRestart } from './restarts.js';
+import type { Pod } from '@caulk/pod-spec';
+import { backoffMs } from '@caulk/scope';
+import { awaitingPostStart, type Member, membersOf } from './members.js';
+import { afterLastExit, type Finished, type Stop, STOP_REASON } from './phase.js';
+import { type RunRecord, SOURCE } from './record.js';
+import { hasSucceeded, restartDelayMs, SANDBOX_BACKOFF, willRestart } from './restarts.js';
+import {
+  garbageOf,
+  isLive,
+  type RunView,
+  type SandboxView,
+  unstoppedSandboxes,
+  usableSandbox,
+} from './view.js';
 
-export interface SandboxView {
-  id: string;
-  attempt: number;
-  ready: boolean;
-  ips: string[];
-  runtimeHandler: string;
-}
-
-export interface ContainerView {
-  id: string;
-  name: string;
-  sandboxId: string;
-  attempt: number;
-  /** `unstarted` is what a start that was cut off leaves behind. */
-  state: 'unstarted' | 'running' | 'exited' | 'unknown';
-}
-
-/** What the runtime has of one run, newest first. */
-export interface RunView {
-  sandboxes: SandboxView[];
-  containers: ContainerView[];
-}
-
-/** Why the last try to start a pod or container failed, and when the next is due. */
-export interface Hold {
+/** Why the last try to start a sandbox or container failed. */
+export interface Wait {
   reason: string;
   message: string;
-  retryAt: number;
-  failures: number;
-  /** A change in the node's devices may end it. */
-  forDevices: boolean;
+  /** Its back-off is over. */
+  due: boolean;
 }
 
-export interface Situation {
-  record: RunRecord;
+/** All that a plan depends on, besides the record and the time. */
+export interface Observed {
   view: RunView;
+  /** False from a call that may have changed the runtime until a look begun after it. */
+  isCurrent: boolean;
   /** Sandboxes that pod-killer has taken down. The runtime cannot tell them from dead ones. */
   stopped: ReadonlySet<string>;
-  podHold: Hold | undefined;
-  holds: ReadonlyMap<string, Hold>;
+  /** Whether a `StartStep` is under way. */
+  busy: boolean;
+  podWait: Wait | undefined;
+  waits: ReadonlyMap<string, Wait>;
+  /** False for a while after a dead container could not be removed. */
+  mayCollect: boolean;
   longestBackoffMs: number;
 }
 
-export type Step =
-  | { do: 'complete' }
-  | { do: 'stopSandboxes'; ids: string[] }
+/** These run beside the plan, so that a stop can cancel them. */
+export type StartStep =
+  | { do: 'replaceSandboxes'; ids: string[] }
+  | { do: 'backOff'; delayMs: number }
   | { do: 'createSandbox'; attempt: number }
   | { do: 'startContainer'; member: Member; sandbox: SandboxView }
   | { do: 'runPostStart'; member: Member; id: string }
+  | { do: 'collectGarbage' };
+
+export type Step =
+  | StartStep
+  | { do: 'observe' }
+  | { do: 'stop'; reason: string }
+  | { do: 'stopSandboxes'; ids: string[]; stop: Stop }
+  | { do: 'finish'; phase: Finished }
+  | { do: 'release' }
+  | { do: 'remove' }
   | { do: 'wait'; until: number };
 
-export type Member = PodContainer & { slot: Slot };
+const IDLE = { do: 'wait', until: Infinity } as const;
 
-export function membersOf({ pod, slots }: Pick<RunRecord, 'pod' | 'slots'>): Member[] {
-  return allContainers(pod).flatMap((member, index) => {
-    const slot = slots[index];
-    return slot ? [{ ...member, slot }] : [];
-  });
-}
-
-export function isLive({ state }: { state: string }): boolean {
-  return state === 'running' || state === 'unknown';
-}
-
-/** The one sandbox in which containers may start, if there is such a one. */
-export function usableSandbox({ spec }: Pod, { sandboxes }: RunView): SandboxView | undefined {
-  const [newest, ...older] = sandboxes;
-  if (!newest?.ready || older.some(({ ready }) => ready)) return undefined;
-  return spec.hostNetwork || newest.ips.length > 0 ? newest : undefined;
-}
-
-/** The running container whose postStart hook has yet to end. All else waits for that. */
-export function awaitingPostStart(record: RunRecord): Member | undefined {
-  if (record.stop !== undefined || record.postStartDue === undefined) return undefined;
-  return membersOf(record).find(
-    ({ slot: { current } }) => current?.state === 'running' && current.id === record.postStartDue,
-  );
-}
-
-/** What to do next for a run that is not stopping. */
-export function nextStep(situation: Situation, now: number): Step {
-  const { record, view, stopped, podHold, holds, longestBackoffMs } = situation;
-  const members = membersOf(record);
-  if (hasEnded(record.pod, members)) return { do: 'complete' };
-
-  const sandbox = usableSandbox(record.pod, view);
-  if (!sandbox) {
-    const begun = members.some(({ slot }) => slot.current && !slot.kill?.restart);
-    if (begun && record.pod.spec.restartPolicy === 'Never') return { do: 'complete' };
-    const ids = unstoppedSandboxes(view, stopped);
-    if (ids.length > 0) return { do: 'stopSandboxes', ids };
-    if (podHold && podHold.retryAt > now) return { do: 'wait', until: podHold.retryAt };
-    return { do: 'createSandbox', attempt: (view.sandboxes[0]?.attempt ?? -1) + 1 };
+/** A run's next step. It is asked again at each change, and now and then without one. */
+export function plan(record: RunRecord, observed: Observed, now: number): Step {
+  const { phase, pod, startTime } = record;
+  switch (phase.is) {
+    case 'running': {
+      const expiry = startTime + (pod.spec.activeDeadlineSeconds ?? Infinity) * 1000;
+      if (now >= expiry) return { do: 'stop', reason: STOP_REASON.deadlineExceeded };
+      const step = observed.busy ? IDLE : planRunning(record, observed, now);
+      return step.do === 'wait' ? { do: 'wait', until: Math.min(step.until, expiry) } : step;
+    }
+    case 'stopping': {
+      const ids = unstoppedSandboxes(observed.view, observed.stopped);
+      if (ids.length > 0) return { do: 'stopSandboxes', ids, stop: phase.stop };
+      // Only a look that began after the last call had settled shows all that the run has made.
+      if (observed.busy) return IDLE;
+      if (!observed.isCurrent) return { do: 'observe' };
+      const succeeded = membersOf(record).every(
+        ({ kind, slot }) => kind !== 'app' || hasSucceeded(kind, slot.current),
+      );
+      return {
+        do: 'finish',
+        phase: afterLastExit(phase, { isStatic: record.source !== SOURCE.api, succeeded }),
+      };
+    }
+    case 'releasing':
+      return { do: 'release' };
+    case 'removing':
+      return { do: 'remove' };
+    case 'stopped':
+    case 'suspended':
+      return IDLE;
   }
+}
+
+function planRunning(record: RunRecord, observed: Observed, now: number): Step {
+  const { view, waits, longestBackoffMs } = observed;
+  if (!observed.isCurrent) return { do: 'observe' };
+  const members = membersOf(record);
+  if (hasEnded(record.pod, members)) return { do: 'stop', reason: STOP_REASON.completed };
+  const sandbox = usableSandbox(record.pod, view);
+  if (!sandbox) return planSandbox(record, observed, now);
 
   const hooked = awaitingPostStart(record);
   if (hooked?.slot.current)
     return { do: 'runPostStart', member: hooked, id: hooked.slot.current.id };
-
   let until = Infinity;
   for (const member of startable(record.pod, members, sandbox.id)) {
     const { kind, slot } = member;
-    // An exit that seems to lie ahead, as the clock was set back, does not lengthen the wait.
-    const exitedAt = slot.current && slot.current.finishedAt <= now ? slot.current.finishedAt : 0;
-    const backedOffTo = exitedAt + restartDelayMs(kind, slot, longestBackoffMs);
-    const dueAt = Math.max(backedOffTo, holds.get(slot.name)?.retryAt ?? 0);
+    if (waits.get(slot.name)?.due === false) continue;
+    const dueAt =
+      past(slot.current?.finishedAt, now) + restartDelayMs(kind, slot, longestBackoffMs);
     if (dueAt <= now) return { do: 'startContainer', member, sandbox };
     until = Math.min(until, dueAt);
   }
-  return { do: 'wait', until };
+  const { containers, sandboxes } = garbageOf(view);
+  const collects = observed.mayCollect && containers.length + sandboxes.length > 0;
+  return collects ? { do: 'collectGarbage' } : { do: 'wait', until };
 }
 
-export function unstoppedSandboxes(view: RunView, stopped: ReadonlySet<string>): string[] {
-  const busy = new Set(view.containers.filter(isLive).map(({ sandboxId }) => sandboxId));
-  return view.sandboxes
-    .filter(({ id, ready }) => ready || busy.has(id) || !stopped.has(id))
-    .map(({ id }) => id);
+function planSandbox(record: RunRecord, { view, stopped, podWait }: Observed, now: number): Step {
+  const begun = record.slots.some(({ current, kill }) => current && !kill?.restart);
+  if (begun && record.pod.spec.restartPolicy === 'Never')
+    return { do: 'stop', reason: STOP_REASON.completed };
+  const ids = unstoppedSandboxes(view, stopped);
+  if (ids.length > 0) return { do: 'replaceSandboxes', ids };
+  if (podWait?.due === false) return IDLE;
+  const { createdAt, restarts = 0 } = record.sandbox ?? {};
+  const delayMs = past(createdAt, now) + backoffMs(SANDBOX_BACKOFF, restarts) - now;
+  if (delayMs > 0) return { do: 'backOff', delayMs };
+  return { do: 'createSandbox', attempt: (view.sandboxes[0]?.attempt ?? -1) + 1 };
+}
+
+/** A time that seems to lie ahead, as the clock was set back, does not lengthen a back-off. */
+function past(time: number | undefined, now: number): number {
+  return time !== undefined && time <= now ? time : 0;
 }
 
 function hasEnded(pod: Pod, members: Member[]): boolean {
@@ -147,27 +161,4 @@ function startable(pod: Pod, members: Member[], sandboxId: string): Member[] {
     if (kind === 'sidecar' && index >= reached && !(here(member) && slot.started)) return due;
   }
   return due;
-}
-
-/** What a run no longer needs. The newest dead container of each name stays, for its logs. */
-export function garbageOf(view: RunView): { containers: ContainerView[]; sandboxes: string[] } {
-  const kept = new Set<string>();
-  const containers = view.containers.filter(({ name, state }) => {
-    if (state !== 'exited') return state === 'unstarted';
-    if (kept.has(name)) return true;
-    kept.add(name);
-    return false;
-  });
-  const inUse = new Set(
-    view.containers.filter((each) => !containers.includes(each)).map(({ sandboxId }) => sandboxId),
-  );
-  const sandboxes = view.sandboxes.slice(1).filter(({ id, ready }) => !ready && !inUse.has(id));
-  return { containers, sandboxes: sandboxes.map(({ id }) => id) };
-}
-
-export function outcomeOf(record: RunRecord): 'Succeeded' | 'Failed' {
-  const succeeded = membersOf(record).every(
-    ({ kind, slot }) => kind !== 'app' || hasSucceeded(kind, slot.current),
-  );
-  return succeeded ? 'Succeeded' : 'Failed';
 }

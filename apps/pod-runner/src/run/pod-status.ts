@@ -1,7 +1,8 @@
 import { type ContainerStatus, type PodStatus, qosClass } from '@caulk/pod-spec';
 import { apiTime, type Circumstances, containerStatus, isReady } from './container-status.js';
-import { type Member, membersOf } from './plan.js';
-import { type RunRecord, STOP_REASON } from './record.js';
+import { type Member, membersOf } from './members.js';
+import { isFinished, STOP_REASON, stopIn } from './phase.js';
+import type { RunRecord } from './record.js';
 
 interface Condition {
   type: string;
@@ -22,11 +23,11 @@ export function timedConditions(record: RunRecord, now: number): RunRecord['cond
 
 /** The status that the kubelet would give. */
 export function podStatus(record: RunRecord, circumstances: Circumstances): PodStatus {
-  const { pod, sandbox, conditions, startTime } = record;
-  if (record.rejection) {
+  const { pod, sandbox, conditions, startTime, phase } = record;
+  if (phase.is !== 'running' && phase.rejection) {
     return {
       phase: 'Failed',
-      ...record.rejection,
+      ...phase.rejection,
       startTime: apiTime(startTime),
       qosClass: qosClass(pod),
     };
@@ -61,9 +62,9 @@ export function podStatus(record: RunRecord, circumstances: Circumstances): PodS
 function phaseOf(
   record: RunRecord,
   members: Member[],
-  { podHold, hooking }: Circumstances,
+  { podWait, hooking }: Circumstances,
 ): string {
-  if (record.outcome) return record.outcome;
+  if (isFinished(record.phase)) return record.phase.outcome;
   const apps = members.filter(({ kind }) => kind === 'app').map(({ slot }) => slot);
   const neverStarted = apps.some(
     ({ name, current, previous }) => !current || (name === hooking && !previous),
@@ -72,18 +73,21 @@ function phaseOf(
   if (apps.some(({ current }) => current?.state === 'running')) return 'Running';
   // As after a reboot, when the pod waits for its devices or runs its init containers again.
   const startingOver = apps.every(({ current }) => current?.sandboxId !== record.sandbox?.id);
-  return (podHold ?? startingOver) && !record.stop ? 'Pending' : 'Running';
+  return (podWait ?? startingOver) && record.phase.is === 'running' ? 'Pending' : 'Running';
 }
 
 function reasonOf(
-  { stop, outcome }: RunRecord,
-  { podHold }: Circumstances,
+  { phase }: RunRecord,
+  { podWait }: Circumstances,
 ): Pick<PodStatus, 'reason' | 'message'> {
-  if (!stop) return podHold ? { reason: podHold.reason, message: podHold.message } : {};
-  if (outcome && stop.reason === STOP_REASON.drained) {
+  if (phase.is === 'running')
+    return podWait ? { reason: podWait.reason, message: podWait.message } : {};
+  if (phase.is === 'stopping') return {};
+  const { stop } = phase;
+  if (stop.reason === STOP_REASON.drained) {
     return { reason: 'Terminated', message: DRAINED };
   }
-  if (outcome && stop.reason === STOP_REASON.deadlineExceeded) {
+  if (stop.reason === STOP_REASON.deadlineExceeded) {
     const message = 'Pod was active on the node longer than the specified deadline';
     return { reason: stop.reason, message };
   }
@@ -95,7 +99,7 @@ function conditionsOf(record: RunRecord): Condition[] {
   const containersReady = containersReadyOf(record, members);
   const disruption = { reason: 'TerminationByKubelet', message: DRAINED };
   return [
-    ...(record.stop?.reason === STOP_REASON.drained
+    ...(stopIn(record.phase)?.reason === STOP_REASON.drained
       ? [{ type: 'DisruptionTarget', holds: true, ...disruption }]
       : []),
     { type: 'PodReadyToStartContainers', holds: record.sandbox?.up ?? false },
@@ -106,10 +110,11 @@ function conditionsOf(record: RunRecord): Condition[] {
   ];
 }
 
-type Verdict = Omit<Condition, 'type'>;
+type Truth = Omit<Condition, 'type'>;
 
-function initializedOf({ outcome }: RunRecord, members: Member[]): Verdict {
-  if (outcome === 'Succeeded') return { holds: true, reason: 'PodCompleted' };
+function initializedOf({ phase }: RunRecord, members: Member[]): Truth {
+  if (isFinished(phase) && phase.outcome === 'Succeeded')
+    return { holds: true, reason: 'PodCompleted' };
   const incomplete = members.filter(
     (member) =>
       member.kind !== 'app' && !(member.kind === 'init' ? isReady(member) : member.slot.started),
@@ -120,8 +125,9 @@ function initializedOf({ outcome }: RunRecord, members: Member[]): Verdict {
   return { holds: false, reason: 'ContainersNotInitialized', message };
 }
 
-function containersReadyOf({ outcome }: RunRecord, members: Member[]): Verdict {
-  if (outcome) return { holds: false, reason: outcome === 'Failed' ? 'PodFailed' : 'PodCompleted' };
+function containersReadyOf({ phase }: RunRecord, members: Member[]): Truth {
+  if (isFinished(phase))
+    return { holds: false, reason: phase.outcome === 'Failed' ? 'PodFailed' : 'PodCompleted' };
   const unready = members.filter((member) => member.kind !== 'init' && !isReady(member));
   if (unready.length === 0) return { holds: true };
   const message = `containers with unready status: ${namesOf(unready)}`;
@@ -129,7 +135,7 @@ function containersReadyOf({ outcome }: RunRecord, members: Member[]): Verdict {
 }
 
 /** A gate's condition is set by someone else, and so comes with the pod from its source. */
-function gatesOf({ pod }: RunRecord): Verdict {
+function gatesOf({ pod }: RunRecord): Truth {
   const messages = (pod.spec.readinessGates ?? []).flatMap(({ conditionType }) => {
     const status = pod.status?.conditions?.find(({ type }) => type === conditionType)?.status;
     if (status === 'True') return [];

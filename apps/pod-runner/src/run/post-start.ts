@@ -2,9 +2,9 @@ import { isUnreachable } from '@caulk/cri';
 import { runHook } from '@caulk/pod-actions';
 import type { Container } from '@caulk/pod-spec';
 import { messageOf, type Scope } from '@caulk/scope';
-import { awaitingPostStart } from './plan.js';
+import { awaitingPostStart } from './members.js';
+import { graceSecondsOf, stopFrom } from './phase.js';
 import { actionTargetOf, announceUnhealthy } from './probes.js';
-import { graceSecondsOf, stopFrom } from './record.js';
 import type { RunState } from './state.js';
 
 const RUNTIME_RETRY_MS = 500;
@@ -39,5 +39,5 @@ export async function runPostStart(
     state.updateSlot(name, { kill: { ...stop, restart: false } });
   }
   state.update({ postStartDue: undefined });
-  await state.trySave(owner);
+  await state.file.trySave(owner);
 }

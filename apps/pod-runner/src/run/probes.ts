@@ -4,8 +4,9 @@ import { type ActionTarget, type Outcome, runProbe } from '@caulk/pod-actions';
 import { type Container, type Probe, probeCommand, restartPolicyOf } from '@caulk/pod-spec';
 import { messageOf, type Scope } from '@caulk/scope';
 import { announce, shortened, withoutIds } from '../pod/events.js';
+import { graceSecondsOf, stopFrom } from './phase.js';
 import { ProbeSchedule } from './probe-schedule.js';
-import { graceSecondsOf, type Instance, stopFrom } from './record.js';
+import type { Instance } from './record.js';
 import type { RunState } from './state.js';
 
 type Check = 'startup' | 'liveness' | 'readiness';
@@ -73,7 +74,7 @@ export class Prober {
 
   #isDoomed(): boolean {
     const state = this.#state;
-    return Boolean(state.record.stop ?? state.slot(this.#container.name)?.kill);
+    return state.record.phase.is !== 'running' || !!state.slot(this.#container.name)?.kill;
   }
 
   /** Has the container stopped if the probe fails. Resolves true when a startup probe passes. */

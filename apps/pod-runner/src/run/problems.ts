@@ -1,7 +1,7 @@
 import { OVERDUE_MS, type PodView } from '@caulk/contracts';
 import { containerStatusesOf, isScheduled } from '@caulk/pod-spec';
 import { labelOf } from '../pod/identity.js';
-import { STOP_REASON } from './record.js';
+import { STOP_REASON } from './phase.js';
 import type { RunState } from './state.js';
 import { RUNTIME_NOT_READY } from './waits.js';
 
@@ -30,20 +30,10 @@ export function startProblems({ pod, waiting, stopping }: PodView): string[] {
 }
 
 export function runProblems(state: RunState, now: number): string[] {
-  const { pod, stop, outcome } = state.record;
-  const { stopping } = state.podView;
-  const problems = [];
-  if (state.shortfall && !stop) problems.push(`pod ${labelOf(pod)}: ${state.shortfall}`);
+  const { pod, phase } = state.record;
+  if (phase.is === 'running' && state.shortfall) return [`pod ${labelOf(pod)}: ${state.shortfall}`];
   // pod-killer reports the stops that it has.
-  if (
-    stopping &&
-    !outcome &&
-    state.killerDeadline === undefined &&
-    now > stopping.deadline + OVERDUE_MS
-  ) {
-    problems.push(
-      `pod ${labelOf(pod)} is past its deadline and waits for ${stopping.waitingFor.join(', ')}`,
-    );
-  }
-  return problems;
+  if (phase.is !== 'stopping' || state.killerDeadline !== undefined) return [];
+  if (now <= phase.stop.deadline + OVERDUE_MS) return [];
+  return [`pod ${labelOf(pod)} is past its deadline and waits for ${state.waitingFor.join(', ')}`];
 }

@@ -1,12 +1,8 @@
 import { heldDevices, pod, type PodFit, runNumber } from '@caulk/contracts';
-import { allContainers, type Pod } from '@caulk/pod-spec';
+import { allContainers } from '@caulk/pod-spec';
+import type { StateFormat } from '@caulk/state-file';
 import * as z from 'zod';
-
-/** Kubernetes gives a container this long between the end of its preStop hook and SIGKILL. */
-const AFTER_HOOK_MS = 2_000;
-const DEFAULT_GRACE_SECONDS = 30;
-/** 68 years. The API allows periods that end past the last date that there is. */
-const LONGEST_GRACE_SECONDS = 2 ** 31 - 1;
+import { afterLastExit, phase, type Phase, stop, STOP_REASON, stopFrom } from './phase.js';
 
 /** One container that the runtime started, or tried to. Times are in milliseconds since 1970. */
 const instance = z.object({
@@ -27,13 +23,6 @@ const instance = z.object({
   hash: z.string().optional(),
 });
 
-const stop = z.object({
-  reason: z.string(),
-  deadline: z.number(),
-  graceSeconds: z.number(),
-  afterHookMs: z.number(),
-});
-
 /** What is known of one container of the spec, even when the runtime is away or has forgotten. */
 const slot = z.object({
   name: z.string(),
@@ -48,8 +37,9 @@ const slot = z.object({
   kill: stop.extend({ restart: z.boolean() }).optional(),
 });
 
-export const runRecord = z.object({
+const runRecord = z.object({
   run: runNumber,
+  phase,
   pod,
   /** Which source wants the pod. A run stays as it is while its source is not ready. */
   source: z.string(),
@@ -65,28 +55,56 @@ export const runRecord = z.object({
   postStartDue: z.string().optional(),
   /** Containers that an earlier agent saw pass their startup probes. */
   startedBefore: z.array(z.object({ id: z.string(), ready: z.boolean() })).optional(),
-  /** What a scheduled pod asks for and Caulk cannot give. While there is any, nothing starts. */
+  /** What Caulk cannot give the pod, as its source last said. While there is any, nothing starts. */
   unsupported: z.array(z.string()).optional(),
   /** Extended resources that the Node has without a plugin, so that there is nothing to allocate. */
   pluginless: z.array(z.string()).optional(),
-  /** Why a scheduled pod was not admitted. */
-  rejection: z.object({ reason: z.string(), message: z.string() }).optional(),
   /** The newest sandbox. */
-  sandbox: z.object({ id: z.string(), up: z.boolean(), ips: z.array(z.string()) }).optional(),
+  sandbox: z
+    .object({
+      id: z.string(),
+      up: z.boolean(),
+      ips: z.array(z.string()),
+      createdAt: z.number().default(0),
+      /** How many before it, in a row, did not last. */
+      restarts: z.int().default(0),
+    })
+    .optional(),
   /** In start order. */
   slots: z.array(slot),
   conditions: z.array(z.object({ type: z.string(), holds: z.boolean(), since: z.number() })),
-  stop: stop.optional(),
-  /** Set when nothing of the run is running or will run. */
-  outcome: z.enum(['Succeeded', 'Failed']).optional(),
-  /** No source wants it any more: once it has stopped, all that it left is removed. */
-  retired: z.boolean(),
 });
 
 export type Instance = z.infer<typeof instance>;
-export type Stop = z.infer<typeof stop>;
+
 export type Slot = z.infer<typeof slot>;
 export type RunRecord = z.infer<typeof runRecord>;
+
+/** Format 1 spread the phase over these fields. */
+const flagsOfFormat1 = z.object({
+  source: z.string(),
+  stop: stop.optional(),
+  outcome: z.enum(['Succeeded', 'Failed']).optional(),
+  rejection: z.object({ reason: z.string(), message: z.string() }).optional(),
+  retired: z.boolean(),
+});
+
+export const RECORD_FORMAT: StateFormat<RunRecord> = {
+  version: 2,
+  parse(data, version) {
+    if (version > 1) return runRecord.parse(data);
+    const { source, stop, outcome, rejection, retired } = flagsOfFormat1.parse(data);
+    let phase: Phase = { is: 'running' };
+    if (stop) phase = { is: 'stopping', stop, rejection, then: retired ? 'remove' : 'stay' };
+    if (outcome && phase.is === 'stopping') {
+      phase = afterLastExit(phase, {
+        isStatic: source !== SOURCE.api,
+        succeeded: outcome === 'Succeeded',
+      });
+    }
+    return runRecord.parse({ ...(data as object), phase });
+  },
+};
 
 /** A pod as its source gives it. */
 export interface WantedPod extends Pick<
@@ -98,20 +116,8 @@ export interface WantedPod extends Pick<
   fitFailure?: string;
 }
 
-/** As in the annotation `kubernetes.io/config.source`. */
-export const SOURCE = { manifests: 'file', api: 'api' } as const;
-
-/** Why a whole run stops. These are public: events and `caulk describe` show them. */
-export const STOP_REASON = {
-  removed: 'Removed',
-  replaced: 'Replaced',
-  deleted: 'Deleted',
-  orphaned: 'Orphaned',
-  takenOver: 'TakenOver',
-  completed: 'Completed',
-  deadlineExceeded: 'DeadlineExceeded',
-  drained: 'NodeShutdown',
-} as const;
+/** As in the annotation `kubernetes.io/config.source`, and one for a pod that has no source. */
+export const SOURCE = { manifests: 'file', api: 'api', runtime: 'runtime' } as const;
 
 export function newRecord(run: number, wanted: WantedPod, now: number): RunRecord {
   const { pod, source, origin, revision } = wanted;
@@ -122,13 +128,8 @@ export function newRecord(run: number, wanted: WantedPod, now: number): RunRecor
     ready: false,
     backoffFrom: 0,
   }));
-  const history = { adoptedSandboxes: [], conditions: [], retired: false };
+  const history = { adoptedSandboxes: [], conditions: [], phase: { is: 'running' } as const };
   return { run, pod, source, origin, revision, startTime: now, slots, ...history };
-}
-
-/** A static pod that a drain has stopped. It keeps all that it has, and goes on afterwards. */
-export function isSuspended({ stop, outcome, source }: RunRecord): boolean {
-  return stop?.reason === STOP_REASON.drained && source !== SOURCE.api && outcome !== undefined;
 }
 
 /** The next run of a drained pod. It starts as after a reboot, whatever its restart policy. */
@@ -153,25 +154,4 @@ export function spansRun(
   labelled: number | undefined,
 ): boolean {
   return labelled !== undefined && labelled >= firstRun && labelled <= run;
-}
-
-export function graceSecondsOf({ metadata, spec }: Pod): number {
-  const seconds = metadata.deletionGracePeriodSeconds ?? spec.terminationGracePeriodSeconds;
-  return Math.max(1, seconds ?? DEFAULT_GRACE_SECONDS);
-}
-
-export function stopFrom(now: number, reason: string, seconds: number): Stop {
-  const graceSeconds = Math.min(seconds, LONGEST_GRACE_SECONDS);
-  return { reason, deadline: now + graceSeconds * 1000, graceSeconds, afterHookMs: AFTER_HOOK_MS };
-}
-
-/** A second stop keeps the first one's reason, and can only take time away. */
-export function earlierStop(held: Stop | undefined, next: Stop): Stop {
-  if (!held) return next;
-  return {
-    reason: held.reason,
-    deadline: Math.min(held.deadline, next.deadline),
-    graceSeconds: Math.min(held.graceSeconds, next.graceSeconds),
-    afterHookMs: Math.min(held.afterHookMs, next.afterHookMs),
-  };
 }

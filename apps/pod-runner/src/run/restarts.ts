@@ -1,9 +1,12 @@
 import { type ContainerKind, type Pod, restartsAfter } from '@caulk/pod-spec';
 import { backoffMs } from '@caulk/scope';
-import type { Instance, Slot } from './record.js';
+import type { Instance, RunRecord, Slot } from './record.js';
+import type { SandboxView } from './view.js';
 
 const FIRST_BACKOFF_MS = 10_000;
 const BACKOFF_RESET_MS = 600_000;
+/** From one sandbox's creation to the next. The first that dies is replaced at once. */
+export const SANDBOX_BACKOFF = { firstDelayMs: 1_000, maxDelayMs: 60_000 };
 
 /** An init container that ran out of memory has not done its work, whatever its exit code. */
 export function hasSucceeded(kind: ContainerKind, instance: Instance | undefined): boolean {
@@ -54,6 +57,19 @@ export function remember(slot: Slot, kind: ContainerKind, seen: Instance[], now:
     current: same,
     ...(same.state === 'exited' && { started: false, ready: false }),
   };
+}
+
+/** Brings the record's sandbox up to date with the runtime's newest. */
+export function rememberSandbox(
+  before: RunRecord['sandbox'],
+  newest: SandboxView | undefined,
+): RunRecord['sandbox'] {
+  if (!newest) return before && { ...before, up: false };
+  const { id, ready: up, ips, createdAt } = newest;
+  if (before?.id === id) return { ...before, up, ips };
+  const restarts =
+    before && createdAt - before.createdAt < BACKOFF_RESET_MS ? before.restarts + 1 : 0;
+  return { id, up, ips, createdAt, restarts };
 }
 
 function vanished(instance: Instance, now: number): Instance {

@@ -2,49 +2,59 @@ import { heldForRun } from '@caulk/contracts';
 import { isScheduled } from '@caulk/pod-spec';
 import { messageOf, retry, type Scope } from '@caulk/scope';
 import { labelOf } from '../pod/identity.js';
-import { tendContainers } from './container-workers.js';
+import { runContainerWorkers } from './container-workers.js';
 import type { RunContext } from './context.js';
-import { drive } from './drive.js';
 import { removeSandbox } from './garbage.js';
 import { checkHostPorts } from './host-ports.js';
 import { Observer } from './observer.js';
-import { outcomeOf, unstoppedSandboxes } from './plan.js';
-import { runProblems } from './problems.js';
 import {
-  earlierStop,
+  afterRetirement,
+  afterStop,
+  type Finished,
   graceSecondsOf,
-  isSuspended,
-  type RunRecord,
-  spansRun,
+  isFinished,
+  isRetired,
+  type Phase,
   type Stop,
-  STOP_REASON,
   stopFrom,
-} from './record.js';
+  stopIn,
+} from './phase.js';
+import { type Observed, plan, type StartStep, type Step } from './plan.js';
+import { runProblems } from './problems.js';
+import { type RunRecord, spansRun } from './record.js';
 import { Starter } from './starter.js';
 import { RunState } from './state.js';
 import { stopSandboxes } from './stopping.js';
 
-const CLEAN_UP_DELAYS = { firstDelayMs: 50, maxDelayMs: 5_000 };
-const STOP_AGAIN_MS = 100;
+const CLEAN_UP_BACKOFF = { firstDelayMs: 50, maxDelayMs: 5_000 };
+const ADOPTION_BACKOFF = { firstDelayMs: 1_000, maxDelayMs: 60_000 };
+/** After a step that has failed in a way that nothing foresaw. */
+const FAULT_PAUSE_MS = 1_000;
 /** A clean-up that has failed this often in a row is a problem. */
 const STUBBORN_FAILURES = 5;
 
 /** `new` has nothing in the runtime yet, and `found` is in the runtime but has no record on disk. */
 export type Provenance = 'new' | 'stored' | 'found';
 
-/** One life of a pod: it runs, it stops, and once it is no longer wanted it is removed. */
+/** One life of a pod. It takes the steps that `plan` gives, until the last has removed it. */
 export class Run {
   readonly state: RunState;
   readonly observer: Observer;
   readonly #scope: Scope;
-  readonly #provenance: Provenance;
+  /** Owns all that acts on a pod that may have a container. */
+  readonly #unfinished: Scope;
+  readonly #starter: Starter;
+  #hasWorkers = false;
+  #startStep: Scope | undefined;
   #cleanUpProblem: string | undefined;
 
   constructor(scope: Scope, context: RunContext, record: RunRecord, provenance: Provenance) {
     this.#scope = scope;
-    this.#provenance = provenance;
     this.state = new RunState(scope, context, record, provenance === 'stored');
     this.observer = new Observer(scope, this.state);
+    this.#unfinished = scope.child('unfinished', '', { heldFor: heldForRun(record.run) });
+    this.#starter = new Starter(this.#unfinished, this.state, this.observer);
+    if (provenance !== 'new') this.observer.invalidate();
   }
 
   get record(): RunRecord {
@@ -52,162 +62,174 @@ export class Run {
   }
 
   get problems(): string[] {
-    const own = [this.state.saveProblem, this.#cleanUpProblem].filter((each) => each !== undefined);
+    const own = [this.state.file.problem, this.#cleanUpProblem].filter(
+      (each) => each !== undefined,
+    );
     return [...own, ...runProblems(this.state, this.#scope.clock.now())];
+  }
+
+  get isStuck(): boolean {
+    return this.record.phase.is === 'removing' && this.#cleanUpProblem !== undefined;
   }
 
   /** Stops the run, or moves its deadline earlier. It stays on view until it is retired. */
   stop(stop: Stop): void {
-    if (this.record.outcome) return;
-    this.state.update({ stop: earlierStop(this.record.stop, stop) });
+    this.#enter(afterStop(this.record.phase, { stop }));
   }
 
   /** Stops the run with its full grace period, and then removes it. */
   retire(reason: string): void {
-    this.stop(this.#stopFor(reason));
-    this.state.update({ retired: true });
+    this.#enter(afterRetirement(this.record.phase, this.#stopFor(reason)));
   }
 
   /** Ends a new run before anything of it is made. */
-  forgo(stop: Stop, ending: Pick<RunRecord, 'outcome' | 'rejection'>): void {
-    this.state.update({ stop, ...ending });
+  forgo(ending: Omit<Finished, 'is'>): void {
+    this.#enter({ is: 'releasing', ...ending });
     // Stored at once, so that the run's number counts as given out.
-    this.state.save().catch(() => undefined);
+    this.state.file.save().catch(() => undefined);
   }
 
   /** `heir` gives the run, if any, that now has this one's UID, and so its directories. */
   async live(heir: () => RunRecord | undefined): Promise<void> {
-    const scope = this.#scope;
-    const { state } = this;
-    const { resources } = state.context;
-    const { pod } = this.record;
-    if (!this.record.outcome) await this.#runAndStop();
-    if (!this.record.retired && !isSuspended(this.record)) {
-      await this.#cleanUp('its volumes and cgroup to be taken down', async (attempt) => {
-        if (!this.record.retired)
-          await resources.release(
-            attempt,
-            pod.metadata.uid,
-            isScheduled(pod) ? 'logs' : 'data and logs',
-          );
-      });
-      state.released = true;
-      state.touch();
+    const { state, observer } = this;
+    for (;;) {
+      if (isFinished(this.record.phase)) await this.#unfinished.close();
+      else if (observer.isCurrent && !this.#hasWorkers) this.#startWorkers();
+      this.#scope.throwIfAborted();
+      const step = plan(this.record, this.#observed, this.#scope.clock.now());
+      if (step.do === 'remove') return this.#remove(heir);
+      if (step.do === 'wait') {
+        if (this.record.phase.is === 'stopping') {
+          state.waitFor([
+            `the runtime to answer ${this.#starter.unsettled ?? 'a call of its start'}`,
+          ]);
+        }
+        await state.nextChange(this.#scope, step.until - this.#scope.clock.now());
+      } else {
+        await this.#take(step);
+      }
     }
-    await state.until(scope, () => this.record.retired);
-    await this.#cleanUp('the runtime to remove its containers', async (attempt) => {
-      const next = heir();
-      if (next && spansRun(next, this.record.run)) return;
-      await this.observer.refresh();
-      for (const { id } of state.view.sandboxes) await removeSandbox(attempt, state, id);
-    });
-    await this.#cleanUp('its volumes, cgroup and directories to be removed', async (attempt) => {
-      await resources.release(attempt, pod.metadata.uid, 'nothing', () => !!heir());
-    });
-    await this.#cleanUp('its record to be removed', () => state.erase());
+  }
+
+  get #observed(): Observed {
+    const { view, stopped, waits, context } = this.state;
+    return {
+      view,
+      stopped,
+      isCurrent: this.observer.isCurrent,
+      busy: this.#startStep !== undefined,
+      podWait: waits.pod,
+      waits: waits.containers,
+      mayCollect: this.#starter.mayCollect,
+      longestBackoffMs: context.service.config.maxContainerRestartPeriodMs,
+    };
+  }
+
+  async #take(step: Exclude<Step, { do: 'remove' | 'wait' }>): Promise<void> {
+    const { state, observer } = this;
+    switch (step.do) {
+      case 'observe':
+        return observer.relist(this.#unfinished, (error) =>
+          state.waitFor([`the runtime (${messageOf(error)})`]),
+        );
+      case 'stop':
+        this.stop(this.#stopFor(step.reason));
+        return;
+      case 'stopSandboxes':
+        await state.file.trySave(this.#unfinished);
+        state.waitFor(['its containers to exit']);
+        return stopSandboxes(
+          this.#unfinished,
+          state,
+          observer,
+          step.ids,
+          () => stopIn(this.record.phase) ?? step.stop,
+        );
+      case 'finish':
+        this.#enter(step.phase);
+        await this.#unfinished.close();
+        return state.file.trySave(this.#scope);
+      case 'release':
+        return this.#release();
+      default:
+        this.#begin(step);
+    }
+  }
+
+  #enter(phase: Phase): void {
+    if (this.record.phase.is === 'running') {
+      this.#startStep?.end();
+      this.observer.invalidate();
+    }
+    this.state.update({ phase });
   }
 
   #stopFor(reason: string): Stop {
     return stopFrom(this.#scope.clock.now(), reason, graceSecondsOf(this.record.pod));
   }
 
-  async #runAndStop(): Promise<void> {
+  #startWorkers(): void {
     const { state, observer } = this;
-    await using scope = this.#scope.child('unfinished', '', {
-      heldFor: heldForRun(this.record.run),
-    });
-    if (this.#provenance !== 'new') {
-      await observer.insist(scope, (error) => state.waitFor([`the runtime (${messageOf(error)})`]));
-    }
+    const { resources } = state.context;
+    const scope = this.#unfinished;
+    this.#hasWorkers = true;
     scope.task('observer', '', (task) => observer.follow(task));
-    scope.task('tending', '', (task) => tendContainers(task, state, observer));
+    scope.task('container-workers', '', (task) => runContainerWorkers(task, state, observer));
     scope.task('host-ports', '', (task) => checkHostPorts(task, state));
-    const scheduled = isScheduled(this.record.pod);
-    state.context.resources.maintain(scope, state);
-    if (state.readySandbox)
-      scope.task('adoption', '', (task) =>
-        retry(task, CLEAN_UP_DELAYS, (attempt) => state.context.resources.prepare(attempt, state)),
-      );
-    if (scheduled || this.record.pod.spec.activeDeadlineSeconds !== undefined) {
-      scope.task('active-deadline', '', (task) => this.#enforceActiveDeadline(task));
-    }
-
-    const starter = new Starter(scope, state, observer);
-    const startUp = scope.child('start-up');
-    const progress = { settled: false };
-    const driven = this.#drive(startUp, starter).finally(() => {
-      progress.settled = true;
-      state.touch();
-    });
-    scope.defer(() => driven, 'task');
-    await state.until(scope, () => this.record.stop);
-    startUp.end();
-    state.context.onRunChange();
-    await state.trySave(scope);
-
-    for (let round = 0; ; round++) {
-      const { settled } = progress;
-      await this.#stopWhatRuns(scope);
-      await observer.insist(scope, (error) => state.waitFor([`the runtime (${messageOf(error)})`]));
-      // Only a look that began after the last call had settled shows all that the run has made.
-      if (unstoppedSandboxes(state.view, state.stopped).length > 0) {
-        if (round > 0) await scope.sleep(STOP_AGAIN_MS);
-      } else if (settled) {
-        break;
-      } else {
-        state.waitFor([`the runtime to answer ${starter.unsettled ?? 'a call of its start'}`]);
-        await state.until(scope, () => progress.settled);
-      }
-    }
-    await this.#finish(scope);
+    resources.maintain(scope, state);
+    if (!state.readySandbox) return;
+    scope.task('adoption', '', (task) =>
+      retry(
+        task,
+        ADOPTION_BACKOFF,
+        async (attempt) => state.readySandbox && resources.prepare(attempt, state),
+      ),
+    );
   }
 
-  async #drive(scope: Scope, starter: Starter): Promise<void> {
-    if (this.record.stop) return;
-    const onFailure = (error: unknown): void => scope.report(error);
-    try {
-      await retry(scope, { firstDelayMs: 1_000, maxDelayMs: 5_000, onFailure }, (attempt) =>
-        drive(attempt, this.state, this.observer, starter),
-      );
-      this.stop(this.#stopFor(STOP_REASON.completed));
-    } catch {
-      // Only the end of the scope ends the retries, and that is how a stop cancels a start.
-    }
+  /** Not a task, whose close has a deadline: a cancelled step may have to wait for a long call. */
+  #begin(step: StartStep): void {
+    const scope = (this.#startStep = this.#unfinished.child('step', step.do));
+    const ended = this.#starter
+      .take(scope, step)
+      .catch((error: unknown) => {
+        if (!scope.aborted) scope.report(error);
+        return scope.sleep(FAULT_PAUSE_MS).catch(() => undefined);
+      })
+      .finally(() => {
+        forget();
+        scope.end();
+        this.#startStep = undefined;
+        this.state.wake();
+      });
+    const forget: () => void = this.#unfinished.defer(() => ended, 'task');
   }
 
-  #stopWhatRuns(scope: Scope): Promise<void> {
+  async #release(): Promise<void> {
     const { state } = this;
-    const ids = unstoppedSandboxes(state.view, state.stopped);
-    const first = this.record.stop ?? this.#stopFor(STOP_REASON.removed);
-    state.waitFor(['its containers to exit']);
-    return stopSandboxes(scope, state, ids, () => this.record.stop ?? first);
+    // A cluster keeps finished pods by the thousand, and their data must not fill the disk.
+    const kept = isScheduled(state.pod) ? 'logs' : 'data and logs';
+    await this.#cleanUp('its volumes and cgroup to be taken down', (attempt) =>
+      state.context.resources.release(attempt, state.pod.metadata.uid, kept, () =>
+        isRetired(this.record.phase),
+      ),
+    );
+    const { phase } = this.record;
+    if (phase.is === 'releasing') this.#enter({ ...phase, is: 'stopped' });
   }
 
-  async #finish(scope: Scope): Promise<void> {
+  async #remove(heir: () => RunRecord | undefined): Promise<void> {
     const { state } = this;
-    const reason = this.record.stop?.reason;
-    const cutShort = reason === STOP_REASON.drained || reason === STOP_REASON.deadlineExceeded;
-    await scope.close();
-    state.update({
-      outcome: cutShort || this.record.rejection ? 'Failed' : outcomeOf(this.record),
+    await this.#cleanUp('the runtime to remove its containers', async (attempt) => {
+      const next = heir();
+      if (next && spansRun(next, this.record.run)) return;
+      await this.observer.refresh();
+      for (const { id } of state.view.sandboxes) await removeSandbox(attempt, state, id);
     });
-    state.context.onRunChange();
-    await state.trySave(this.#scope);
-  }
-
-  /** A scheduled pod's deadline can be set, or moved earlier, while it runs. */
-  async #enforceActiveDeadline(scope: Scope): Promise<never> {
-    for (;;) {
-      const { pod, startTime } = this.record;
-      const seconds = pod.spec.activeDeadlineSeconds;
-      const expire = (): void => this.stop(this.#stopFor(STOP_REASON.deadlineExceeded));
-      const cancel =
-        seconds === undefined
-          ? undefined
-          : scope.after(startTime + seconds * 1000 - this.#scope.clock.now(), expire);
-      await this.state.until(scope, () => this.record.pod.spec.activeDeadlineSeconds !== seconds);
-      cancel?.();
-    }
+    await this.#cleanUp('its volumes, cgroup and directories to be removed', (attempt) =>
+      state.context.resources.release(attempt, state.pod.metadata.uid, 'nothing', () => !!heir()),
+    );
+    await this.#cleanUp('its record to be removed', () => state.file.erase());
   }
 
   async #cleanUp(what: string, step: (scope: Scope) => Promise<void>): Promise<void> {
@@ -221,7 +243,7 @@ export class Run {
       this.#cleanUpProblem = problem;
     };
     state.waitFor([what]);
-    await retry(this.#scope, { ...CLEAN_UP_DELAYS, onFailure }, step);
+    await retry(this.#scope, { ...CLEAN_UP_BACKOFF, onFailure }, step);
     this.#cleanUpProblem = undefined;
   }
 }

@@ -1,15 +1,23 @@
 import { messageOf, NO_DEADLINE, type Scope } from '@caulk/scope';
-import { checkMachineCanHonour } from '../admission/machine.js';
+import { lacksSeLinux } from '../cri/security.js';
+import { warnAbout } from '../pod/events.js';
 import { startFailure } from '../pod/redaction.js';
-import { WaitingError } from '../pod/waiting.js';
+import { Rejection, WaitingError } from '../pod/waiting.js';
 import { restartCountFromLogs } from '../resources/logs/index.js';
-import { removeContainer } from './garbage.js';
+import { collectGarbage, removeContainer } from './garbage.js';
+import type { Member } from './members.js';
 import type { Observer } from './observer.js';
-import { garbageOf, type Member, type SandboxView } from './plan.js';
+import { afterStop, graceSecondsOf, stopFrom } from './phase.js';
+import type { StartStep } from './plan.js';
+import { runPostStart } from './post-start.js';
 import type { RunState } from './state.js';
+import { stopSandboxes } from './stopping.js';
+import { garbageOf, type SandboxView } from './view.js';
+
+const GARBAGE_RETRY_MS = 5_000;
 
 /**
- * Makes sandboxes and containers. The scope that each method takes cancels it, except in a call
+ * Takes the steps that bring a pod up. The scope of a step cancels it, except in a call
  * that makes something: a cancelled one might still take effect, so it is left to settle.
  */
 export class Starter {
@@ -18,6 +26,7 @@ export class Starter {
   readonly #observer: Observer;
   /** The call that a stop would have to wait for. */
   unsettled: string | undefined;
+  mayCollect = true;
 
   constructor(life: Scope, state: RunState, observer: Observer) {
     this.#life = life;
@@ -25,33 +34,86 @@ export class Starter {
     this.#observer = observer;
   }
 
-  async createSandbox(scope: Scope, attempt: number): Promise<void> {
+  async take(scope: Scope, step: StartStep): Promise<void> {
     const state = this.#state;
-    const { runtime, resources, watch, facts, node, objects, service, awaitTwin } = state.context;
-    const { pod } = state.record;
-    if (!state.isStored) {
-      await scope.wait(state.save(), NO_DEADLINE).catch((error: unknown) => {
+    switch (step.do) {
+      case 'replaceSandboxes': {
+        const stop = stopFrom(scope.clock.now(), 'SandboxChanged', graceSecondsOf(state.pod));
+        return stopSandboxes(scope, state, this.#observer, step.ids, () => stop);
+      }
+      case 'backOff': {
+        const message = "the pod's sandbox keeps dying as it starts: see the runtime's log";
+        const wait = state.waits.beginTry(undefined, '');
+        wait(new WaitingError('SandboxBackOff', message, step.delayMs));
+        return;
+      }
+      case 'createSandbox': {
+        const wait = state.waits.beginTry(undefined, 'FailedCreatePodSandBox');
+        return this.#createSandbox(scope, step.attempt).catch((error: unknown) => {
+          if (scope.aborted) return;
+          if (error instanceof Rejection) reject(scope, state, error);
+          else wait(error);
+        });
+      }
+      case 'startContainer': {
+        const { name, current } = step.member.slot;
+        const wait = state.waits.beginTry(name, 'CreateContainerError');
+        return this.#startContainer(scope, step.member, step.sandbox).catch((error: unknown) => {
+          if (!scope.aborted) wait(error);
+          // A start that failed inside the container is an exit, and has that back-off instead.
+          if (state.slot(name)?.current?.id !== current?.id) state.waits.clear(name);
+        });
+      }
+      case 'runPostStart':
+        return runPostStart(scope, state, step.member.container, step.id);
+      case 'collectGarbage':
+        await collectGarbage(scope, state).catch((error: unknown) => {
+          state.context.service.log.debug(
+            state.about,
+            `a dead container stays: ${messageOf(error)}`,
+          );
+          this.mayCollect = false;
+          this.#life.after(GARBAGE_RETRY_MS, () => {
+            this.mayCollect = true;
+            state.wake();
+          });
+        });
+        this.#observer.invalidate();
+    }
+  }
+
+  async #createSandbox(scope: Scope, attempt: number): Promise<void> {
+    const state = this.#state;
+    const { runtime, resources, watch, facts, objects, service, readmit } = state.context;
+    const { pod } = state;
+    if (!state.file.isStored) {
+      await scope.wait(state.file.save(), NO_DEADLINE).catch((error: unknown) => {
         throw new WaitingError('StateNotStored', messageOf(error));
       });
     }
-    checkMachineCanHonour(node, pod);
-    this.#requireSupport();
-    await awaitTwin(scope, pod);
+    await readmit(scope, state.record);
     if (!pod.spec.hostNetwork) await watch.requireNetwork(scope);
     await resources.prepare(scope, state);
+    if (lacksSeLinux(state.context.node, pod)) {
+      const message = 'seLinuxOptions have no effect, as SELinux is not enabled on the node';
+      warnAbout(service, pod, 'SELinuxDisabled', message);
+    }
     const config = await resources.sandboxConfig(scope, state, attempt);
     const runtimeHandler = await objects.runtimeHandler(scope, pod);
     // As under the kubelet: it may have to pull an image, and wait for the network's plugins.
     const timeoutMs = 2 * service.config.runtimeRequestTimeoutMs;
-    await this.#settle(scope, 'RunPodSandbox', (signal) =>
+    const { podSandboxId } = await this.#settle(scope, 'RunPodSandbox', (signal) =>
       runtime.call('runPodSandbox', { config, runtimeHandler }, { signal, timeoutMs }),
     ).catch((error: unknown) => {
       facts.forget();
       throw error;
     });
+    await this.#observer.relist(scope);
+    if (state.record.sandbox?.id !== podSandboxId)
+      throw new Error('the runtime has lost the new sandbox');
   }
 
-  async startContainer(scope: Scope, member: Member, sandbox: SandboxView): Promise<void> {
+  async #startContainer(scope: Scope, member: Member, sandbox: SandboxView): Promise<void> {
     const state = this.#state;
     const { runtime } = state.context;
     const { container } = member;
@@ -59,7 +121,7 @@ export class Starter {
     const id = await this.#createContainer(scope, member, sandbox);
     if (container.lifecycle?.postStart) {
       state.update({ postStartDue: id });
-      await state.trySave(scope);
+      await state.file.trySave(scope);
     }
     state.starting = id;
     try {
@@ -67,11 +129,11 @@ export class Starter {
         runtime.call('startContainer', { containerId: id }, { signal }),
       ).catch(async (error: unknown) => {
         // Only the answer may have been lost, and then the hook is still due.
-        await this.#observer.insist(scope);
+        await this.#observer.relist(scope);
         if (!this.#isRunning(name, id))
           throw new WaitingError('RunContainerError', startFailure(container, messageOf(error)));
       });
-      await this.#observer.insist(scope);
+      await this.#observer.relist(scope);
     } finally {
       state.starting = undefined;
     }
@@ -85,11 +147,13 @@ export class Starter {
     const state = this.#state;
     const { runtime, resources, images, service } = state.context;
     const { pod } = state.record;
-    this.#requireSupport();
+    const { unsupported = [] } = state.record;
+    if (unsupported.length > 0) throw new WaitingError('Unsupported', unsupported.join('; '));
     // One that was never started still holds its name in the runtime.
     for (const dead of garbageOf(state.view).containers) {
       const inTheWay = dead.name === slot.name && dead.state === 'unstarted';
-      if (inTheWay) await removeContainer(scope, state, dead);
+      if (!inTheWay) continue;
+      await removeContainer(scope, state, dead).finally(() => this.#observer.invalidate());
     }
     const sandboxConfig = await resources.sandboxConfig(scope, state, sandbox.attempt);
     const image = await images.ensure(this.#life, scope, {
@@ -120,12 +184,6 @@ export class Starter {
     return current?.id === id && current.state === 'running';
   }
 
-  #requireSupport(): void {
-    const { unsupported = [] } = this.#state.record;
-    if (unsupported.length > 0)
-      throw new WaitingError('Unsupported', unsupported.join('; '), Infinity);
-  }
-
   async #settle<T>(
     scope: Scope,
     name: string,
@@ -137,6 +195,14 @@ export class Starter {
       return await call(this.#life.signal);
     } finally {
       this.unsettled = undefined;
+      // Even a call that failed may have changed something.
+      this.#observer.invalidate();
     }
   }
+}
+
+function reject(scope: Scope, state: RunState, { reason, message }: Rejection): void {
+  const stop = stopFrom(scope.clock.now(), reason, graceSecondsOf(state.pod));
+  state.update({ phase: afterStop(state.record.phase, { stop, rejection: { reason, message } }) });
+  warnAbout(state.context.service, state.pod, reason, message);
 }

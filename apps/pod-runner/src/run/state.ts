@@ -1,31 +1,22 @@
 import { isDeepStrictEqual } from 'node:util';
-import {
-  type AboutPod,
-  type ContainerDevices,
-  diskPatienceMs,
-  type PodView,
-} from '@caulk/contracts';
-import { isScheduled, type Pod } from '@caulk/pod-spec';
-import { messageOf, NO_DEADLINE, type Scope, Wakeup } from '@caulk/scope';
-import type { StateFile } from '@caulk/state-file';
-import { identityOf, labelOf } from '../pod/identity.js';
+import type { AboutPod, ContainerDevices } from '@caulk/contracts';
+import type { Pod } from '@caulk/pod-spec';
+import { type Clock, NO_DEADLINE, type Scope, Wakeup } from '@caulk/scope';
+import { identityOf } from '../pod/identity.js';
 import type { PodRun } from '../resources/resource.js';
 import { announceChanges } from './announce.js';
-import { apiTime } from './container-status.js';
 import type { RunContext } from './context.js';
-import { awaitingPostStart, type RunView, usableSandbox } from './plan.js';
-import { podStatus, timedConditions } from './pod-status.js';
-import { graceSecondsOf, type RunRecord, type Slot } from './record.js';
-import { Holds } from './waits.js';
-
-/** A start changes the record several times in a row. Those writes are spared, and not awaited. */
-const LAZY_SAVE_MS = 250;
-const SAVE_RETRY_MS = 2_000;
+import { timedConditions } from './pod-status.js';
+import type { RunRecord, Slot } from './record.js';
+import { RecordFile } from './record-file.js';
+import { type RunView, usableSandbox } from './view.js';
+import { Waits } from './waits.js';
 
 /** All that is known of one run. Its tasks talk to each other only through this. */
 export class RunState implements PodRun {
   readonly context: RunContext;
-  readonly holds: Holds;
+  readonly file: RecordFile;
+  readonly waits: Waits;
   /** Sandboxes that pod-killer has taken down. */
   readonly stopped = new Set<string>();
   /** What the runtime had at the last look. */
@@ -34,29 +25,20 @@ export class RunState implements PodRun {
   starting: string | undefined;
   /** While pod-killer has the pod's stop, its deadline there: a stop that it got late ends later. */
   killerDeadline: number | undefined;
+  /** What a stop or a clean-up waits for. */
+  waitingFor: string[] = [];
   /** What the pod runs without, though it asked for it. */
   shortfall: string | undefined;
-  /** Whether a finished run's volumes and cgroup have been taken down. */
-  released = false;
-  readonly #scope: Scope;
-  readonly #file: StateFile<RunRecord>;
+  readonly #clock: Clock;
   readonly #changed = new Wakeup();
   #record: RunRecord;
-  #saved: RunRecord | undefined;
-  #waitingFor: string[] = [];
-  #saveProblem: string | undefined;
-  #cancelSave: (() => void) | undefined;
-  #erased = false;
 
   constructor(scope: Scope, context: RunContext, record: RunRecord, isStored: boolean) {
-    this.#scope = scope;
     this.context = context;
-    this.#file = context.store.fileOf(record.run);
-    this.#record = { ...record, conditions: timedConditions(record, this.#scope.clock.now()) };
-    this.#saved = isStored ? this.#record : undefined;
-    this.holds = new Holds(context.service, this.about, () => this.touch());
-    // So that readiness which has only just changed outlives a restart of the agent.
-    scope.defer(() => this.#cancelSave && this.save().catch(() => undefined), 'record');
+    this.#clock = scope.clock;
+    this.#record = { ...record, conditions: timedConditions(record, scope.clock.now()) };
+    this.file = new RecordFile(scope, context, () => this.#record, isStored);
+    this.waits = new Waits(scope, context.service, this.about, () => this.touch());
   }
 
   get record(): RunRecord {
@@ -87,63 +69,22 @@ export class RunState implements PodRun {
     return { run: this.#record.run, pod: identityOf(this.#record.pod) };
   }
 
-  get isStored(): boolean {
-    return this.#saved !== undefined;
-  }
-
-  get saveProblem(): string | undefined {
-    return this.#saveProblem;
-  }
-
-  get podView(): PodView {
-    const { node, service, deviceHealth } = this.context;
-    const { run, pod, origin, sandbox, stop, outcome, retired } = this.#record;
-    const status = podStatus(this.#record, {
-      podHold: this.holds.pod,
-      holds: this.holds.containers,
-      hooking: awaitingPostStart(this.#record)?.slot.name,
-      nodeIPs: node.nodeIPs,
-      longestBackoffMs: service.config.maxContainerRestartPeriodMs,
-      deviceHealth,
-    });
-    const deletion = retired &&
-      stop && {
-        deletionTimestamp: apiTime(stop.deadline),
-        deletionGracePeriodSeconds: stop.graceSeconds,
-      };
-    const hold = stop ? undefined : (this.holds.pod ?? [...this.holds.containers.values()][0]);
-    // The API server keeps a deleted pod until this ends.
-    const holdsVolumes = isScheduled(pod) && !this.released;
-    const stopping = stop && (!outcome || retired || holdsVolumes) ? stop : undefined;
-    return {
-      run,
-      pod: { ...pod, metadata: { ...pod.metadata, ...deletion }, status },
-      sandboxId: sandbox?.id,
-      origin,
-      waiting: hold && { reason: hold.reason, message: hold.message },
-      stopping: stopping && {
-        reason: stopping.reason,
-        deadline: this.killerDeadline ?? stopping.deadline,
-        waitingFor: this.#waitingFor,
-      },
-    };
-  }
-
   slot(name: string): Slot | undefined {
     return this.#record.slots.find((slot) => slot.name === name);
   }
 
   update(patch: Partial<RunRecord>): void {
-    const record = { ...this.#record, ...patch };
-    record.conditions = timedConditions(record, this.#scope.clock.now());
-    if (isDeepStrictEqual(record, this.#record)) {
-      this.#changed.notify();
+    const before = this.#record;
+    const record = { ...before, ...patch };
+    record.conditions = timedConditions(record, this.#clock.now());
+    if (isDeepStrictEqual(record, before)) {
+      this.wake();
       return;
     }
-    const before = this.#record;
     this.#record = record;
-    this.#saveSoon(LAZY_SAVE_MS);
+    this.file.saveSoon();
     this.touch();
+    if (record.phase !== before.phase) this.context.onRunChange(record.run);
     announceChanges(this.context.service, before, record);
   }
 
@@ -162,64 +103,30 @@ export class RunState implements PodRun {
     }));
     this.update({ slots });
     if (this.#record === before) return;
-    this.context.onRunChange();
-    await this.trySave(scope);
+    this.context.onRunChange(this.run);
+    await this.file.trySave(scope);
   }
 
-  /** Says what a stop or a clean-up waits for. */
   waitFor(what: string[]): void {
-    if (isDeepStrictEqual(what, this.#waitingFor)) return;
-    this.#waitingFor = what;
-    this.context.onViewChange();
+    this.waitingFor = what;
+    this.context.onViewChange(this.run);
   }
 
   /** Call after changing anything here but the record. */
   touch(): void {
+    this.wake();
+    this.context.onViewChange(this.run);
+  }
+
+  wake(): void {
     this.#changed.notify();
-    this.context.onViewChange();
   }
 
   async nextChange(scope: Scope, timeoutMs: number): Promise<void> {
     await this.#changed.wait(scope, timeoutMs);
   }
 
-  async until(scope: Scope, holds: () => unknown): Promise<void> {
-    while (!holds()) await this.#changed.wait(scope, NO_DEADLINE);
-  }
-
-  /** Resolves once the record is on disk. */
-  async save(): Promise<void> {
-    const record = this.#record;
-    this.#cancelSave?.();
-    this.#cancelSave = undefined;
-    if (this.#erased || record === this.#saved) return;
-    try {
-      await this.#file.write(record);
-    } catch (error) {
-      const problem = `the record of pod ${labelOf(record.pod)} could not be stored in ${this.#file.path} (${messageOf(error)}): free some disk space`;
-      if (!this.#saveProblem) this.context.service.log.error(problem);
-      this.#saveProblem = problem;
-      this.#saveSoon(SAVE_RETRY_MS);
-      throw new Error(problem, { cause: error });
-    }
-    const first = !this.#saved;
-    this.#saved = record;
-    this.#saveProblem = undefined;
-    this.context.store.noteStored(record.run);
-    if (first) this.context.onRunChange();
-  }
-
-  /** `save`, for a step that must go on if the disk is full or hangs. */
-  async trySave(scope: Scope, graceSeconds = graceSecondsOf(this.#record.pod)): Promise<void> {
-    await scope.wait(this.save(), diskPatienceMs(graceSeconds)).catch(() => scope.throwIfAborted());
-  }
-
-  async erase(): Promise<void> {
-    this.#erased = true;
-    await this.context.store.remove(this.#record.run, this.#file);
-  }
-
-  #saveSoon(delayMs: number): void {
-    this.#cancelSave ??= this.#scope.after(delayMs, () => this.save().catch(() => undefined));
+  async until(scope: Scope, condition: () => unknown): Promise<void> {
+    while (!condition()) await this.#changed.wait(scope, NO_DEADLINE);
   }
 }

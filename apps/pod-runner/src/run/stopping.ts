@@ -1,12 +1,14 @@
 import { terminate, type TerminateRequest } from '@caulk/contracts';
 import { allContainers } from '@caulk/pod-spec';
 import { messageOf, type Scope, Wakeup } from '@caulk/scope';
+import type { Observer } from './observer.js';
+import type { Stop } from './phase.js';
 import { podIPOf } from './probes.js';
-import type { Stop } from './record.js';
 import type { RunState } from './state.js';
 
 const REQUEST_TIMEOUT_MS = 4_000;
 const RETRY_MS = 500;
+const STOP_AGAIN_MS = 100;
 
 /** Repeats `terminate` until pod-killer says that the target has stopped. */
 export async function terminateTarget(
@@ -52,6 +54,7 @@ export async function terminateTarget(
 export async function stopSandboxes(
   scope: Scope,
   state: RunState,
+  observer: Observer,
   ids: readonly string[],
   stopNow: () => Stop,
 ): Promise<void> {
@@ -59,10 +62,13 @@ export async function stopSandboxes(
     state.killerDeadline = deadline;
     state.waitFor(waitingFor);
   };
+  if (ids.some((id) => state.stopped.has(id))) await scope.sleep(STOP_AGAIN_MS);
   await Promise.all(
     ids.map(async (id) => {
       await terminateTarget(scope, state, { kind: 'sandbox', id }, stopNow, onWait);
       state.stopped.add(id);
     }),
   ).finally(() => (state.killerDeadline = undefined));
+  observer.invalidate();
+  await observer.relist(scope, (error) => state.waitFor([`the runtime (${messageOf(error)})`]));
 }

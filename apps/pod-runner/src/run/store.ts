@@ -2,17 +2,10 @@ import { join } from 'node:path';
 import type { Env } from '@caulk/env';
 import { type CorruptStateError, StateFile } from '@caulk/state-file';
 import * as z from 'zod';
-import { runRecord, type RunRecord } from './record.js';
+import { RECORD_FORMAT, type RunRecord } from './record.js';
 
 const RECORD_NAME = /^run-(\d+)\.json$/;
-const RECORD_FORMAT = { version: 1, parse: (data: unknown) => runRecord.parse(data) };
 const COUNTER_FORMAT = { version: 1, parse: (data: unknown) => z.int().nonnegative().parse(data) };
-
-export interface StoredRuns {
-  records: RunRecord[];
-  /** Runs whose record was unreadable, and has been set aside. */
-  damaged: Set<number>;
-}
 
 /**
  * Gives out run numbers and keeps the records. A record proves that its number was given out,
@@ -37,7 +30,7 @@ export class RunStore {
     return this.#stored;
   }
 
-  async open(onDamage: (error: CorruptStateError) => void): Promise<StoredRuns> {
+  async open(onDamage: (error: CorruptStateError) => void): Promise<RunRecord[]> {
     const count = { lost: false };
     const counted = await this.#counter.readUnlessDamaged((error) => {
       count.lost = true;
@@ -46,19 +39,19 @@ export class RunStore {
     this.#counted = counted ?? 0;
     // With the count lost, the clock gives a number above any that can have been used.
     this.noteStored(count.lost ? Math.floor(this.#env.clock.now() / 1000) : this.#counted);
-    const stored: StoredRuns = { records: [], damaged: new Set() };
+    const records: RunRecord[] = [];
     for (const { name } of await this.#env.disk.list(this.#directory)) {
       const run = Number(RECORD_NAME.exec(name)?.[1]);
       if (!run) continue;
       this.noteStored(run);
       const record = await this.fileOf(run).readUnlessDamaged(onDamage);
-      if (record) stored.records.push(record);
-      else stored.damaged.add(run);
+      if (record) records.push(record);
+      else count.lost = true;
     }
-    stored.records.sort((a, b) => a.run - b.run);
+
     // If the disk is full, the next removal of a record tries again.
-    if (count.lost || stored.damaged.size > 0) await this.#count().catch(() => undefined);
-    return stored;
+    if (count.lost) await this.#count().catch(() => undefined);
+    return records.sort((a, b) => a.run - b.run);
   }
 
   nextNumber(): number {

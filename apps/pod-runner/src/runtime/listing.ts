@@ -1,5 +1,6 @@
-import { LABEL } from '@caulk/cri';
+import { LABEL, type Runtime } from '@caulk/cri';
 import type { Container, PodSandbox } from '@caulk/proto/cri';
+import type { Scope } from '@caulk/scope';
 
 /** Listing reads only the runtime's memory, so one that takes this long is frozen. */
 export const LIST_TIMEOUT_MS = 10_000;
@@ -12,7 +13,19 @@ export interface ListedPod {
 
 export type Listing = ReadonlyMap<string, ListedPod>;
 
-export function groupByUid(sandboxes: PodSandbox[], containers: Container[]): Listing {
+/** `removed` has the sandboxes to leave out, as it is when the answer comes. */
+export async function listPods(
+  { signal }: Scope,
+  runtime: Runtime,
+  removed?: ReadonlySet<string>,
+): Promise<Listing> {
+  const options = { signal, timeoutMs: LIST_TIMEOUT_MS };
+  const [{ items }, listed] = await Promise.all([
+    runtime.call('listPodSandbox', { filter: undefined }, options),
+    runtime.call('listContainers', { filter: undefined }, options),
+  ]);
+  const sandboxes = items.filter(({ id }) => !removed?.has(id));
+  const containers = listed.containers.filter(({ podSandboxId }) => !removed?.has(podSandboxId));
   const pods = new Map<string, ListedPod>();
   const podOf = ({ labels }: PodSandbox | Container): ListedPod => {
     const uid = labels[LABEL.podUid] ?? '';

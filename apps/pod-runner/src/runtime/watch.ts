@@ -5,13 +5,15 @@ import type { Service } from '@caulk/service';
 import { WaitingError } from '../pod/waiting.js';
 import { readExits } from './exits.js';
 import type { RuntimeFacts, RuntimeVersion } from './facts.js';
-import { groupByUid, LIST_TIMEOUT_MS, type Listing } from './listing.js';
+import { LIST_TIMEOUT_MS, type Listing, listPods } from './listing.js';
 
 const POLL_MS = 1_000;
 /** While the runtime tells of exits, the poll is only the net under that. */
 const SLOW_POLL_MS = 5_000;
 const RETRY_MS = 500;
 const NETWORK_RETRY_MS = 1_000;
+/** A restart of the runtime takes less than this. */
+const UNHEALTHY_AFTER_MS = 30_000;
 
 export interface WatchListener {
   /** The listing is not kept, so that idle memory does not grow with it. */
@@ -46,9 +48,14 @@ export class RuntimeWatch {
   start(listener: WatchListener): void {
     const { scope } = this.#service;
     this.#service.addProblems(scope, () => (this.#failure === undefined ? [] : [this.#failure]));
+    let listedAt = scope.clock.monotonic();
+    this.#service.addHealthCheck(scope, () =>
+      scope.clock.monotonic() - listedAt > UNHEALTHY_AFTER_MS ? this.#failure : undefined,
+    );
     scope.task('runtime-watch', '', async (task) => {
       for (;;) {
         await this.#poll(task, listener);
+        if (this.#failure === undefined) listedAt = scope.clock.monotonic();
         const periodMs = this.#exits?.aborted === false ? SLOW_POLL_MS : POLL_MS;
         await this.#due.wait(task, this.#failure === undefined ? periodMs : RETRY_MS);
       }
@@ -86,7 +93,8 @@ export class RuntimeWatch {
       version = await this.#facts.version();
       // Subscribe, then list.
       if (version.name === 'containerd' && before === undefined) this.#followExits(scope, listener);
-      listing = await this.#list(scope);
+      this.#removed.clear();
+      listing = await listPods(scope, this.#runtime, this.#removed);
     } catch (error) {
       scope.throwIfAborted();
       this.#facts.forget();
@@ -104,19 +112,6 @@ export class RuntimeWatch {
     if (before === undefined) return;
     log.info('the container runtime answers');
     listener.onReachability(true);
-  }
-
-  async #list(scope: Scope): Promise<Listing> {
-    const options = { signal: scope.signal, timeoutMs: LIST_TIMEOUT_MS };
-    this.#removed.clear();
-    const [{ items }, { containers }] = await Promise.all([
-      this.#runtime.call('listPodSandbox', { filter: undefined }, options),
-      this.#runtime.call('listContainers', { filter: undefined }, options),
-    ]);
-    return groupByUid(
-      items.filter(({ id }) => !this.#removed.has(id)),
-      containers.filter(({ podSandboxId }) => !this.#removed.has(podSandboxId)),
-    );
   }
 
   #followExits(scope: Scope, { onExit }: WatchListener): void {

@@ -6,11 +6,14 @@ import {
 } from '@caulk/contracts';
 import { messageOf, retry, type Scope, ScopedMap, Wakeup } from '@caulk/scope';
 import type { Service } from '@caulk/service';
-import { hasEnded } from '../admission/scheduled.js';
+import { isOver } from '../admission/scheduled.js';
 import { labelOf } from '../pod/identity.js';
 import type { WantedPod } from '../run/record.js';
 
 const FIT_DELAYS = { firstDelayMs: 100, maxDelayMs: 5_000 };
+
+/** These are added to a pod that runs, and it goes on without them. */
+const OPTIONAL_FIELD = /^spec\.ephemeralContainers\b/;
 
 type FitCheck = Pick<WantedPod, 'fit' | 'fitFailure'>;
 
@@ -27,7 +30,7 @@ export function followScheduledPods(
     onChange(
       pods.map(({ pod, unsupported }) => ({
         pod,
-        unsupported,
+        unsupported: unsupported.filter((field) => !OPTIONAL_FIELD.test(field)),
         origin: 'the API server',
         // One run for the whole life of a UID: changes are made in place.
         revision: '',
@@ -53,10 +56,10 @@ export function followScheduledPods(
   bus.follow(scope, scheduledPodsSnapshot, (state) => {
     pods = state.pods.toSorted((a, b) => createdAt(a) - createdAt(b));
     const startable = new Map(pods.map(({ pod }) => [pod.metadata.uid, pod]));
-    for (const [uid, pod] of startable) if (hasEnded(pod)) startable.delete(uid);
+    for (const [uid, pod] of startable) if (isOver(pod)) startable.delete(uid);
     for (const uid of checks.keys()) if (!startable.has(uid)) checks.ownerOf(uid)?.end();
     for (const [uid, pod] of startable) {
-      if (checks.ownerOf(uid)?.aborted === false) continue;
+      if (checks.has(uid)) continue;
       const entry = scope.child('pod-fit', labelOf(pod));
       checks.set(entry, uid, {});
       entry.task('fit-check', '', (task) => check(task, entry, uid));

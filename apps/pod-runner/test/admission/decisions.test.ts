@@ -1,10 +1,12 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { Admission, requestsOf } from '../../src/admission/usage.js';
+import { admitAll } from '../../src/admission/admit.js';
 import { drainStep } from '../../src/admission/drain-plan.js';
-import { admissions, retirements, waitersOf } from '../../src/admission/decisions.js';
+import { requestsOf, Usage } from '../../src/admission/usage.js';
+import { retirements, waitersOf } from '../../src/admission/wanted.js';
 import { newRecord } from '../../src/run/record.js';
 import { box, sidecar, wanted } from '../run/records.js';
+import { nodeState } from './node.js';
 
 const ROOM = { maxPods: 110, allocatable: new Map([['cpu', 2_000n]]) };
 const cpu = (amount) => ({ resources: { requests: { cpu: amount } } });
@@ -12,7 +14,7 @@ const onPort = (port = {}) => ({
   containers: [box('app', { ports: [{ containerPort: 80, hostPort: 80, ...port }] })],
 });
 const reasons = (records, waiters, room = ROOM) => {
-  const decisions = admissions(records, waiters, room, () => undefined);
+  const decisions = admitAll(records, waiters, nodeState(room));
   return waiters.map((waiter) => decisions.get(waiter)?.reason ?? 'admitted');
 };
 
@@ -35,7 +37,7 @@ describe('admission', () => {
     [{ hostIP: '127.0.0.1' }, {}, 'NodePorts'],
     [{}, { hostIP: '127.0.0.2' }, 'NodePorts'],
   ])('host port %j beside %j', (held, asked, reason) => {
-    const admission = new Admission(ROOM, [wanted('a', onPort(held)).pod]);
+    const admission = new Usage(ROOM, [wanted('a', onPort(held)).pod]);
     expect(admission.refusalOf(wanted('b', onPort(asked)).pod)?.reason).toBe(reason);
   });
 
@@ -70,8 +72,8 @@ describe('runs', () => {
   });
 
   test('a successor waits for the stop, one with the same UID for the clean-up, and both keep the port', () => {
-    const stopping = { ...record, retired: true };
-    const stopped = { ...stopping, outcome: 'Succeeded' };
+    const stopping = { ...record, phase: { is: 'stopping', then: 'remove' } };
+    const stopped = { ...record, phase: { is: 'removing' } };
     const rival = wanted('rival', onPort());
     expect(reasons([stopping], [rival, edited])).toEqual(['NodePorts', 'WaitingForPredecessor']);
     expect(reasons([stopped], [rival, edited])).toEqual(['NodePorts', 'admitted']);

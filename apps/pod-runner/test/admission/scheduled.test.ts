@@ -1,8 +1,11 @@
 import { expect, test } from 'vitest';
-import { admissions, retirements } from '../../src/admission/decisions.js';
-import { newRecord, stopFrom } from '../../src/run/record.js';
-import { scheduledRecord, stopOf } from '../../src/admission/scheduled.js';
+import { admitAll } from '../../src/admission/admit.js';
+import { stopOf } from '../../src/admission/scheduled.js';
+import { retirements } from '../../src/admission/wanted.js';
+import { stopFrom } from '../../src/run/phase.js';
+import { newRecord } from '../../src/run/record.js';
 import { box, wanted } from '../run/records.js';
+import { nodeState } from './node.js';
 
 const ROOM = { maxPods: 110, allocatable: new Map([['cpu', 1_000n]]) };
 const FIT = { pluginlessResources: {}, startedContainers: [] };
@@ -11,23 +14,22 @@ const scheduled = (name, resources = {}, fit = {}) => ({
   source: 'api',
   fit: { ...FIT, ...fit },
 });
-const decide = (records, waiter) =>
-  admissions(records, [waiter], ROOM, () => undefined).get(waiter);
+const decide = (records, waiter) => admitAll(records, [waiter], nodeState(ROOM)).get(waiter);
 
 test('a scheduled pod fails for room that is taken, and waits for room that a stopping pod holds', () => {
   const [holder, next] = ['a', 'b'].map((name) => scheduled(name, { requests: { cpu: '1' } }));
   const record = newRecord(1, holder, 0);
-  expect(decide([record], next)).toMatchObject({ reason: 'OutOfcpu', final: true });
-  const waiting = decide([{ ...record, stop: stopFrom(0, 'Deleted', 30) }], next);
-  expect([waiting.reason, waiting.final]).toEqual(['OutOfcpu', undefined]);
+  expect(decide([record], next)).toMatchObject({ reason: 'OutOfcpu', is: 'reject' });
+  const waiting = decide([{ ...record, phase: { is: 'stopping' } }], next);
+  expect([waiting.reason, waiting.is]).toEqual(['OutOfcpu', 'wait']);
 });
 
 test('a resource without a plugin is counted, and one with a plugin is left to device-manager', () => {
   const limits = { 'a.com/seat': 2 };
-  expect(decide([], scheduled('a', { limits }))).toBeUndefined();
+  expect(decide([], scheduled('a', { limits }))).toEqual({ is: 'admit' });
   expect(
     decide([], scheduled('a', { limits }, { pluginlessResources: { 'a.com/seat': 2 } })),
-  ).toBeUndefined();
+  ).toEqual({ is: 'admit' });
   expect(
     decide([], scheduled('a', { limits }, { pluginlessResources: { 'a.com/seat': 1 } })),
   ).toMatchObject({
@@ -49,13 +51,19 @@ test.each([
 
 test('a scheduled pod that a drain has stopped is not started again', () => {
   const pod = scheduled('a');
-  const record = { ...newRecord(1, pod, 0), stop: stopFrom(0, 'NodeShutdown', 30) };
+  const record = {
+    ...newRecord(1, pod, 0),
+    phase: { is: 'stopped', stop: stopFrom(0, 'NodeShutdown', 30) },
+  };
   expect(retirements([record], { wanted: [pod], ready: new Set(['api']) }, () => true)).toEqual([]);
 });
 
-test('an ephemeral container does not hold its pod up', () => {
-  const unsupported = ['spec.ephemeralContainers is not supported', 'spec.hostUsers false is not'];
-  expect(scheduledRecord(1, { ...scheduled('a'), unsupported }, 0).unsupported).toEqual([
-    unsupported[1],
-  ]);
+test('what the runtime lacks fails a scheduled pod, and holds a static one up', () => {
+  const strict = wanted('a', { securityContext: { supplementalGroupsPolicy: 'Strict' } });
+  const reason = 'SupplementalGroupsPolicyNotSupported';
+  expect(decide([], strict)).toMatchObject({ is: 'wait', reason });
+  expect(decide([], { ...strict, source: 'api', fit: FIT })).toMatchObject({
+    is: 'reject',
+    reason,
+  });
 });

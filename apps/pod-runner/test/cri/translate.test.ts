@@ -4,6 +4,14 @@ import { SecurityProfile_ProfileType as ProfileType } from '@caulk/proto/cri';
 import { loadConfig } from '@caulk/service';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { machineVerdict } from '../../src/admission/machine.js';
+import { toContainerConfig } from '../../src/cri/container.js';
+import { parseResolvConf, podDns } from '../../src/cri/dns.js';
+import { containerEnvironment } from '../../src/cri/environment.js';
+import { kernelHostname } from '../../src/cri/network.js';
+import { containerResources } from '../../src/cri/resources.js';
+import { toSandboxConfig } from '../../src/cri/sandbox.js';
+import { containerSecurity, sandboxSecurity } from '../../src/cri/security.js';
 import {
   cgroupPath,
   cgroupSettings,
@@ -12,14 +20,6 @@ import {
   sliceProperties,
 } from '../../src/resources/cgroups/plan.js';
 import { whyNoCdi } from '../../src/runtime/features.js';
-import { checkMachineCanHonour } from '../../src/admission/machine.js';
-import { toContainerConfig } from '../../src/cri/container.js';
-import { parseResolvConf, podDns } from '../../src/cri/dns.js';
-import { containerEnvironment } from '../../src/cri/environment.js';
-import { kernelHostname } from '../../src/cri/network.js';
-import { containerResources } from '../../src/cri/resources.js';
-import { toSandboxConfig } from '../../src/cri/sandbox.js';
-import { containerSecurity, sandboxSecurity } from '../../src/cri/security.js';
 import { GIB, IMAGE, nodeWith, podWith } from '../resources/support.js';
 
 // The parity test compares the common cases with the kubelet. These are what it cannot reach.
@@ -128,7 +128,7 @@ describe('security', () => {
       { annotations: { 'container.apparmor.security.beta.kubernetes.io/main': 'localhost/web' } },
     );
     const node = nodeWith({ seccompDefault: true }, { appArmor: true, seLinux: true });
-    checkMachineCanHonour(node, pod);
+    expect(machineVerdict(node, pod)).toBeUndefined();
     expect(containerSecurity(node, pod, main(pod), IMAGE)).toMatchObject({
       seccomp: { profileType: ProfileType.RuntimeDefault },
       apparmor: { profileType: ProfileType.Localhost, localhostRef: 'web' },
@@ -146,7 +146,7 @@ describe('security', () => {
     ['CgroupUnavailable', podWith(), nodeWith({ podPidsLimit: 9, cgroupsPerQos: false })],
     ['OutOfhugepages-2Mi', podWith({}, hugePages), nodeWith()],
   ])('a pod that the machine cannot honour waits with %s', (reason, pod, node) => {
-    expect(() => checkMachineCanHonour(node, pod)).toThrow(expect.objectContaining({ reason }));
+    expect(machineVerdict(node, pod)).toMatchObject({ reason });
   });
 
   test('a sysctl of the whole machine cannot be allowed', () => {
@@ -164,7 +164,7 @@ describe('security', () => {
         ]),
       },
     );
-    checkMachineCanHonour(node, pod);
+    expect(machineVerdict(node, pod)).toBeUndefined();
     expect(containerResources(node, pod, main(pod)).hugepageLimits).toEqual([
       { pageSize: '2MB', limit: 4n << 20n },
       { pageSize: '1GB', limit: 0n },

@@ -19,6 +19,7 @@ export function serviceWithoutBus(scope, settings = {}, stateDir = tempDir(scope
     stateDir,
     bus: { subscribe: () => undefined, publish: () => undefined },
     log: createLog('pod-runner', config),
+    addHealthCheck: () => undefined,
     addProblems: (owner, list) => sources.set(owner, list, undefined),
     problems: () => [...sources.keys()].flatMap((list) => list()),
   };

@@ -10,6 +10,7 @@ import { restartCountFromLogs } from '../../src/resources/logs/index.js';
 import { sweep } from '../../src/resources/sweep.js';
 import { readTerminationMessage } from '../../src/resources/termination-message.js';
 import { projectFiles } from '../../src/resources/volumes/projection.js';
+import { bindSubPath } from '../../src/resources/volumes/sub-path.js';
 import { hostWith, podWith, runOf } from './support.js';
 
 const EMPTY_DIR = 'volumes/kubernetes.io~empty-dir/v';
@@ -137,9 +138,9 @@ describeWith(['namespaces'], "a pod's files", () => {
 
   test('nor while a directory and a symlink keep changing places', async () => {
     await using scope = testScope();
-    const { prepare, configure, podDir } = hostWith(scope);
+    const { prepare, podDir } = hostWith(scope);
     const outside = tempDir(scope);
-    const pod = mounting({ emptyDir: {} }, { subPath: 'x/sub' });
+    const pod = mounting({ emptyDir: {} });
     await prepare(pod);
     const cwd = podDir(pod, EMPTY_DIR);
     fs.mkdirSync(join(cwd, 'dir'));
@@ -151,10 +152,12 @@ describeWith(['namespaces'], "a pod's files", () => {
       }`;
     const swapper = spawnOwned(scope, process.execPath, ['-e', swap], { cwd });
     await swapper.waitForOutput('swapping');
+    const isolated = realEnv.disk.isolate(scope, 'pod');
+    const part = { root: '/', volumePath: cwd, subPath: 'x/sub', target: podDir(pod, 'bound') };
     const outcomes = { bound: 0, refused: 0 };
     while (outcomes.bound < rounds(100) || outcomes.refused < rounds(100)) {
       outcomes[
-        await configure(pod).then(
+        await bindSubPath(scope, realEnv, isolated, part).then(
           () => 'bound',
           () => 'refused',
         )

@@ -1,7 +1,8 @@
 import { describe, expect, test } from 'vitest';
-import { garbageOf, nextStep } from '../../src/run/plan.js';
+import { plan } from '../../src/run/plan.js';
 import { podStatus, timedConditions } from '../../src/run/pod-status.js';
-import { remember, restartDelayMs } from '../../src/run/restarts.js';
+import { remember, rememberSandbox, restartDelayMs } from '../../src/run/restarts.js';
+import { garbageOf } from '../../src/run/view.js';
 import { box, exited, recordOf, running, sidecar } from './records.js';
 
 const UP = { id: 's', attempt: 0, ready: true, ips: ['10.0.0.2'] };
@@ -12,14 +13,23 @@ const done = { current: exited(0) };
 const up = { current: running(), started: true, ready: true };
 
 function decide(record, sandboxes = [UP], more = {}) {
-  const situation = {
-    record,
+  const observed = {
     view: { sandboxes, containers: [] },
     stopped: new Set(),
-    holds: new Map(),
+    waits: new Map(),
+    isCurrent: true,
   };
-  const step = nextStep({ ...situation, longestBackoffMs: 300_000, ...more }, 3_000);
-  return [step.do, step.member?.slot.name ?? step.until ?? step.attempt ?? step.ids]
+  const step = plan(record, { ...observed, longestBackoffMs: 300_000, ...more }, 3_000);
+  return [
+    step.do,
+    step.member?.slot.name ??
+      step.until ??
+      step.attempt ??
+      step.ids ??
+      step.reason ??
+      step.delayMs ??
+      step.phase?.is,
+  ]
     .join(' ')
     .trim();
 }
@@ -35,7 +45,7 @@ describe('the next step', () => {
       { ...INIT, restartPolicy: 'Never' },
       { init: { current: exited(1) } },
       [UP],
-      'complete',
+      'stop Completed',
     ],
     [
       'a sidecar not started',
@@ -64,7 +74,7 @@ describe('the next step', () => {
       { ...INIT, restartPolicy: 'OnFailure' },
       { init: done, side: up, app: done },
       [UP],
-      'complete',
+      'stop Completed',
     ],
     [
       'a clean exit after a failed probe',
@@ -74,11 +84,17 @@ describe('the next step', () => {
       'startContainer app',
     ],
     ['backoff', {}, { app: { current: exited(1, { attempt: 2 }) } }, [UP], 'wait 22000'],
-    ['a dead sandbox', {}, { app: up }, [DOWN], 'stopSandboxes s'],
-    ['a sandbox with no address', {}, {}, [{ ...UP, ips: [] }], 'stopSandboxes s'],
+    ['a dead sandbox', {}, { app: up }, [DOWN], 'replaceSandboxes s'],
+    ['a sandbox with no address', {}, {}, [{ ...UP, ips: [] }], 'replaceSandboxes s'],
     ['the host needs none', { hostNetwork: true }, {}, [{ ...UP, ips: [] }], 'startContainer app'],
-    ['two ready sandboxes', {}, {}, [NEW, UP], 'stopSandboxes s2,s'],
-    ['a dead sandbox under Never', { restartPolicy: 'Never' }, { app: up }, [DOWN], 'complete'],
+    ['two ready sandboxes', {}, {}, [NEW, UP], 'replaceSandboxes s2,s'],
+    [
+      'a dead sandbox under Never',
+      { restartPolicy: 'Never' },
+      { app: up },
+      [DOWN],
+      'stop Completed',
+    ],
     [
       'a new sandbox',
       INIT,
@@ -94,9 +110,44 @@ describe('the next step', () => {
     expect(decide(recordOf({}), [DOWN], { stopped: new Set(['s']) })).toBe('createSandbox 1');
   });
 
+  test('a sandbox that keeps dying is made again after 0, 1, 2 … 60 s, and anew once one lasts', () => {
+    let sandbox;
+    const delays = [0, 1, 2, 3, 4, 5, 6, 7, 8, 700, 701].map((second, attempt) => {
+      const createdAt = second * 1000;
+      sandbox = rememberSandbox(sandbox, { ...DOWN, id: `s${attempt}`, createdAt });
+      const observed = { view: { sandboxes: [], containers: [] }, isCurrent: true };
+      return (plan(recordOf({}, {}, { sandbox }), observed, createdAt).delayMs ?? 0) / 1000;
+    });
+    expect(delays).toEqual([0, 1, 2, 4, 8, 16, 32, 60, 60, 0, 1]);
+  });
+
+  const stopping = (reason, then = 'stay') => ({ is: 'stopping', stop: { reason }, then });
+  test.each([
+    [
+      'a stop does not wait for a start',
+      stopping('Removed'),
+      [UP],
+      { busy: true },
+      'stopSandboxes s',
+    ],
+    ['but it does not finish before it', stopping('Removed'), [], { busy: true }, 'wait Infinity'],
+    ['nor before a last look', stopping('Removed'), [], { isCurrent: false }, 'observe'],
+    ['a finished pod is released', stopping('Completed'), [], {}, 'finish releasing'],
+    ['a drained one keeps all', stopping('NodeShutdown'), [], {}, 'finish suspended'],
+    ['unless it is removed', stopping('NodeShutdown', 'remove'), [], {}, 'finish removing'],
+  ])('%s', (_, phase, sandboxes, observed, expected) => {
+    expect(decide(recordOf({}, {}, { phase }), sandboxes, observed)).toBe(expected);
+  });
+
+  test('an active deadline ends a wait, and a start that is under way', () => {
+    const within = (activeDeadlineSeconds) => recordOf({ activeDeadlineSeconds }, { app: up });
+    expect(decide(within(5))).toBe('wait 5000');
+    expect(decide(within(3), [UP], { busy: true })).toBe('stop DeadlineExceeded');
+  });
+
   test('a container that waits for its image does not hold up the next', () => {
     const record = recordOf({ containers: [box('constructor'), box('b')] });
-    expect(decide(record, [UP], { holds: new Map([['constructor', { retryAt: 9_000 }]]) })).toBe(
+    expect(decide(record, [UP], { waits: new Map([['constructor', { due: false }]]) })).toBe(
       'startContainer b',
     );
   });
@@ -136,7 +187,7 @@ test('the newest dead container of each name stays, and with it its sandbox', ()
 
 describe('status', () => {
   const statusOf = (record) =>
-    podStatus(record, { holds: new Map(), nodeIPs: [], longestBackoffMs: 300_000 });
+    podStatus(record, { waits: new Map(), nodeIPs: [], longestBackoffMs: 300_000 });
   const condition = (record, type) =>
     statusOf(record).conditions.find((each) => each.type === type);
 

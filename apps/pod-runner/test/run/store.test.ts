@@ -1,10 +1,11 @@
-import { cpSync, existsSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { realEnv } from '@caulk/env/real';
 import { testScope } from '@caulk/scope/testing';
 import { tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
 import { drainFile, interruptedDrain } from '../../src/admission/drain.js';
+import { RECORD_FORMAT } from '../../src/run/record.js';
 import { RunStore } from '../../src/run/store.js';
 
 function stateDir(scope) {
@@ -16,7 +17,7 @@ function stateDir(scope) {
 async function open(directory) {
   const store = new RunStore(realEnv, directory);
   const damage = [];
-  return { store, damage, ...(await store.open((error) => damage.push(error))) };
+  return { store, damage, records: await store.open((error) => damage.push(error)) };
 }
 
 test('version 1 opens, and a number is never given out again once its record is gone', async () => {
@@ -24,12 +25,47 @@ test('version 1 opens, and a number is never given out again once its record is 
   const directory = stateDir(scope);
   const { store, records } = await open(directory);
   expect(records).toMatchObject([
-    { run: 7, stop: { reason: 'Removed' }, slots: [{ ready: true }] },
+    {
+      run: 7,
+      phase: {
+        is: 'stopping',
+        then: 'remove',
+        stop: { reason: 'Removed', deadline: 1700000030000 },
+      },
+      slots: [{ ready: true }],
+    },
   ]);
   await store.remove(7, store.fileOf(7));
   const again = await open(directory);
   expect([again.records, again.store.nextNumber()]).toEqual([[], 8]);
   expect(again.store.highest).toBe(7);
+});
+
+test('version 2 opens, and is what version 1 comes to', async () => {
+  await using scope = testScope();
+  const directory = stateDir(scope);
+  const { records } = await open(directory);
+  cpSync(join(import.meta.dirname, '../fixtures/runs-v2'), directory, { recursive: true });
+  expect((await open(directory)).records).toEqual(records);
+});
+
+test.each([
+  [{ stop: undefined }, { is: 'running' }],
+  [{}, { is: 'stopping', then: 'stay' }],
+  [{ outcome: 'Succeeded' }, { is: 'releasing', outcome: 'Succeeded' }],
+  [
+    { outcome: 'Failed', retired: true },
+    { is: 'removing', outcome: 'Failed' },
+  ],
+  [{ outcome: 'Failed', reason: 'NodeShutdown' }, { is: 'suspended' }],
+  [{ outcome: 'Failed', reason: 'NodeShutdown', source: 'api' }, { is: 'releasing' }],
+  [{ outcome: 'Failed', rejection: { reason: 'r', message: 'm' } }, { rejection: { reason: 'r' } }],
+])('the flags %j of version 1 become a phase', ({ reason = 'Completed', ...flags }, phase) => {
+  const { data } = JSON.parse(
+    readFileSync(join(import.meta.dirname, '../fixtures/runs-v1/run-7.json')),
+  );
+  const stored = { ...data, retired: false, stop: { ...data.stop, reason }, ...flags };
+  expect(RECORD_FORMAT.parse(stored, 1).phase).toMatchObject(phase);
 });
 
 test.each(['run-7.json', 'highest-run.json'])(

@@ -7,6 +7,8 @@ import { ignoring } from '../errors.js';
 import { basics, LEADS_NOWHERE } from './basics.js';
 
 const CALL_TIMEOUT_MS = 10_000;
+/** A starved machine must not be taken for a dead file server. */
+const START_TIMEOUT_MS = 120_000;
 /** Each child takes memory while it lives. One that hangs gives up its place. */
 const STARTS = { atOnce: 4, longestMs: 500 };
 /** Not among Node's constants. It opens a name, whatever it names, without reading it. */
@@ -15,6 +17,7 @@ const O_PATH = 0o10000000;
 /** Answers each line `[NAME, ...ARGUMENTS]` with the outcome of that call of `node:fs`. */
 const SERVER = `
 const fs = require('node:fs');
+console.log('started');
 require('node:readline').createInterface(process.stdin).on('line', (line) => {
   const [name, ...args] = JSON.parse(line);
   let reply;
@@ -81,6 +84,8 @@ async function startChild(scope: Scope, key: string): Promise<Call> {
   }, 'process');
   const requests = ownSocket(scope, child.stdin);
   const replies = createInterface(ownSocket(scope, child.stdout))[Symbol.asyncIterator]();
+
+  await scope.wait(replies.next(), START_TIMEOUT_MS, 'a child process to start');
 
   return async (name, path, ...rest) => {
     if (unanswered) throw unanswered;

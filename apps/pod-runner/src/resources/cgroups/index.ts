@@ -50,7 +50,7 @@ export function cgroup({ service, node, facts }: ResourceContext): PodResource {
     { name, limits }: Cgroup,
   ): Promise<void> => {
     if (driver === 'systemd') {
-      const { applySlice } = await import('./systemd.js');
+      const { applySlice } = await import('@caulk/node/systemd');
       await applySlice(scope, host, sliceOf(name), sliceProperties(layout.version, limits));
     }
     // Under systemd too: it knows nothing of huge pages.
@@ -89,7 +89,7 @@ export function cgroup({ service, node, facts }: ResourceContext): PodResource {
         const path = cgroupPath(driver, name);
         if (!exists(path)) continue;
         if (driver === 'systemd')
-          await (await import('./systemd.js')).stopSlice(scope, host, sliceOf(name));
+          await (await import('@caulk/node/systemd')).stopSlice(scope, host, sliceOf(name));
         await removeCgroup(disk, layout, path);
       }
       // The next pod sets the weight again, and a wrong driver must not hold a clean-up up.

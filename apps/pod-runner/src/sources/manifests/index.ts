@@ -10,6 +10,7 @@ import { Watches } from './watches.js';
 /** Lets the few system calls of one save land before a file is read. */
 const SETTLE_MS = 10;
 const RETRY_MS = 1_000;
+const STALLED_MS = 30_000;
 
 export interface RevisedPod extends SourcePod {
   /** Changes with each edit, even if the manifest sets its own UID. */
@@ -44,6 +45,7 @@ class ManifestWatcher {
   #watchScope: Scope | undefined;
   #published: SourceState | undefined;
   #storedRevision = 0;
+  #scanBeganAt = Infinity;
   #problems: string[] = [];
 
   constructor(
@@ -58,6 +60,11 @@ class ManifestWatcher {
     this.#onChange = onChange;
     this.#store = manifestStore(service);
     service.addProblems(scope, () => this.#problems);
+    service.addHealthCheck(scope, () =>
+      scope.clock.monotonic() - this.#scanBeganAt > STALLED_MS
+        ? `${path} does not answer: mend its disk`
+        : undefined,
+    );
   }
 
   async run(): Promise<never> {
@@ -65,7 +72,9 @@ class ManifestWatcher {
     const source = new Source(this.#service.env, nodeName, await this.#load());
     for (;;) {
       const problems: string[] = [];
+      this.#scanBeganAt = this.#scope.clock.monotonic();
       const wasRead = await this.#scan(source, problems);
+      this.#scanBeganAt = Infinity;
       this.#publish(source, wasRead);
       await this.#save(source, problems);
       this.#report([...problems, ...source.problems()]);

@@ -1,0 +1,132 @@
+import { fullName, type Pod } from '@caulk/pod-spec';
+import { labelOf } from '../pod/identity.js';
+import type { NodeFacts } from '../pod/node-facts.js';
+import { isFinished, type Phase, STOP_REASON } from '../run/phase.js';
+import { type RunRecord, SOURCE, type WantedPod } from '../run/record.js';
+import { RUNTIME_NOT_READY } from '../run/waits.js';
+import type { RuntimeVersion } from '../runtime/facts.js';
+import { machineVerdict, type Objection } from './machine.js';
+import { type NodeRoom, type Refusal, Usage } from './usage.js';
+
+export type Verdict = { is: 'admit' } | Objection;
+
+/** The node as it is at one moment. */
+export interface NodeState {
+  facts: NodeFacts;
+  room: NodeRoom;
+  draining: boolean;
+  /** Text while the runtime has never been listed: why not. */
+  runtime: RuntimeVersion | string;
+  /** The sandboxes of a kubelet's copy of the pod that is up, and is not Caulk's to stop. */
+  twinOf: (pod: Pod) => string[] | undefined;
+}
+
+const PREDECESSOR = 'WaitingForPredecessor';
+
+/** What the other pods hold. */
+export class Others {
+  /** All that may have a container. */
+  readonly unfinished: Usage;
+  /** Those of them that are not stopping. */
+  readonly lasting: Usage;
+  readonly names: Set<string>;
+  /** Two runs of one UID would share their directories. */
+  readonly uids: Set<string>;
+
+  constructor(room: NodeRoom, records: readonly RunRecord[]) {
+    const pods = (counts: (phase: Phase) => boolean): Pod[] =>
+      records.filter(({ phase }) => counts(phase)).map(({ pod }) => pod);
+    const unfinished = pods((phase) => !isFinished(phase));
+    this.unfinished = new Usage(room, unfinished);
+    this.lasting = new Usage(
+      room,
+      pods(({ is }) => is === 'running'),
+    );
+    this.names = new Set(unfinished.map(fullName));
+    this.uids = new Set(pods(({ is }) => is !== 'suspended').map(({ metadata }) => metadata.uid));
+  }
+
+  add(pod: Pod): void {
+    this.unfinished.add(pod);
+    this.lasting.add(pod);
+    this.names.add(fullName(pod));
+    this.uids.add(pod.metadata.uid);
+  }
+}
+
+/** Whether a pod's run may begin. It is asked again when its inputs change, and never stored. */
+export function admit(wanted: WantedPod, node: NodeState, others: Others): Verdict {
+  const { pod, fit, fitFailure } = wanted;
+  if (node.draining) {
+    return wait(
+      STOP_REASON.drained,
+      'the node is drained: run `caulk drain --cancel` to start pods again',
+    );
+  }
+  if (typeof node.runtime === 'string') return wait(RUNTIME_NOT_READY, node.runtime);
+  if (fitFailure !== undefined) return wait('NodeNotKnown', fitFailure);
+  const twin = nameInUse(pod, node);
+  if (twin) return twin;
+  // A scheduled pod that only lacks what a stopping pod holds waits for that.
+  const misfit = fit && (fit.refusal ?? others.lasting.refusalOf(pod, fit.pluginlessResources));
+  if (misfit) return rejection(misfit);
+  if (others.names.has(fullName(pod)) || others.uids.has(pod.metadata.uid)) {
+    return wait(PREDECESSOR, `an earlier run of ${labelOf(pod)} has to end first`);
+  }
+  const refusal = others.unfinished.refusalOf(pod, fit?.pluginlessResources);
+  return refusal ? { is: 'wait', ...refusal } : canRun(wanted, node);
+}
+
+/** The part of admission that is asked again before each sandbox. */
+export function canRun({ pod, source, unsupported = [] }: WantedPod, node: NodeState): Verdict {
+  const objection =
+    nameInUse(pod, node) ?? machineVerdict(node.facts, pod) ?? runtimeVerdict(pod, node);
+  if (objection?.is === 'reject' && source === SOURCE.api) return rejection(objection);
+  if (objection) return { ...objection, is: 'wait' };
+  return unsupported.length > 0 ? wait('Unsupported', unsupported.join('; ')) : { is: 'admit' };
+}
+
+/** Each waiter's verdict, where those before it count against it. */
+export function admitAll(
+  records: readonly RunRecord[],
+  waiters: readonly WantedPod[],
+  node: NodeState,
+): Map<WantedPod, Verdict> {
+  const others = new Others(node.room, records);
+  const verdicts = new Map<WantedPod, Verdict>();
+  // A successor goes first, so that an edit does not lose a pod its ports to another waiter.
+  const names = new Set(records.map(({ pod }) => fullName(pod)));
+  const rank = ({ pod }: WantedPod): number => (names.has(fullName(pod)) ? 0 : 1);
+  for (const waiter of waiters.toSorted((a, b) => rank(a) - rank(b))) {
+    const verdict = admit(waiter, node, others);
+    verdicts.set(waiter, verdict);
+    // Its place is kept while what its predecessor left is being removed.
+    const isNext =
+      verdict.is === 'admit' ||
+      (verdict.reason === PREDECESSOR && !others.names.has(fullName(waiter.pod)));
+    if (isNext) others.add(waiter.pod);
+  }
+  return verdicts;
+}
+
+export function nameInUse(pod: Pod, { twinOf }: Pick<NodeState, 'twinOf'>): Objection | undefined {
+  const ids = twinOf(pod)?.join(' ');
+  const message = `a kubelet with another root directory started a pod of this name: give Caulk that --root-dir, or stop the kubelet and run \`crictl rmp -f ${ids ?? ''}\``;
+  return ids === undefined ? undefined : wait('NameInUse', message);
+}
+
+function runtimeVerdict({ spec }: Pod, { runtime }: NodeState): Objection | undefined {
+  const strict = spec.securityContext?.supplementalGroupsPolicy === 'Strict';
+  if (!strict || typeof runtime === 'string' || runtime.hasStrictGroups) return undefined;
+  const message =
+    'the runtime does not support supplementalGroupsPolicy: Strict: use containerd 2.0 or later';
+  return { is: 'reject', reason: 'SupplementalGroupsPolicyNotSupported', message };
+}
+
+function wait(reason: string, message: string): Objection {
+  return { is: 'wait', reason, message };
+}
+
+function rejection({ reason, message }: Refusal): Objection {
+  return { is: 'reject', reason, message: `Pod was rejected: ${message}` };
+}

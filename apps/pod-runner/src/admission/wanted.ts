@@ -1,0 +1,50 @@
+import { fullName, priorityOf } from '@caulk/pod-spec';
+import { isRetired, STOP_REASON } from '../run/phase.js';
+import { type RunRecord, spansRun, type WantedPod } from '../run/record.js';
+
+export interface Sources {
+  /** In order of arrival. */
+  wanted: readonly WantedPod[];
+  /** The sources that have been read. */
+  ready: ReadonlySet<string>;
+}
+
+export function keyOf({ source, pod, revision }: WantedPod): string {
+  return `${source} ${pod.metadata.uid} ${revision}`;
+}
+
+/** The runs that no source wants any more, each with the reason for its stop. */
+export function retirements(
+  records: readonly RunRecord[],
+  { wanted, ready }: Sources,
+  isStored: (run: number) => boolean,
+): { run: number; reason: string }[] {
+  const keys = new Set(wanted.map(keyOf));
+  const names = new Set(wanted.map(({ pod }) => fullName(pod)));
+  return records.flatMap((record): { run: number; reason: string }[] => {
+    const { run, phase, source, pod } = record;
+    if (isRetired(phase)) return [];
+    // Until the next run is on disk, only this record speaks for the pod's data.
+    const resumes = (next: RunRecord): boolean =>
+      next.run > run && keyOf(next) === keyOf(record) && spansRun(next, run) && isStored(next.run);
+    if (phase.is === 'suspended' && records.some(resumes))
+      return [{ run, reason: STOP_REASON.drained }];
+    if (!ready.has(source) || keys.has(keyOf(record))) return [];
+    return [{ run, reason: names.has(fullName(pod)) ? STOP_REASON.replaced : STOP_REASON.removed }];
+  });
+}
+
+/** The wanted pods that need a run, with the important ones first. */
+export function waitersOf(
+  records: readonly RunRecord[],
+  { wanted }: Sources,
+  draining: boolean,
+): WantedPod[] {
+  const serving = records.filter(
+    ({ phase }) => !isRetired(phase) && (draining || phase.is !== 'suspended'),
+  );
+  const served = new Set(serving.map(keyOf));
+  return wanted
+    .filter((each) => !served.has(keyOf(each)))
+    .sort((a, b) => priorityOf(b.pod) - priorityOf(a.pod));
+}

@@ -1,0 +1,43 @@
+import type { PodView } from '@caulk/contracts';
+import { isScheduled } from '@caulk/pod-spec';
+import { apiTime } from './container-status.js';
+import { awaitingPostStart } from './members.js';
+import { isRetired } from './phase.js';
+import { podStatus } from './pod-status.js';
+import type { RunState } from './state.js';
+
+/** A run as `caulk pods`, kubectl and the API server see it. */
+export function podViewOf(state: RunState): PodView {
+  const { record, waits, context } = state;
+  const { run, pod, origin, sandbox, phase } = record;
+  const status = podStatus(record, {
+    podWait: waits.pod,
+    waits: waits.containers,
+    hooking: awaitingPostStart(record)?.slot.name,
+    nodeIPs: context.node.nodeIPs,
+    longestBackoffMs: context.service.config.maxContainerRestartPeriodMs,
+    deviceHealth: context.deviceHealth,
+  });
+  const view = { run, pod: { ...pod, status }, sandboxId: sandbox?.id, origin };
+  if (phase.is === 'running') {
+    const wait = waits.pod ?? [...waits.containers.values()][0];
+    return { ...view, waiting: wait && { reason: wait.reason, message: wait.message } };
+  }
+  const { reason, deadline, graceSeconds } = phase.stop;
+  if (isRetired(phase)) {
+    const deletion = {
+      deletionTimestamp: apiTime(deadline),
+      deletionGracePeriodSeconds: graceSeconds,
+    };
+    view.pod.metadata = { ...pod.metadata, ...deletion };
+  }
+  // The API server keeps a deleted pod until its volumes have been released.
+  const isOver =
+    phase.is === 'releasing' ? !isScheduled(pod) : ['stopped', 'suspended'].includes(phase.is);
+  const stopping = {
+    reason,
+    deadline: state.killerDeadline ?? deadline,
+    waitingFor: state.waitingFor,
+  };
+  return isOver ? view : { ...view, stopping };
+}

@@ -1,0 +1,9 @@
+import { nodeWith } from '../resources/support.js';
+
+/** A node that has nothing against any pod but its room. */
+export const nodeState = (room) => ({
+  facts: nodeWith(),
+  room,
+  runtime: { hasStrictGroups: false },
+  twinOf: () => undefined,
+});
