@@ -2,6 +2,7 @@ import js from '@eslint/js';
 import nx from '@nx/eslint-plugin';
 import { defineConfig } from 'eslint/config';
 import typescript from 'typescript-eslint';
+import caulk from './tools/lint/index.js';
 
 const LIBS = ['type:published-lib', 'type:private-lib', 'type:proto'];
 const SERVICES = [
@@ -19,24 +20,24 @@ const onlyUpAndRunImportApps = SERVICES.map((service) => ({
   message: 'Only `caulk up` and `caulk run` may import an app. Ask it over the bus.',
 }));
 
-/**
- * For Node 20, esbuild (and so tsx) keeps the error of a `using` block in a variable that it never
- * clears. In a loop that catches the error, every later pass then throws it again.
- */
-const noUsingInRetryLoop = {
-  create: (context) => ({
-    'VariableDeclaration[kind=/using$/]'(declaration) {
-      let caught = false;
-      for (let node = declaration; node && !/Function/.test(node.type); node = node.parent) {
-        caught ||= node.type === 'TryStatement';
-        if (caught && /^(For|While|DoWhile)/.test(node.type)) {
-          const message = 'Move this `using` into a function: in a loop, its error would stick.';
-          return context.report({ node: declaration, message });
-        }
-      }
-    },
-  }),
-};
+/** The simulation runs these, so they touch the world only through `Env`. */
+const SIMULATED = [
+  'apps/{plugin-watcher,device-manager,pod-runner,pod-killer}/src/**',
+  'libs/{cri,node,plugin-client,state-file}/src/**',
+];
+
+/** From the top down. A folder imports only from itself and from those after it. */
+const POD_RUNNER_LAYERS = [
+  'sources',
+  'admission',
+  'node',
+  'run',
+  'resources',
+  'images',
+  'runtime',
+  'cri',
+  'pod',
+];
 
 export default defineConfig(
   { ignores: ['**/dist/', '**/fixtures/', 'proto/gen/', '.nx/', '.programs/'] },
@@ -48,9 +49,10 @@ export default defineConfig(
     languageOptions: {
       parserOptions: { project: './tsconfig.json', tsconfigRootDir: import.meta.dirname },
     },
-    plugins: { '@nx': nx, caulk: { rules: { 'no-using-in-retry-loop': noUsingInRetryLoop } } },
+    plugins: { '@nx': nx, caulk },
     rules: {
       'caulk/no-using-in-retry-loop': 'error',
+      'caulk/named-wait': 'error',
       '@nx/enforce-module-boundaries': [
         'error',
         {
@@ -106,6 +108,11 @@ export default defineConfig(
         },
       ],
     },
+  },
+  { files: SIMULATED, rules: { 'caulk/through-env': 'error' } },
+  {
+    files: ['apps/pod-runner/src/*/**'],
+    rules: { 'caulk/layers': ['error', ...POD_RUNNER_LAYERS] },
   },
   { files: ['libs/scope/src/**'], rules: { 'no-restricted-globals': 'off' } },
   {
