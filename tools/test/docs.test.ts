@@ -72,3 +72,27 @@ test('every link in the docs leads to a file, and the README links every page', 
   expect(links.filter((link) => !existsSync(join(REPOSITORY, link)))).toEqual([]);
   expect(linksOf('README.md')).toEqual(expect.arrayContaining(pages));
 });
+
+test('every link to a section leads to a heading', () => {
+  const pages = ['README.md', ...list('docs').filter((page) => page.endsWith('.md'))];
+  const anchorsOf = (page) =>
+    [
+      ...read(page)
+        .replace(/^```.*?^```/gms, '')
+        .matchAll(/^#+ (.*)/gm),
+    ].map(([, heading]) =>
+      heading
+        .toLowerCase()
+        .replace(/[^\w -]/g, '')
+        .replaceAll(' ', '-'),
+    );
+  const links = pages.flatMap((page) =>
+    [...read(page).matchAll(/\]\(([^):#]*)#([^)]+)\)/g)].map(([, file, anchor]) => ({
+      page,
+      to: file ? join(dirname(page), file) : page,
+      anchor,
+    })),
+  );
+  expect(links.length).toBeGreaterThan(20);
+  expect(links.filter(({ to, anchor }) => !anchorsOf(to).includes(anchor))).toEqual([]);
+});
