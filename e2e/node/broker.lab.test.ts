@@ -38,7 +38,7 @@ async function expectWell(agent) {
 }
 
 describeWith(['namespaces', 'nats-server'], 'the private broker', () => {
-  test('is replaced when it freezes, and so is a service, but not after a suspend', async () => {
+  test('is replaced when it freezes, and so is a service', async () => {
     await using scope = testScope();
     const agent = await startAgent(scope, { split: true });
     const [broker, killer, runner] = ['nats-server', 'pod-killer', 'pod-runner'].map((words) =>
@@ -51,15 +51,19 @@ describeWith(['namespaces', 'nats-server'], 'the private broker', () => {
     );
     await expectWell(agent);
     expect(isAlive(runner)).toBe(true);
+  });
 
+  test('is kept after a suspend', async () => {
+    await using scope = testScope();
+    const agent = await startAgent(scope);
+    const broker = childOf(agent, 'nats-server');
     // The supervisor wakes first, and finds the broker long silent.
-    const successor = childOf(agent, 'nats-server');
-    await whileFrozen(successor, async () => {
+    await whileFrozen(broker, async () => {
       await whileFrozen(agent.pid, () => scope.sleep(7_000));
       await scope.sleep(300);
     });
     await expectWell(agent);
-    expect(childOf(agent, 'nats-server')).toBe(successor);
+    expect(childOf(agent, 'nats-server')).toBe(broker);
   });
 
   test('is named by the commands while it is frozen', async () => {
