@@ -3,18 +3,28 @@ import { messageOf } from '@caulk/scope';
 import type { ControlPlane } from '../../lab/cluster/index.js';
 import { openStream, STREAM_KINDS, type StreamKind, TALKER } from '../driver/clients.js';
 import { inTurns } from '../driver/in-turns.js';
-import { numbered, runPods, startPlugin, type Trial, untilReachable } from '../driver/rig.js';
+import {
+  numbered,
+  removePods,
+  runPods,
+  startPlugin,
+  type Trial,
+  untilReachable,
+} from '../driver/rig.js';
 import { repeat } from '../driver/statistics.js';
 import { liveAndBeDeleted } from './scheduled.js';
 
 const RESOURCE = 'example.com/widget';
 const HOLDS_A_DEVICE = { limits: { [RESOURCE]: 1 } };
 const TALKERS = numbered('talker', 3);
-const EDITED = numbered('edited', 2);
+const HOLDERS = numbered('holder', 2);
 const STEADY = numbered('steady', 30);
 const CLIENTS_AT_ONCE = 10;
-/** For each second of a round. With few, what a pod leaves behind would drown in the noise. */
-const SCHEDULED_PER_SECOND = 1;
+/**
+ * For each second of a round. An edited manifest makes two pods, so each source has about half of
+ * the pods, and what only one of them keeps still shows.
+ */
+const NAMES_PER_SECOND = { edited: 0.25, scheduled: 0.65 };
 const SCHEDULED_AT_ONCE = 5;
 const KEPT_FAILURES = 20;
 
@@ -50,18 +60,20 @@ export class Churn {
     const plugin = await startPlugin(trial.scope, { resourceName: RESOURCE, devices });
     await plugin.ready();
     await Promise.all([runPods(trial, TALKERS, { background: TALKER }), runPods(trial, STEADY)]);
-    await runPods(trial, EDITED, HOLDS_A_DEVICE);
+    await runPods(trial, HOLDERS, HOLDS_A_DEVICE);
     for (const pod of TALKERS) await untilReachable(trial, pod);
     return new Churn(trial, plane, plugin);
   }
 
   async round(seconds: number): Promise<void> {
-    const { scope, beacon, contender } = this.#trial;
-    const edits = EDITED.map((name) =>
-      this.#count('edit', beacon.run({ name, ...HOLDS_A_DEVICE }, contender.save)),
-    );
+    const { scope } = this.#trial;
+    const round = ++this.#rounds;
     // No name comes twice, so that an entry kept under a pod's name is never overwritten.
-    const names = numbered(`scheduled-${++this.#rounds}`, seconds * SCHEDULED_PER_SECOND);
+    const namesOf = (kind: keyof typeof NAMES_PER_SECOND): string[] =>
+      numbered(`${kind}-${round}`, Math.ceil(seconds * NAMES_PER_SECOND[kind]));
+    const edited = namesOf('edited');
+    const edits = edited.map((name) => this.#count('edit', this.#beEditedAndRemoved(name)));
+    const names = namesOf('scheduled');
     const scheduled = inTurns(names, SCHEDULED_AT_ONCE, (name) =>
       this.#count(
         'schedule',
@@ -80,7 +92,12 @@ export class Churn {
       this.#count(kind, this.#comeAndBeKilled(kind, index)),
     );
     await Promise.all([...edits, scheduled, registrations, clients]);
-    this.pods += EDITED.length + names.length;
+    this.pods += 2 * edited.length + names.length;
+  }
+
+  async #beEditedAndRemoved(name: string): Promise<void> {
+    await repeat(2, () => runPods(this.#trial, [name], HOLDS_A_DEVICE));
+    await removePods(this.#trial, [name]);
   }
 
   async #comeAndBeKilled(kind: StreamKind, index: number): Promise<void> {
