@@ -1,4 +1,4 @@
-import { readdirSync } from 'node:fs';
+import { readdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { startDevicePlugin } from '@caulk/plugin-kit';
 import {
@@ -18,7 +18,7 @@ export const RESOURCE = 'example.com/widget';
 export const PATIENT = { timeout: 60_000, interval: 200 };
 
 /** A node that the release runs, with a plugin that has two devices. */
-export async function startReleasedNode(scope, release: string) {
+export async function startReleasedNode(scope, release: string, { throughSymlink = false } = {}) {
   // Built now, so that the upgrade takes no longer than an operator's.
   const today = caulkCommand();
   const machine = await startMachine(scope);
@@ -27,11 +27,13 @@ export async function startReleasedNode(scope, release: string) {
   const rootDir = join(directory, 'root');
   const { manifestDir, writeManifest, removeManifest } = manifestsIn(join(directory, 'manifests'));
 
+  symlinkSync(directory, join(directory, 'link'));
+  const oldRootDir = throughSymlink ? join(directory, 'link/root') : rootDir;
   const old = new Daemon(scope, {
     label: 'the released caulk up',
     command: release,
     args: [
-      ...['up', '--root-dir', rootDir, '--pod-manifest-path', manifestDir],
+      ...['up', '--root-dir', oldRootDir, '--pod-manifest-path', manifestDir],
       ...['--hostname-override', NODE_NAME, '--container-runtime-endpoint', containerd.endpoint],
     ],
     env: { CAULK_KUBECONFIG: '' },

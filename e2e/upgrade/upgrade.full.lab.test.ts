@@ -103,4 +103,27 @@ describeWith(['containerd', 'nats-server'], `an upgrade from ${RELEASE}`, () => 
     expect((await node.json('devices')).devices.filter(({ holder }) => holder)).toEqual([]);
     expect(agent.errors()).toEqual([]);
   });
+
+  test('keeps the pods of an agent that was given its root directory through a symlink', async () => {
+    await using scope = testScope();
+    const node = await startReleasedNode(scope, release, { throughSymlink: true });
+    node.write('data', WITH_DATA);
+    await expect.poll(() => statuses(node, 'data'), PATIENT).toMatchObject([{ ready: true }]);
+    await expect.poll(() => readData(node), PATIENT).toMatch(/^([0-9a-f-]{36}\n){2}$/);
+    const look = async () => ({
+      runtime: await node.inRuntime('data'),
+      statuses: await statuses(node, 'data'),
+      data: await readData(node),
+    });
+    const before = await look();
+
+    const agent = await node.upgrade();
+    // By the time that it has started a pod, the new agent has decided about those that it found.
+    node.write('next', withDevice('next'));
+    await expect.poll(() => node.notes('next'), PATIENT).toHaveLength(1);
+    await expect.poll(look).toEqual(before);
+
+    await node.expectEmptyWithoutPods();
+    expect(agent.errors()).toEqual([]);
+  });
 });
