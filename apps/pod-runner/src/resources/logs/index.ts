@@ -1,9 +1,9 @@
-import { basename, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { isWithin } from '@caulk/env';
 import type { Pod } from '@caulk/pod-spec';
-import { ScopedMap, Wakeup } from '@caulk/scope';
+import { backoffMs, messageOf, ScopedMap, Wakeup } from '@caulk/scope';
 import type { Config, Service } from '@caulk/service';
-import type { ContainerIdentity } from '../../pod/identity.js';
+import { type ContainerIdentity, labelOf } from '../../pod/identity.js';
 import { segment } from '../../pod/paths.js';
 import { removeTree } from '../mounts.js';
 import type { Holder, PodResource, PodRun, ResourceContext } from '../resource.js';
@@ -11,6 +11,7 @@ import { removeContainerLogs } from './files.js';
 import { rotateLogs } from './rotation.js';
 
 const MAX_LINK_STEM_BYTES = 251;
+const LINK_BACKOFF = { firstDelayMs: 1_000, maxDelayMs: 10_000 };
 const POD_LOGS = /^([^_]+)_([^_]+)_(.+)$/;
 
 function logsOf({ podLogsDir }: Config, { metadata }: Pod, container = ''): string {
@@ -20,7 +21,7 @@ function logsOf({ podLogsDir }: Config, { metadata }: Pod, container = ''): stri
 
 /** A pod's log files, their rotation, and their links in the directory that collectors read. */
 export function logs(context: ResourceContext): PodResource {
-  const { env, config, scope: owner } = context.service;
+  const { env, config, log, scope: owner } = context.service;
   const { disk } = env;
   const runs = new ScopedMap<PodRun, undefined>();
   const started = new Wakeup();
@@ -40,6 +41,8 @@ export function logs(context: ResourceContext): PodResource {
   };
   const makeLink = async (file: string, link: string): Promise<void> => {
     if ((await disk.readLink(link)) === file) return;
+    // A release finds the links by the pod's directory, which one that was cut short may have taken.
+    await disk.makeDirectory(dirname(file));
     await disk.makeDirectory(config.containerLogsDir);
     // A name that was cut short may be an earlier container's.
     await disk.remove(link);
@@ -68,15 +71,18 @@ export function logs(context: ResourceContext): PodResource {
     async maintain(scope, run) {
       runs.set(scope, run, undefined);
       const ids = (): string[] => run.containers.map(({ id }) => id);
-      for (let linked: string[] = []; ;) {
+      for (let linked: string[] = [], failures = 0; ;) {
         await run.until(scope, () => ids().some((id) => !linked.includes(id)));
         const added = run.containers.filter(({ id }) => !linked.includes(id));
-        linked = ids();
         started.notify();
-        for (const container of added) {
-          await makeLink(...filesOf(run.pod, container)).catch((error: unknown) =>
-            scope.report(error),
-          );
+        try {
+          for (const container of added) await makeLink(...filesOf(run.pod, container));
+          linked = [...linked, ...added.map(({ id }) => id)].filter((id) => ids().includes(id));
+          failures = 0;
+        } catch (error) {
+          const message = `log collectors cannot find the pod's logs (${messageOf(error)}): free some disk space. Still trying`;
+          if (failures++ === 0) log.warn({ pod: labelOf(run.pod) }, message);
+          await scope.sleep(backoffMs(LINK_BACKOFF, failures));
         }
       }
     },
