@@ -35,7 +35,7 @@ async function setUp(service: Service): Promise<void> {
     const { run, pod, target } = record.request;
     const key = keyOf(target);
     const work = (task: Scope): Promise<void> => {
-      const journal = new Journal(task, recordFile(service, key), record, log);
+      const journal = new Journal(task, recordFile(service, key), record, service);
       const termination = new Termination(context, journal);
       // The task owns the entry, so that no path can leave a mark with nobody working on it.
       terminations.set(task, key, termination);

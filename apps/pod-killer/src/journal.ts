@@ -1,6 +1,7 @@
 import { diskPatienceMs, type TerminateRequest } from '@caulk/contracts';
+import { bootTimeOf, clockStepMs, retimed } from '@caulk/env';
 import { messageOf, type Scope, TimeoutError, Wakeup } from '@caulk/scope';
-import type { Logger } from '@caulk/service';
+import type { Logger, Service } from '@caulk/service';
 import type { StateFile } from '@caulk/state-file';
 import { clamped, deadlineOf, type HookProgress, isLate, tightened } from './plan.js';
 import type { TerminationRecord } from './record.js';
@@ -20,17 +21,20 @@ export class Journal {
     scope: Scope,
     file: StateFile<TerminationRecord>,
     record: TerminationRecord,
-    log: Logger,
+    { env, log }: Pick<Service, 'env' | 'log'>,
   ) {
     this.#scope = scope;
     this.#file = file;
     this.#log = log;
-    this.#clockOffset = scope.clock.now() - scope.clock.monotonic();
+    const present = bootTimeOf(env);
+    const { bootTime = present } = record.request;
+    this.#clockOffset =
+      scope.clock.now() - clockStepMs(bootTime, present) - scope.clock.monotonic();
     const past = (time: number): number => Math.min(time, this.now());
     const signals = Object.entries(record.signals).map(([id, at]) => [id, past(at)] as const);
     this.#record = {
       ...record,
-      request: clamped(record.request, this.now()),
+      request: clamped({ ...record.request, bootTime }, this.now()),
       signals: Object.fromEntries(signals),
       toldAt: record.toldAt && past(record.toldAt),
     };
@@ -49,7 +53,7 @@ export class Journal {
     return this.#problem;
   }
 
-  /** The time of day, on a clock that nobody can set while the stop lasts. */
+  /** The time of day, as if nobody had set the clock since the stop began. */
   now(): number {
     return this.#clockOffset + this.#scope.clock.monotonic();
   }
@@ -89,7 +93,7 @@ export class Journal {
   }
 
   async tighten(repeat: TerminateRequest): Promise<void> {
-    const request = tightened(this.request, repeat);
+    const request = tightened(this.request, retimed(repeat, this.request.bootTime));
     if (request) this.#record = { ...this.#record, request };
     if (request || this.#problem) await this.save();
   }

@@ -27,6 +27,8 @@ export const terminateRequest = z.object({
    * A pod that is told late still gets its grace period.
    */
   deadline: z.number(),
+  /** When the machine booted, by the clock that set the deadline. It shows a step of the clock. */
+  bootTime: z.number().optional(),
   /** No more than this is ever left, whatever happens to the clock. */
   graceSeconds: z.number().nonnegative(),
   /**

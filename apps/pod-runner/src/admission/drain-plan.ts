@@ -8,6 +8,7 @@ const SETTLE_MS = 1_000;
 export interface DrainLimits {
   /** When all pods must be gone, in milliseconds since 1970. */
   deadline: number;
+  bootTime?: number | undefined;
   timeoutMs: number;
   /** The end of the time that is kept for critical pods. */
   criticalMs: number;

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { cancelDrain, drain } from '@caulk/contracts';
+import { bootTimeOf, retimed } from '@caulk/env';
 import { messageOf, type Scope, type Wakeup } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import { StateFile } from '@caulk/state-file';
@@ -13,6 +14,7 @@ const DISK_TIMEOUT_MS = 1_000;
 const storedDrain = z.object({
   bootId: z.string(),
   deadline: z.number(),
+  bootTime: z.number().optional(),
   timeoutMs: z.number(),
   criticalMs: z.number(),
 });
@@ -63,7 +65,12 @@ export class Drain {
       drain,
       ({ timeoutMs = config.drainTimeoutMs, criticalMs = timeoutMs / 3 }) => {
         return {
-          deadline: this.#begin({ deadline: scope.clock.now() + timeoutMs, timeoutMs, criticalMs }),
+          deadline: this.#begin({
+            deadline: scope.clock.now() + timeoutMs,
+            bootTime: bootTimeOf(service.env),
+            timeoutMs,
+            criticalMs,
+          }),
         };
       },
     );
@@ -81,7 +88,8 @@ export class Drain {
   }
 
   #begin(asked: DrainLimits): number {
-    const limits = this.#limits && this.#limits.deadline <= asked.deadline ? this.#limits : asked;
+    const held = this.#limits && retimed(this.#limits, asked.bootTime);
+    const limits = held && held.deadline <= asked.deadline ? held : asked;
     this.#limits = limits;
     this.#reconciler.setDraining(true);
     this.#task?.end();
@@ -103,8 +111,12 @@ export class Drain {
     for (;;) {
       const runs = this.#reconciler.runs.all.filter(({ record }) => !isFinished(record.phase));
       if (runs.length === 0) break;
-      const records = runs.map(({ record }) => ({ ...record, stop: stopIn(record.phase) }));
-      const { stops, nextAt } = drainStep(records, limits, scope.clock.now());
+      const bootTime = bootTimeOf(this.#service.env);
+      const records = runs.map(({ record }) => {
+        const stop = stopIn(record.phase);
+        return { ...record, stop: stop && retimed(stop, bootTime) };
+      });
+      const { stops, nextAt } = drainStep(records, retimed(limits, bootTime), scope.clock.now());
       for (const { run, stop } of stops) runs.find(({ record }) => record.run === run)?.stop(stop);
       await this.#changed.wait(scope, nextAt - scope.clock.now());
     }

@@ -1,3 +1,4 @@
+import { retimed } from '@caulk/env';
 import type { Pod } from '@caulk/pod-spec';
 import * as z from 'zod';
 
@@ -22,6 +23,7 @@ export const STOP_REASON = {
 export const stop = z.object({
   reason: z.string(),
   deadline: z.number(),
+  bootTime: z.number().optional(),
   graceSeconds: z.number(),
   afterHookMs: z.number(),
 });
@@ -73,14 +75,15 @@ export function isRetired(phase: Phase): boolean {
 export function afterStop(phase: Phase, next: Ending): Phase {
   if (phase.is === 'running') return { is: 'stopping', then: 'stay', ...next };
   if (phase.is !== 'stopping') return phase;
-  const least = (limit: Exclude<keyof Stop, 'reason'>): number =>
-    Math.min(phase.stop[limit], next.stop[limit]);
+  const first = retimed(phase.stop, next.stop.bootTime);
+  const least = (limit: Exclude<keyof Stop, 'reason' | 'bootTime'>): number =>
+    Math.min(first[limit], next.stop[limit]);
   const limits = {
     deadline: least('deadline'),
     graceSeconds: least('graceSeconds'),
     afterHookMs: least('afterHookMs'),
   };
-  return { ...phase, stop: { ...phase.stop, ...limits } };
+  return { ...phase, stop: { ...first, ...limits } };
 }
 
 export function afterRetirement(phase: Phase, stop: Stop): Phase {

@@ -74,12 +74,12 @@ export class Run {
 
   /** Stops the run, or moves its deadline earlier. It stays on view until it is retired. */
   stop(stop: Stop): void {
-    this.#enter(afterStop(this.record.phase, { stop }));
+    this.#enter(afterStop(this.record.phase, { stop: this.state.dated(stop) }));
   }
 
   /** Stops the run with its full grace period, and then removes it. */
   retire(reason: string): void {
-    this.#enter(afterRetirement(this.record.phase, this.#stopFor(reason)));
+    this.#enter(afterRetirement(this.record.phase, this.state.dated(this.#stopFor(reason))));
   }
 
   /** Ends a new run before anything of it is made. */

@@ -38,7 +38,9 @@ export class Starter {
     const state = this.#state;
     switch (step.do) {
       case 'replaceSandboxes': {
-        const stop = stopFrom(scope.clock.now(), 'SandboxChanged', graceSecondsOf(state.pod));
+        const stop = state.dated(
+          stopFrom(scope.clock.now(), 'SandboxChanged', graceSecondsOf(state.pod)),
+        );
         return stopSandboxes(scope, state, this.#observer, step.ids, () => stop);
       }
       case 'backOff': {

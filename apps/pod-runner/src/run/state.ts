@@ -1,11 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { AboutPod, ContainerDevices } from '@caulk/contracts';
+import { bootTimeOf } from '@caulk/env';
 import type { Pod } from '@caulk/pod-spec';
 import { type Clock, NO_DEADLINE, type Scope, Wakeup } from '@caulk/scope';
 import { identityOf } from '../pod/identity.js';
 import type { PodRun } from '../resources/resource.js';
 import { announceChanges } from './announce.js';
 import type { RunContext } from './context.js';
+import type { Stop } from './phase.js';
 import { timedConditions } from './pod-status.js';
 import type { RunRecord, Slot } from './record.js';
 import { RecordFile } from './record-file.js';
@@ -71,6 +73,11 @@ export class RunState implements PodRun {
 
   slot(name: string): Slot | undefined {
     return this.#record.slots.find((slot) => slot.name === name);
+  }
+
+  /** For a deadline that has just been set, so that no later step of the clock moves it. */
+  dated(stop: Stop): Stop {
+    return { ...stop, bootTime: bootTimeOf(this.context.service.env) };
   }
 
   update(patch: Partial<RunRecord>): void {
