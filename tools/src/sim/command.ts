@@ -18,7 +18,7 @@ const FLAGS = {
   time: { type: 'string' },
   from: { type: 'string' },
   jobs: { type: 'string' },
-  without: { type: 'string' },
+  faults: { type: 'string' },
   verbose: { type: 'boolean' },
   'keep-going': { type: 'boolean' },
   speed: { type: 'boolean' },
@@ -61,10 +61,8 @@ async function search(
     if (outcome.violation) {
       totals.failed++;
       if (!keepGoing) console.log(outcome.trace.join('\n'));
-      const without = options.without?.length ? ` --without ${options.without.join()}` : '';
-      console.log(
-        `${verdictOf(seed, outcome)}\nreplay it: npm run sim -- --seed ${seed}${without}`,
-      );
+      const faults = options.faults ? ` --faults ${options.faults.join()}` : '';
+      console.log(`${verdictOf(seed, outcome)}\nreplay it: npm run sim -- --seed ${seed}${faults}`);
       if (!keepGoing) break;
     } else {
       totals.slowestMs = Math.max(totals.slowestMs, outcome.slowestConvergenceMs);
@@ -95,8 +93,8 @@ async function searchInJobs(scope: Scope, jobs: number, from: number): Promise<b
 export async function runCommand(scope: Scope): Promise<boolean> {
   const { values } = parseArgs({ options: FLAGS });
   const names = FAULTS.map(({ name }) => name);
-  const without = values.without === undefined ? [] : chosen('without', values.without, names);
-  const options = { without, verbose: values.verbose };
+  const faults = values.faults === undefined ? undefined : chosen('faults', values.faults, names);
+  const options = { faults, verbose: values.verbose };
   const searching = (['time', 'from', 'jobs', 'keep-going'] as const).find(
     (flag) => flag in values,
   );

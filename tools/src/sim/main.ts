@@ -1,5 +1,5 @@
-// usage: npm run sim -- [--time 1m] [--from SEED] [--jobs 1] [--keep-going] [--without FAULTS]
-//        npm run sim -- --seed SEED [--verbose] [--without FAULTS]
+// usage: npm run sim -- [--time 1m] [--from SEED] [--jobs 1] [--keep-going] [--faults NAMES]
+//        npm run sim -- --seed SEED [--verbose] [--faults NAMES]
 //        npm run sim -- --speed
 import { join } from 'node:path';
 import { ExitCode, runProcess } from '@caulk/service';

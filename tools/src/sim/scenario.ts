@@ -10,10 +10,12 @@ const ROUND_MS = { least: 30_000, most: 240_000 };
 const ROUNDS = 2;
 
 export interface Plan {
-  /** The names of faults that no seed has. The others come and go as they would with them. */
-  without?: readonly string[] | undefined;
+  /** The names of the faults to bring, in place of those that the seed chooses. */
+  faults?: readonly string[] | undefined;
   /** One round of this length, in place of the seed's own. */
   roundMs?: number | undefined;
+  /** One round of a test's own, in place of the seed's faults. */
+  script?: (world: World) => Promise<void>;
   /** How long the node is left alone at the end. */
   idleMs?: number | undefined;
 }
@@ -32,9 +34,11 @@ export async function play(world: World, checker: Checker, plan: Plan): Promise<
 
   // A few kinds of fault at a time reach states that all of them together would never let the node get to.
   const share = random.between(0.1, 1);
-  const faults = [...CHURN, ...FAULTS.filter(() => random.chance(share))];
-  for (let round = 0; round < (plan.roundMs === undefined ? ROUNDS : 1); round++) {
-    await bringFaults(world, faults, plan);
+  const isChosen = ({ name }: Fault): boolean =>
+    plan.faults?.includes(name) ?? random.chance(share);
+  const faults = [...CHURN, ...FAULTS.filter(isChosen)];
+  for (let round = 0; round < ((plan.script ?? plan.roundMs) === undefined ? ROUNDS : 1); round++) {
+    await (plan.script?.(world) ?? bringFaults(world, faults, plan));
     await checker.settle();
   }
   await removeAll();
@@ -42,11 +46,7 @@ export async function play(world: World, checker: Checker, plan: Plan): Promise<
   await checker.compareHoldings();
 }
 
-async function bringFaults(
-  world: World,
-  faults: Fault[],
-  { without = [], roundMs }: Plan,
-): Promise<void> {
+async function bringFaults(world: World, faults: Fault[], { roundMs }: Plan): Promise<void> {
   const { random } = world;
   await using scope = world.scope.child('faults');
   const lots = faults.flatMap((fault) => Array<Fault>(fault.weight).fill(fault));
@@ -54,8 +54,7 @@ async function bringFaults(
   const pauseMs = random.between(PAUSE_MS.least, PAUSE_MS.most);
   while (world.now < endsAt) {
     const fault = random.pick(lots);
-    if (fault && !without.includes(fault.name))
-      scope.task('fault', fault.name, async (task) => fault.inject(world, task));
+    if (fault) scope.task('fault', fault.name, async (task) => fault.inject(world, task));
     // Often a fault lands in the work that the last one caused.
     await scope.sleep(
       random.chance(0.4) ? random.between(1, 1_000) : pauseMs * 3 * random.fraction(),

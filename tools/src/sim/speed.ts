@@ -1,4 +1,3 @@
-import { FAULTS } from './faults/index.js';
 import { type Options, simulate } from './simulate.js';
 
 const HOUR_MS = 3_600_000;
@@ -6,7 +5,7 @@ const SEEDS = [1, 2, 3];
 
 const CASES: Record<string, Options> = {
   'a node with no pods': { roundMs: 0, idleMs: 12 * HOUR_MS },
-  'an hour of churn': { roundMs: HOUR_MS, without: FAULTS.map(({ name }) => name) },
+  'an hour of churn': { roundMs: HOUR_MS, faults: [] },
   'an hour of churn and faults': { roundMs: HOUR_MS },
 };
 

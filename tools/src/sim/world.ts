@@ -25,7 +25,7 @@ interface WorldEvents {
 export class World {
   readonly kernel: Kernel;
   readonly random: SeededRandom;
-  readonly events = new EventEmitter<WorldEvents>();
+  readonly events = new EventEmitter<WorldEvents>().setMaxListeners(0);
   readonly config: Config;
   readonly runtime: RuntimeState;
   readonly manifests: Manifests;

@@ -27,7 +27,6 @@ interface KernelEvents {
   sharedThreadRisked: [who: string, path: string];
   /** A fault has met a call. */
   callFaulted: [call: CallInfo, fault: CallFault];
-  clockStepped: [byMs: number];
   poweredOff: [];
 }
 
@@ -54,7 +53,7 @@ export class Kernel {
     this.files = new FileSystem(this);
     this.broker = new Broker(this);
     install(this.files);
-    mountKernelFiles(this.files, this.random);
+    mountKernelFiles(this);
   }
 
   get wallTime(): number {
@@ -63,7 +62,6 @@ export class Kernel {
 
   stepClock(byMs: number): void {
     this.#clockOffset += byMs;
-    this.events.emit('clockStepped', byMs);
   }
 
   spawn(name: string): Process {
@@ -78,6 +76,6 @@ export class Kernel {
     this.events.emit('poweredOff');
     for (const process of [...this.processes]) process.kill();
     this.files.cutPower();
-    mountKernelFiles(this.files, this.random);
+    mountKernelFiles(this);
   }
 }

@@ -1,6 +1,6 @@
 import type { Machine } from '@caulk/env';
-import type { SeededRandom } from '../random.js';
 import type { FileSystem } from './file-system.js';
+import type { Kernel } from './kernel.js';
 
 export const CGROUP_ROOT = '/sys/fs/cgroup';
 /** Where a file server is mounted. */
@@ -31,13 +31,16 @@ export function install(files: FileSystem): void {
   for (const [path, content] of Object.entries(ON_DISK)) files.put(path, content);
 }
 
-export function mountKernelFiles(files: FileSystem, random: SeededRandom): void {
+export function mountKernelFiles({ files, random, scheduler }: Kernel): void {
+  const bootedAt = scheduler.now;
   files.mount('/proc', 'proc');
   files.mount('/run', 'tmpfs');
   files.mount(CGROUP_ROOT, 'cgroup2');
   files.mount(FILE_SERVER, 'nfs');
   for (const [path, content] of Object.entries(IN_PROC)) files.put(path, content);
   files.put('/proc/sys/kernel/random/boot_id', `${random.hex(32)}\n`);
+  files.put('/proc/uptime', '').generate = () =>
+    `${((scheduler.now - bootedAt) / 1000).toFixed(2)} 0.00\n`;
   files.put('/proc/self/mountinfo', '').generate = () =>
     files.mounts
       .map(({ path, root: { device } }, index) => {

@@ -4,8 +4,8 @@ import type { Interruption } from '../manifests.js';
 import type { Invariant } from './invariant.js';
 import { StopCauses } from './stop-causes.js';
 
-/** Stored times are whole milliseconds. */
-const ROUNDING_MS = 2;
+/** A step of the clock is measured by `/proc/uptime`, and so only to about this. */
+const ROUNDING_MS = 60;
 
 /**
  * No container gets SIGKILL without SIGTERM first, or before its grace period has passed since

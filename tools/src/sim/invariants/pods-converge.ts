@@ -81,6 +81,8 @@ function faultOf(
     busy ||= kind === 'app';
     if (behaviour.runSeconds >= FOREVER) {
       if (!last.behaviour || !shown.ready) return `has a container ${name} that is not ready`;
+      const links = [...world.kernel.files.walk(world.config.containerLogsDir)];
+      if (!links.some((link) => link.includes(last.id))) return `has no link to the log of ${name}`;
     } else if (
       world.now - (last.exitedAt ?? world.now) >
       world.config.maxContainerRestartPeriodMs + RESTART_SLACK_MS

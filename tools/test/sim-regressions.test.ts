@@ -1,0 +1,113 @@
+import { cancelDrain, drain } from '@caulk/contracts';
+import { expect, test } from 'vitest';
+import { FOREVER } from '../src/sim/actors/runtime/behaviour.js';
+import { simulate } from '../src/sim/simulate.js';
+
+const HOUR_MS = 3_600_000;
+
+/** Its container ignores SIGTERM. */
+function podSpec(id, fields = {}, main = {}) {
+  const behaviour = { runSeconds: FOREVER, exitCode: 0, stopSeconds: FOREVER };
+  const containers = [{ name: 'main', kind: 'app', behaviour, fields: {}, ...main }];
+  return {
+    id,
+    name: id[0],
+    restartPolicy: 'Always',
+    graceSeconds: 30,
+    volumes: ['disk'],
+    containers,
+    ...fields,
+  };
+}
+
+/** What a seed has found, as a round that does not depend on the seed. Every invariant is checked. */
+function scripted(name, script) {
+  test(name, async () => {
+    const { violation } = await simulate(1, {
+      script: (world) =>
+        script({
+          ...world,
+          world,
+          sleep: (seconds) => world.scope.sleep(seconds * 1000),
+          kill: (name) => world.units.find(({ actor }) => actor.name === name).process.kill(),
+          async drainFor(seconds, meanwhile) {
+            const { manifests } = world;
+            const interruption = (manifests.drain = { at: world.now, drainMs: seconds * 1000 });
+            await (await world.bus).request(drain, { timeoutMs: seconds * 1000 });
+            await meanwhile?.();
+            await world.scope.sleep(seconds * 1000);
+            await (await world.bus).request(cancelDrain, null);
+            manifests.drain = undefined;
+            for (const spec of manifests.all.values()) manifests.interrupt(spec, interruption);
+          },
+        }),
+    });
+    expect(violation).toBeUndefined();
+  });
+}
+
+scripted(
+  'a log gets its link once the disk has room',
+  async ({ manifests, runtime, kernel, sleep }) => {
+    runtime.events.once('containerStarted', () => (kernel.files.outOf = 'inodes'));
+    manifests.write(podSpec('a'));
+    await sleep(10);
+    kernel.files.outOf = undefined;
+  },
+);
+
+scripted(
+  'a removal that is cut short leaves no link to a log',
+  async ({ manifests, kernel: { files }, sleep, kill }) => {
+    manifests.write(podSpec('a', { graceSeconds: 1 }));
+    await sleep(10);
+    // The record cannot be written, so the next life takes the pod for a running one.
+    files.outOf = 'blocks';
+    const { watchers } = files.find('/var/log/pods');
+    watchers.add(() => {
+      watchers.clear();
+      kill('pod-runner');
+    });
+    manifests.remove('a');
+    await sleep(10);
+    files.outOf = undefined;
+  },
+);
+
+scripted(
+  'a stop keeps its time if the clock is set forward and pod-killer restarts',
+  async ({ manifests, kernel, sleep, kill }) => {
+    manifests.write(podSpec('a'));
+    await sleep(10);
+    manifests.remove('a');
+    await sleep(5);
+    kernel.stepClock(HOUR_MS);
+    kill('pod-killer');
+  },
+);
+
+scripted(
+  'a stop keeps its time if the clock is set back before a drain',
+  async ({ manifests, kernel, sleep, drainFor }) => {
+    manifests.write(podSpec('a'));
+    await sleep(10);
+    manifests.remove('a');
+    await sleep(5);
+    kernel.stepClock(-HOUR_MS);
+    await drainFor(60);
+  },
+);
+
+scripted(
+  'a drain keeps its time if the clock is set forward',
+  async ({ manifests, kernel, sleep, drainFor, kill }) => {
+    manifests.write(podSpec('a'));
+    manifests.write(podSpec('b', { critical: true }));
+    await sleep(10);
+    await drainFor(60, async () => {
+      await sleep(2);
+      kernel.stepClock(HOUR_MS);
+      kill('pod-runner');
+    });
+  },
+);
