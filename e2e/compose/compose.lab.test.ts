@@ -9,7 +9,8 @@ import {
   shimProcesses,
 } from '@caulk/tools/lab';
 import { afterAll, beforeAll, beforeEach, expect, test, vi } from 'vitest';
-import { checkAgainstDocs, differences } from '../parity/compare.js';
+import { checkAgainstDocs, checkValues, differences } from '../parity/compare.js';
+import { EXCUSES } from '../parity/excuses.js';
 import { MANIFESTS, PARITY_CONFIG, writeHostFiles } from '../parity/manifests.js';
 import { listPods } from '../parity/node-api.js';
 import { type Observations, observe } from '../parity/observe.js';
@@ -86,6 +87,11 @@ describeWith(
             .poll(() => stack.runtime.call('listPodSandbox', { filter: undefined }), PATIENT)
             .toEqual({ items: [] });
 
+          expect(checkValues(underKubelet, underCompose, EXCUSES)).toEqual({
+            unexcused: [],
+            wrong: [],
+            noLongerDiffers: [],
+          });
           const found = differences(underKubelet, underCompose);
           expect(checkAgainstDocs(found)).toEqual({ undocumented: [], notFound: [] });
         },

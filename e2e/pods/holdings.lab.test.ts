@@ -51,7 +51,7 @@ describeWith(['containerd', 'nats-server'], 'what a pod holds', () => {
       withVolume({ hostPath: { path: hung } }),
       withVolume({ hostPath: { path: hung, type: 'Directory' } }),
       withVolume({ hostPath: { path: `${hung}/new`, type: 'DirectoryOrCreate' } }),
-      withVolume({ hostPath: { path: `${hung}/new`, type: 'FileOrCreate' } }),
+      withVolume({ hostPath: { path: `${hung}/file`, type: 'FileOrCreate' } }),
       withVolume({ hostPath: { path: `${above}/link/deep`, type: 'Socket' } }),
       withVolume({ hostPath: { path: dirname(hung) } }, { subPath: hung.split('/').at(-1) }),
     ];

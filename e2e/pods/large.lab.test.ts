@@ -27,13 +27,14 @@ describeWith(['containerd', 'nats-server'], 'a pod that is larger than one messa
       terminationGracePeriodSeconds: 600,
       containers: [
         withHook('main', [...sh(note('main-hooked-$(echo "$@" | wc -c)')), 'hook', ...words]),
-        // The event that tells of the failure quotes the command.
         withHook('other', ['false', ...words]),
+        // runc would hang on its own error, and the container could never be stopped.
+        withHook('nameless', ['x'.repeat(100_000)]),
       ],
     });
     // A manifest may hold more plain text than quoted text.
     node.agent.writeManifest('large', JSON.stringify(manifest).replace(/"(x+)"/g, '$1'));
-    await node.up('main', 'other');
+    await node.up('main', 'other', 'nameless');
     node.agent.removeManifest('large');
     await expect.poll(() => node.events('large', 'pod-terminated'), PATIENT).toHaveLength(1);
     await node.expectClean();
@@ -41,7 +42,9 @@ describeWith(['containerd', 'nats-server'], 'a pod that is larger than one messa
     const bytes = words.join(' ').length + 1;
     expect(node.notes('main')).toEqual(['main-up', `main-hooked-${bytes}`, 'main-term']);
     expect(node.notes('other')).toEqual(['other-up', 'other-term']);
-    expect(await node.events('large', 'pre-stop-failed')).toMatchObject([
+    const failures = await node.events('large', 'pre-stop-failed');
+    expect(failures.toSorted((a, b) => a.container.localeCompare(b.container))).toMatchObject([
+      { container: 'nameless', message: expect.stringContaining('name is over 4096 bytes') },
       { container: 'other', message: expect.stringMatching(/^\["false".* exited with 1$/) },
     ]);
     for (const service of SERVICES.filter((name) => name !== 'cluster-link')) {

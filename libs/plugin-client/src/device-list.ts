@@ -1,4 +1,3 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import { BinaryReader } from '@bufbuild/protobuf/wire';
 import { Device } from '@caulk/proto/deviceplugin';
 import { messageOf, type Scope } from '@caulk/scope';
@@ -7,7 +6,7 @@ import { quote } from './errors.js';
 export const MAX_LIST_BYTES = 64 * 1024 * 1024;
 const MAX_DEVICES = 1_000_000;
 /** Decoded between two turns of the event loop, so that a huge list stalls nothing else. */
-const SLICE = 200;
+const SLICE = 1_000;
 const DEVICES_FIELD = 1;
 const LENGTH_DELIMITED = 2;
 
@@ -32,7 +31,7 @@ export async function decodeDeviceList(scope: Scope, bytes: Uint8Array): Promise
   const states = new Map<string | boolean, DeviceState>();
   let fault: string | undefined;
   for (let count = 1; reader.pos < reader.len; count++) {
-    if (count % SLICE === 0) await nextTurn(undefined, { signal: scope.signal });
+    if (count % SLICE === 0) await scope.sleep(0);
     const device = readDevice(reader);
     if (!device) continue;
     if (device.ID === '') {

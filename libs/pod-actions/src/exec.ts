@@ -4,6 +4,9 @@ import { type ActionTarget, failed, MAX_OUTPUT_BYTES, type Outcome, PASSED } fro
 
 /** How long past a command's timeout the runtime may take to say so. */
 const RUNTIME_SLACK_MS = 30_000;
+/** Linux runs no longer one. runc hangs on the error for one much longer, and then so does a stop. */
+const MAX_PROGRAM_BYTES = 4_096;
+const MAX_QUOTED_LENGTH = 1_000;
 
 /**
  * Runs a command in the container, for as long as `scope` lasts if `timeoutSeconds` is 0.
@@ -15,13 +18,19 @@ export async function execute(
   timeoutSeconds: number,
   { runtime, containerId }: ActionTarget,
 ): Promise<Outcome> {
+  if (Buffer.byteLength(command[0] ?? '') > MAX_PROGRAM_BYTES) {
+    return failed(
+      `the program's name is over ${MAX_PROGRAM_BYTES} bytes: give a script to \`sh -c\``,
+    );
+  }
   await using scope = owner.child('exec');
   if (timeoutSeconds > 0) {
     scope.after(timeoutSeconds * 1000 + RUNTIME_SLACK_MS, () => {
       scope.end(new Error('the container runtime does not answer'));
     });
   }
-  const what = JSON.stringify(command);
+  const whole = JSON.stringify(command);
+  const what = whole.length > MAX_QUOTED_LENGTH ? `${whole.slice(0, MAX_QUOTED_LENGTH)}…` : whole;
   try {
     const { exitCode, stdout, stderr } = await runtime.call(
       'execSync',

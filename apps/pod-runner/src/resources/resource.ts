@@ -25,7 +25,7 @@ export interface ResourceContext {
 export interface PodRun extends NumberedPod {
   /** Set while a sandbox is up, so that a `prepare` must disturb nothing. */
   readonly readySandbox: string | undefined;
-  /** The newest container of each name. */
+  /** The newest container of each name, if it has had a process. */
   readonly containers: readonly (ContainerIdentity & { state: string })[];
   /** Extended resources that the Node has without a plugin. */
   readonly pluginless: readonly string[];

@@ -60,7 +60,9 @@ export class RunState implements PodRun {
   }
 
   get containers(): PodRun['containers'] {
-    return this.#record.slots.flatMap(({ name, current }) => (current ? { ...current, name } : []));
+    return this.#record.slots.flatMap(({ name, current }) =>
+      current?.startedAt ? { ...current, name } : [],
+    );
   }
 
   get pluginless(): string[] {

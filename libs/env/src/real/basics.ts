@@ -1,6 +1,7 @@
 import { type BigIntStats, constants } from 'node:fs';
+import { dirname } from 'node:path';
 import type { Disk, FileKind, FileStatus } from '../disk.js';
-import { ignoring } from '../errors.js';
+import { hasCode, ignoring } from '../errors.js';
 
 export const LEADS_NOWHERE = ['ENOENT', 'ENOTDIR', 'ENAMETOOLONG'];
 
@@ -46,19 +47,35 @@ export function basics(
     if (uid !== -1 || gid !== -1) await call('chown', path, uid, gid);
     await call('chmod', path, mode);
   };
+  const stat: Disk['stat'] = async (path) => {
+    const stats = await ignoring(call('stat', path, { bigint: true }), ...LEADS_NOWHERE);
+    return stats ? statusOf(stats as BigIntStats) : undefined;
+  };
+  // Node's recursive one never returns where a parent is there but takes no entry, as in /proc.
+  const makeDirectory = async (
+    path: string,
+    mode = 0o755,
+    withParents = true,
+  ): Promise<boolean> => {
+    try {
+      await call('mkdir', path, mode);
+      return true;
+    } catch (error) {
+      if (hasCode(error, 'EEXIST') && (await stat(path))?.kind === 'directory') return false;
+      if (!withParents || !hasCode(error, 'ENOENT') || dirname(path) === path) throw error;
+      await makeDirectory(dirname(path), mode);
+      return makeDirectory(path, mode, false);
+    }
+  };
   return {
     setAccess,
-    async stat(path) {
-      const stats = await ignoring(call('stat', path, { bigint: true }), ...LEADS_NOWHERE);
-      return stats ? statusOf(stats as BigIntStats) : undefined;
-    },
+    stat,
+    makeDirectory,
     readLink: (path) =>
       ignoring(call('readlink', path) as Promise<string>, 'EINVAL', ...LEADS_NOWHERE),
     async write(path, content, access) {
       await call('writeFile', path, content, { mode: 0o600 });
       if (access) await setAccess(path, access);
     },
-    makeDirectory: async (path, mode = 0o755) =>
-      (await call('mkdir', path, { recursive: true, mode })) !== undefined,
   };
 }
