@@ -111,3 +111,17 @@ scripted(
     });
   },
 );
+
+scripted(
+  'a container that starts as its pod stops gets SIGTERM',
+  async ({ manifests, kernel, sleep }) => {
+    const delayMs = { startContainer: 2_000, stopPodSandbox: 4_000 };
+    kernel.callFaults.add(({ method }) => {
+      if (method === 'startContainer') manifests.remove('a');
+      return delayMs[method] && { does: 'delay', afterEffect: false, delayMs: delayMs[method] };
+    });
+    manifests.write(podSpec('a'));
+    await sleep(10);
+    kernel.callFaults.clear();
+  },
+);

@@ -19,11 +19,19 @@ export function clamped(request: TerminateRequest, now: number): TerminateReques
 }
 
 /** What a repeated request changes, or undefined for nothing. It can only take time away. */
-export function tightened(held: TerminateRequest, repeat: Limits): TerminateRequest | undefined {
+export function tightened(
+  held: TerminateRequest,
+  repeat: Limits & Pick<TerminateRequest, 'starting'>,
+): TerminateRequest | undefined {
   const limits = ['deadline', 'graceSeconds', 'afterHookMs'] as const;
   const lower = limits.filter((limit) => repeat[limit] < held[limit]);
-  if (lower.length === 0) return undefined;
-  return { ...held, ...Object.fromEntries(lower.map((limit) => [limit, repeat[limit]])) };
+  const hasSettled = held.starting !== undefined && repeat.starting === undefined;
+  if (lower.length === 0 && !hasSettled) return undefined;
+  return {
+    ...held,
+    ...(hasSettled && { starting: undefined }),
+    ...Object.fromEntries(lower.map((limit) => [limit, repeat[limit]])),
+  };
 }
 
 /** Whether a pod that first hears of its stop now has lost a part of its grace period. */

@@ -44,6 +44,16 @@ export async function stopContainer(
   await unlessGone(runtime.call('stopContainer', request, options));
 }
 
+export async function isUnstarted(scope: Scope, runtime: Runtime, id: string): Promise<boolean> {
+  const filter = ContainerFilter.fromPartial({
+    id,
+    state: { state: ContainerState.CONTAINER_CREATED },
+  });
+  const options = { signal: scope.signal, timeoutMs: LIST_TIMEOUT_MS };
+  const listed = await unlessGone(runtime.call('listContainers', { filter }, options));
+  return (listed?.containers.length ?? 0) > 0;
+}
+
 export async function stopSandbox(scope: Scope, runtime: Runtime, id: string): Promise<void> {
   await unlessGone(runtime.call('stopPodSandbox', { podSandboxId: id }, { signal: scope.signal }));
 }

@@ -3,9 +3,11 @@ import { messageOf, NO_DEADLINE, retry, type Scope, Wakeup } from '@caulk/scope'
 import { ContainerStop, RETRY_DELAYS, type StopContext } from './container-stop.js';
 import type { Journal } from './journal.js';
 import { stopOrder } from './plan.js';
-import { type LiveContainer, liveContainers, stopSandbox } from './runtime-calls.js';
+import { isUnstarted, type LiveContainer, liveContainers, stopSandbox } from './runtime-calls.js';
 
 const RELIST_PAUSE_MS = 50;
+const START_POLL_MS = 250;
+const AWAITING_START = 'the runtime to answer StartContainer';
 
 /** The stop of one sandbox or container. Every error is retried: it ends only by finishing. */
 export class Termination {
@@ -42,10 +44,16 @@ export class Termination {
     const { target } = this.journal.request;
     // Listed again, as a start that was under way may have added a container.
     for (let round = 0; ; round++) {
+      const isStarting = await this.#isStarting(scope);
       const live = await this.#retry(scope, 'the runtime to list its containers', (attempt) =>
         liveContainers(attempt, runtime, target),
       );
-      if (live.length === 0) break;
+      if (live.length === 0 && !isStarting) break;
+      if (live.length === 0) {
+        this.#step = AWAITING_START;
+        await scope.sleep(START_POLL_MS);
+        continue;
+      }
       if (round > 0) await scope.sleep(RELIST_PAUSE_MS);
       await this.#stopAll(scope, live);
     }
@@ -57,6 +65,16 @@ export class Termination {
     await this.journal.discard();
     this.#done = true;
     this.#finished.notify();
+  }
+
+  /** A start ends by its call's deadline, even if pod-runner is never heard from again. */
+  async #isStarting(scope: Scope): Promise<boolean> {
+    const { journal } = this;
+    const { runtime, service } = this.#context;
+    const { starting } = journal.request;
+    const isOver = journal.now() > journal.deadline + service.config.runtimeRequestTimeoutMs;
+    if (starting === undefined || isOver) return false;
+    return this.#retry(scope, AWAITING_START, (attempt) => isUnstarted(attempt, runtime, starting));
   }
 
   async #stopAll(scope: Scope, live: LiveContainer[]): Promise<void> {

@@ -1,5 +1,6 @@
 import { cpSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { realEnv } from '@caulk/env/real';
 import { testScope } from '@caulk/scope/testing';
 import { tempDir } from '@caulk/tools/lab';
 import fc from 'fast-check';
@@ -68,7 +69,8 @@ test('a version 1 record opens, and a damaged one is set aside', async () => {
   cpSync(join(import.meta.dirname, 'fixtures/v1'), directory, { recursive: true });
   writeFileSync(join(directory, 'container-1.json'), '{');
   const damage = [];
-  expect(await readRecords(directory, (error) => damage.push(error))).toMatchObject([
+  const service = { env: realEnv, stateDir: directory };
+  expect(await readRecords(service, (error) => damage.push(error))).toMatchObject([
     {
       request: { run: 7, deadline: 1_700_000_030_000 },
       hooks: { c0ffee: { endedAt: 1_700_000_005_000 } },

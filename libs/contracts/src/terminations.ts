@@ -36,6 +36,8 @@ export const terminateRequest = z.object({
    * 0 makes the deadline firm, as for a machine that is about to go down.
    */
   afterHookMs: z.number().nonnegative(),
+  /** A container whose start is under way. The stop of its sandbox would kill it with no warning. */
+  starting: z.string().optional(),
   /** Where HTTP hooks go. */
   podIP: z.string().optional(),
   /** In start order. A container that is not listed is stopped as an app container. */

@@ -30,7 +30,15 @@ export async function terminateTarget(
   }));
   for (;;) {
     const stop = stopNow();
-    const request = { ...state.about, ...stop, target, containers, podIP: podIPOf(state) };
+    const starting = target.kind === 'sandbox' ? state.starting : undefined;
+    const request = {
+      ...state.about,
+      ...stop,
+      target,
+      containers,
+      starting,
+      podIP: podIPOf(state),
+    };
     await using call = scope.child('attempt');
     // A deadline that has moved does not wait for the answer to the old one.
     call.task('deadline-watch', '', async (task) => {
