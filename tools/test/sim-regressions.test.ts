@@ -125,3 +125,14 @@ scripted(
     kernel.callFaults.clear();
   },
 );
+
+scripted(
+  'a pod whose record is lost is not taken for a later edit with its UID',
+  async ({ manifests, kernel, sleep, kill }) => {
+    manifests.write(podSpec('a1', { ownUid: true }));
+    await sleep(10);
+    kill('pod-runner');
+    kernel.files.remove('/var/lib/kubelet/caulk/pod-runner/run-2.json');
+    manifests.write(podSpec('a2', { ownUid: true }));
+  },
+);

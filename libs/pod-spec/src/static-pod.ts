@@ -11,6 +11,8 @@ export const CONFIG_ANNOTATION = {
   hash: 'kubernetes.io/config.hash',
   seen: 'kubernetes.io/config.seen',
   mirror: 'kubernetes.io/config.mirror',
+  /** Only where the manifest sets the UID, which then does not tell one edit from the next. */
+  revision: 'io.caulk.revision',
 } as const;
 
 /** Where and when a static pod was read. */
@@ -120,6 +122,7 @@ export function toStaticPod(draft: DraftPod, { file, nodeName, seenAt }: Origin)
         [CONFIG_ANNOTATION.source]: 'file',
         [CONFIG_ANNOTATION.hash]: uid,
         [CONFIG_ANNOTATION.seen]: seenAt.toISOString(),
+        ...(draft.metadata.uid !== undefined && { [CONFIG_ANNOTATION.revision]: digestOf(form) }),
       },
     },
     spec,

@@ -44,6 +44,7 @@ export class Checker {
 
   async settle(): Promise<void> {
     await this.#until((checks) => checks.unsettled?.());
+    if (this.violation) return;
     this.#world.manifests.forgetInterruptions();
     this.#world.events.emit('settled');
     this.#world.kernel.trace.note('simulation', 'the node has converged');

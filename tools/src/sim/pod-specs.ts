@@ -108,10 +108,10 @@ function randomFields(random: SeededRandom): object {
 }
 
 /** One that makes whatever a node makes once and keeps. */
-export function warmUpSpec(): PodSpec {
+export function plainSpec(id: string): PodSpec {
   const behaviour = { runSeconds: FOREVER, exitCode: 0, stopSeconds: 0 };
   return {
-    ...{ id: 'warm-up', name: 'warm-up', ownUid: false, restartPolicy: 'Always', graceSeconds: 1 },
+    ...{ id, name: id, ownUid: false, restartPolicy: 'Always', graceSeconds: 1 },
     ...{
       critical: false,
       hostPort: undefined,

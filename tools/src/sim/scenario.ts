@@ -1,7 +1,7 @@
 import type { Checker } from './checker.js';
 import type { Fault } from './faults/fault.js';
 import { CHURN, FAULTS } from './faults/index.js';
-import { warmUpSpec } from './pod-specs.js';
+import { plainSpec } from './pod-specs.js';
 import type { World } from './world.js';
 
 /** The time from one fault to the next, and the length of a round of them. */
@@ -27,9 +27,12 @@ export async function play(world: World, checker: Checker, plan: Plan): Promise<
     for (const name of [...manifests.wanted.keys()]) manifests.remove(name);
     await checker.settle();
   };
-  manifests.write(warmUpSpec());
-  await checker.settle();
-  await removeAll();
+  const runOnePod = async (id: string): Promise<void> => {
+    manifests.write(plainSpec(id));
+    await checker.settle();
+    await removeAll();
+  };
+  await runOnePod('first');
   await checker.noteHoldings();
 
   // A few kinds of fault at a time reach states that all of them together would never let the node get to.
@@ -42,6 +45,8 @@ export async function play(world: World, checker: Checker, plan: Plan): Promise<
     await checker.settle();
   }
   await removeAll();
+  // A plugin's last failure is shown until its next call, and a reboot takes the shared cgroups.
+  await runOnePod('last');
   await world.scope.sleep(plan.idleMs ?? 0);
   await checker.compareHoldings();
 }

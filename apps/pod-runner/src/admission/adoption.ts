@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { CONFIG_ANNOTATION } from '@caulk/pod-spec';
 import { STOP_REASON } from '../run/phase.js';
 import { SOURCE, spansRun } from '../run/record.js';
 import type { Runs } from '../run/runs.js';
@@ -39,11 +40,14 @@ export class Adoption {
     const { runs } = this.#admission;
     const own = this.orphans?.own;
     // The newest first, as the earlier runs of a pod that was drained belong to it.
-    for (const [run, { pod, source }] of [...(own ?? [])].sort(([a], [b]) => b - a)) {
+    for (const [run, { pod, source, revision }] of [...(own ?? [])].sort(([a], [b]) => b - a)) {
       const { uid } = pod.metadata;
       if (unread(source)) continue;
       const wanted = waitersOf(runs.records, sources, false).find(
-        (each) => each.pod.metadata.uid === uid,
+        ({ pod: { metadata } }) =>
+          metadata.uid === uid &&
+          (revision === undefined ||
+            metadata.annotations?.[CONFIG_ANNOTATION.revision] === revision),
       );
       if (wanted?.source === SOURCE.api && !wanted.fit && !isOver(wanted.pod)) continue;
       const firstRun = Math.min(

@@ -14,6 +14,8 @@ export interface Orphan {
   pod: Pod;
   /** The source that it came from. */
   source: string;
+  /** Which edit of a manifest with a UID of its own it was made from. */
+  revision: string | undefined;
   sandboxIds: string[];
   /** Whether any of it is up. */
   live: boolean;
@@ -85,7 +87,8 @@ function orphanOf(uid: string, { sandboxes, containers }: ListedPod): Orphan {
     sandboxes.some(({ state }) => state === PodSandboxState.SANDBOX_READY) ||
     containers.some(({ state }) => state === ContainerState.CONTAINER_RUNNING);
   const source = sandboxes[0]?.annotations[CONFIG_ANNOTATION.source] ?? '';
-  return { pod, source, sandboxIds: sandboxes.map(({ id }) => id), live };
+  const revision = sandboxes[0]?.annotations[CONFIG_ANNOTATION.revision];
+  return { pod, source, revision, sandboxIds: sandboxes.map(({ id }) => id), live };
 }
 
 function containerOf({ metadata, image, annotations }: Listed): Container {

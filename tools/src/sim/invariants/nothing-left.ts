@@ -4,8 +4,8 @@ import { containerNameOf, nameOf } from '../actors/runtime/state.js';
 import { CGROUP_ROOT } from '../env/machine.js';
 import type { Invariant } from './invariant.js';
 
-/** A damaged file is kept for the operator. The cgroups that pods share last from the first pod to a reboot. */
-const MAY_STAY = /\.corrupt-\d+$|\/kubepods(\/burstable|\/besteffort)?$/;
+/** A damaged file is kept for the operator. */
+const MAY_STAY = /\.corrupt-\d+$/;
 
 /** When all pods are gone, the node is as it was. */
 export const nothingLeft: Invariant = {
