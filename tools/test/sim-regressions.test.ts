@@ -136,3 +136,17 @@ scripted(
     manifests.write(podSpec('a2', { ownUid: true }));
   },
 );
+
+scripted(
+  'an orphan keeps its host port, though no container of it names the port',
+  async ({ manifests, kernel, sleep, kill }) => {
+    const spec = podSpec('a', { hostPort: 80 });
+    spec.containers.unshift({ ...spec.containers[0], name: 'setup', kind: 'init' });
+    manifests.write(spec);
+    await sleep(10);
+    kill('pod-runner');
+    kernel.files.remove('/var/lib/kubelet/caulk/pod-runner/run-2.json');
+    manifests.remove('a');
+    manifests.write(podSpec('b', { hostPort: 80 }));
+  },
+);

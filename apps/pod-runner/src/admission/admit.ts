@@ -6,7 +6,7 @@ import { type RunRecord, SOURCE, type WantedPod } from '../run/record.js';
 import { RUNTIME_NOT_READY } from '../run/waits.js';
 import type { RuntimeVersion } from '../runtime/facts.js';
 import { machineVerdict, type Objection } from './machine.js';
-import { type NodeRoom, type Refusal, Usage } from './usage.js';
+import { hostPortsOf, type NodeRoom, type Refusal, Usage } from './usage.js';
 
 export type Verdict = { is: 'admit' } | Objection;
 
@@ -32,6 +32,8 @@ export class Others {
   readonly names: Set<string>;
   /** Two runs of one UID would share their directories. */
   readonly uids: Set<string>;
+  /** One that is stopping. Its ports are known only for the containers that it has made. */
+  readonly orphan: Pod | undefined;
 
   constructor(room: NodeRoom, records: readonly RunRecord[]) {
     const pods = (counts: (phase: Phase) => boolean): Pod[] =>
@@ -43,6 +45,9 @@ export class Others {
       pods(({ is }) => is === 'running'),
     );
     this.names = new Set(unfinished.map(fullName));
+    [this.orphan] = pods(
+      (phase) => phase.is === 'stopping' && phase.stop.reason === STOP_REASON.orphaned,
+    );
     this.uids = new Set(pods(({ is }) => is !== 'suspended').map(({ metadata }) => metadata.uid));
   }
 
@@ -72,6 +77,12 @@ export function admit(wanted: WantedPod, node: NodeState, others: Others): Verdi
   if (misfit) return rejection(misfit);
   if (others.names.has(fullName(pod)) || others.uids.has(pod.metadata.uid)) {
     return wait(PREDECESSOR, `an earlier run of ${labelOf(pod)} has to end first`);
+  }
+  if (others.orphan && hostPortsOf(pod).length > 0) {
+    return wait(
+      'NodePorts',
+      `the orphaned pod ${labelOf(others.orphan)} may hold a host port until it has stopped`,
+    );
   }
   const refusal = others.unfinished.refusalOf(pod, fit?.pluginlessResources);
   return refusal ? { is: 'wait', ...refusal } : canRun(wanted, node);

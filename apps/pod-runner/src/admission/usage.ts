@@ -88,7 +88,7 @@ export function requestsOf(pod: Pod): Amounts {
   );
 }
 
-function hostPortsOf(pod: Pod): HostPort[] {
+export function hostPortsOf(pod: Pod): HostPort[] {
   return allContainers(pod)
     .flatMap(({ container, kind }) => (kind === 'init' ? [] : (container.ports ?? [])))
     .flatMap(({ hostPort, protocol = 'TCP', hostIP = ANY_ADDRESS }) =>
