@@ -25,6 +25,8 @@ export interface Receiver {
   end(error?: Error): void;
 }
 
+const HELD_UP: CallFault = { does: 'delay', afterEffect: false, delayMs: 0 };
+
 export function callError(code: status, details: string): Error {
   return Object.assign(new Error(`${code} ${status[code]}: ${details}`), { code, details });
 }
@@ -40,12 +42,9 @@ export function startCall(
   const { name, method, request, metadata } = call;
   const server = listener.process;
   const bytes = method.requestSerialize(request);
-  const fault = faultFor(client, {
-    client: client.name,
-    server: server.name,
-    method: name,
-    request,
-  });
+  const info = { client: client.name, server: server.name, method: name, request };
+  const fault = faultFor(client, info);
+  if (!fault && server.frozen) kernel.events.emit('callFaulted', info, HELD_UP);
   const [before, after] = fault?.afterEffect ? [undefined, fault] : [fault, undefined];
   const [out, back] = [new Wire(kernel), new Wire(kernel)];
   kernel.trace.detail?.(client.name, `calls ${server.name} ${name}`);

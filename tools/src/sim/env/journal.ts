@@ -38,7 +38,9 @@ export class Journal {
   loseUnsynced(): void {
     const { random, scheduler } = this.#kernel;
     const open = this.#changes.filter(({ at }) => scheduler.now - at < COMMIT_MS);
-    for (const { undo } of open.slice(random.integer(open.length + 1)).reverse()) undo();
+    // What one step did is one transaction.
+    const lostFrom = open[random.integer(open.length + 1)]?.at ?? Infinity;
+    for (const { undo } of open.filter(({ at }) => at >= lostFrom).reverse()) undo();
     for (const [inode, { since, stored }] of this.#dirty) {
       if (scheduler.now - since >= WRITE_BACK_MS) continue;
       inode.content = random.pick([inode.content, stored, Buffer.alloc(0)]);

@@ -40,6 +40,10 @@ export class Process {
     });
   }
 
+  get frozen(): boolean {
+    return this.#backlog !== undefined;
+  }
+
   /** Runs a step of this process now, or when it thaws. */
   wake(step: () => void): void {
     if (this.alive && this.stepsLeft-- <= 0) this.kill();
