@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { simulate } from '../src/sim/simulate.js';
 
-const SEEDS = [1, 2];
+const SEEDS = [1, 2, 3, 4];
 
 test.each(SEEDS)('seed %i keeps every invariant', async (seed) => {
   expect((await simulate(seed)).violation).toBeUndefined();
@@ -12,4 +12,12 @@ test('a seed replays exactly, whatever has run in between', async () => {
   const first = await traceOf(5);
   expect(await traceOf(6)).not.toEqual(first);
   expect(await traceOf(5)).toEqual(first);
+});
+
+test('a broken invariant ends the run, and is the last line of its trace', async () => {
+  const { violation, trace } = await simulate(1, {
+    script: async ({ kernel }) => void kernel.files.put('/var/lib/kubelet/pods/stray/file', ''),
+  });
+  expect(violation).toMatchObject({ invariant: 'nothing-left' });
+  expect(trace.at(-1)).toContain('new: /var/lib/kubelet/pods/stray/file');
 });
