@@ -60,7 +60,7 @@ export interface PodResource {
   /** What the pod waits with if `prepare` fails. */
   readonly reason?: string;
   /** Called before each sandbox is made, and once for a pod that is found running. */
-  prepare?(scope: Scope, run: PodRun): Promise<void> | void;
+  prepare?(scope: Scope, run: PodRun): Promise<unknown>;
   forSandbox?(scope: Scope, run: PodRun): Promise<Partial<SandboxPlace>> | Partial<SandboxPlace>;
   forContainer?(scope: Scope, run: PodRun, container: NewContainer): Promise<Contribution>;
   /** Keeps it current for as long as the pod runs. `scope` closes before any release. */

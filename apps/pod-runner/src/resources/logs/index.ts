@@ -60,7 +60,7 @@ export function logs(context: ResourceContext): PodResource {
   return {
     holders,
 
-    prepare: async (_scope, { pod }) => void (await disk.makeDirectory(logsOf(config, pod))),
+    prepare: (_scope, { pod }) => disk.makeDirectory(logsOf(config, pod)),
     forSandbox: (_scope, { pod }) => ({ logDirectory: logsOf(config, pod) }),
 
     async forContainer(_scope, { pod }, { container }) {
