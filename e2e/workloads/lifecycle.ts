@@ -105,7 +105,8 @@ export function lifecycleTests(lab): void {
     );
     await eventually(() => statusOf('probed'), 30_000).toMatchObject({
       initContainerStatuses: [{ restartCount: 1 }],
-      containerStatuses: [{ restartCount: 2, ready: true }],
+      // containerd kills the container first, so one start may fail in the sandbox as it goes.
+      containerStatuses: [{ restartCount: expect.toBeOneOf([2, 3]), ready: true }],
     });
     expect(refusals()).toBe(0);
     await removePods('probed');

@@ -122,8 +122,10 @@ export function restartTests(lab) {
     await agent.start();
     await expectTakenOver(pod, token);
     await lab.remove(`${PODS}/inherited`);
-    await eventually(() => existsSync(directory)).toBe(false);
-    expect(cgroups()).toEqual([]);
-    expect(readdirSync(data)).toEqual(['precious']);
+    await lab.gone('inherited');
+    await eventually(() => readdirSync(join(directory, 'volumes'))).toEqual(['kubernetes.io~csi']);
+    await eventually(cgroups).toEqual([]);
+    expect(readdirSync(mounted)).toEqual(['precious']);
+    await runOk(scope, 'umount', [mounted]);
   });
 }

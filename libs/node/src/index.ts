@@ -1,4 +1,13 @@
 export { chooseNodeIPs, nodeAddressReader, parseDefaultRoutes } from './address.js';
+export {
+  type CgroupLimits,
+  cgroupSettings,
+  CPU_PERIOD_US,
+  cpuWeight,
+  pageSizeName,
+  sliceProperties,
+} from './cgroup-limits.js';
+export { applyCgroup, removeCgroup } from './cgroupfs.js';
 export { type CgroupLayout, readCgroupLayout } from './cgroups.js';
 export {
   type Breaches,

@@ -1,5 +1,6 @@
+import { pageSizeName } from '@caulk/node';
 import { allContainers, type Pod } from '@caulk/pod-spec';
-import { amountOf, pageSizeName, pageSizeOf, podRequest } from '../cri/resources.js';
+import { amountOf, pageSizeOf, podRequest } from '../cri/resources.js';
 import { appArmorProfile } from '../cri/security.js';
 import { forbiddenSysctl } from '../cri/sysctls.js';
 import type { NodeFacts } from '../pod/node-facts.js';

@@ -1,3 +1,4 @@
+import { CPU_PERIOD_US, pageSizeName } from '@caulk/node';
 import {
   allContainers,
   type Container,
@@ -9,7 +10,6 @@ import {
 import { LinuxContainerResources } from '@caulk/proto/cri';
 import { atLeast, atMost, type NodeFacts } from '../pod/node-facts.js';
 
-export const CPU_PERIOD_US = 100_000n;
 export const MIN_SHARES = 2n;
 const MAX_SHARES = 262_144n;
 const MIN_QUOTA_US = 1000n;
@@ -79,12 +79,6 @@ export function podHugePages(pod: Pod): Map<bigint, bigint> {
     }
   }
   return bytes;
-}
-
-/** As the kernel's hugetlb files spell it: `2MB`. */
-export function pageSizeName(bytes: bigint): string {
-  if (bytes >= 1n << 30n) return `${bytes >> 30n}GB`;
-  return bytes >= 1n << 20n ? `${bytes >> 20n}MB` : `${bytes >> 10n}KB`;
 }
 
 export function oomScoreAdj(pod: Pod, container: Container, nodeMemoryBytes: bigint): bigint {

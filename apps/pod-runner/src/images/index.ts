@@ -1,24 +1,13 @@
 import type { Runtime } from '@caulk/cri';
-import type { Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
-import type { ResolvedImage } from '../cri/security.js';
 import type { Objects } from '../pod/objects.js';
 import { ImageCleanUp, type WantedImages } from './clean-up.js';
-import { type ImageRequest, Puller } from './puller.js';
+import { Puller } from './puller.js';
 import { ImageUsage } from './usage.js';
 
 /** Pods claim their images first. */
 const FIRST_CLEAN_UP_MS = 60_000;
 const CLEAN_UP_PERIOD_MS = 300_000;
-
-export interface Images {
-  /**
-   * Makes a container's image present as its pull policy says, or throws a `WaitingError`.
-   * `runScope` owns the backoff, and keeps the image from the clean-up. Aborting `attempt` cancels
-   * the pull or its place in the queue.
-   */
-  ensure(runScope: Scope, attempt: Scope, request: ImageRequest): Promise<ResolvedImage>;
-}
 
 /** Also removes unused images whenever their disk is too full, until the service ends. */
 export function createImages(
@@ -26,7 +15,7 @@ export function createImages(
   runtime: Runtime,
   objects: Objects,
   wanted: WantedImages,
-): Images {
+): Puller {
   const usage = new ImageUsage();
   if (service.config.imageGCHighThresholdPercent < 100) {
     const cleanUp = new ImageCleanUp(service, runtime, usage, wanted);

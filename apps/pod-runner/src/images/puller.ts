@@ -62,6 +62,11 @@ export class Puller {
     this.#credentialPaths = credentialPaths(rootDir, '.', service.env.machine.homeDirectory());
   }
 
+  /**
+   * Makes a container's image present as its pull policy says, or throws a `WaitingError`.
+   * `runScope` owns the backoff, and keeps the image from the clean-up. Aborting `attempt` cancels
+   * the pull or its place in the queue.
+   */
   async ensure(runScope: Scope, attempt: Scope, request: ImageRequest): Promise<ResolvedImage> {
     const { image = '', imagePullPolicy } = request.container;
     const reference = parseImageReference(image);

@@ -1,10 +1,8 @@
 import { basename } from 'node:path';
-import { enforcedReservations, readCgroupLayout } from '@caulk/node';
+import { applyCgroup, enforcedReservations, readCgroupLayout, sliceProperties } from '@caulk/node';
 import { milliValue, wholeValue } from '@caulk/pod-spec';
 import type { Service } from '@caulk/service';
 import { cpuShares } from '../cri/resources.js';
-import { applyCgroup } from '../resources/cgroups/cgroupfs.js';
-import { sliceProperties } from '../resources/cgroups/plan.js';
 
 export async function limitReservedCgroups({ scope, env, config }: Service): Promise<void> {
   for (const { path, amounts } of enforcedReservations(env, config)) {

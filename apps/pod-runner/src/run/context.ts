@@ -1,5 +1,5 @@
 import type { Scope } from '@caulk/scope';
-import type { Images } from '../images/index.js';
+import type { Puller } from '../images/puller.js';
 import type { PodResources } from '../resources/index.js';
 import type { ResourceContext } from '../resources/resource.js';
 import type { RuntimeWatch } from '../runtime/watch.js';
@@ -11,7 +11,7 @@ import type { RunStore } from './store.js';
 export interface RunContext extends ResourceContext {
   watch: RuntimeWatch;
   resources: PodResources;
-  images: Images;
+  images: Puller;
   store: RunStore;
   deviceHealth: DeviceHealth;
   /** Throws a `WaitingError` unless the node can still run a pod that it once admitted. */

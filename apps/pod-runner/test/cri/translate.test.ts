@@ -1,4 +1,4 @@
-import { chooseNodeIPs, parseDefaultRoutes } from '@caulk/node';
+import { cgroupSettings, chooseNodeIPs, parseDefaultRoutes, sliceProperties } from '@caulk/node';
 import { expand } from '@caulk/pod-spec';
 import { SecurityProfile_ProfileType as ProfileType } from '@caulk/proto/cri';
 import { loadConfig } from '@caulk/service';
@@ -12,13 +12,7 @@ import { kernelHostname } from '../../src/cri/network.js';
 import { containerResources } from '../../src/cri/resources.js';
 import { toSandboxConfig } from '../../src/cri/sandbox.js';
 import { containerSecurity, sandboxSecurity } from '../../src/cri/security.js';
-import {
-  cgroupPath,
-  cgroupSettings,
-  podCgroup,
-  sharedCgroups,
-  sliceProperties,
-} from '../../src/resources/cgroups/plan.js';
+import { cgroupPath, podCgroup, sharedCgroups } from '../../src/resources/cgroups/plan.js';
 import { whyNoCdi } from '../../src/runtime/features.js';
 import { GIB, IMAGE, nodeWith, podWith } from '../resources/support.js';
 

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { readCgroupLayout } from '@caulk/node';
+import { applyCgroup, readCgroupLayout, removeCgroup, sliceProperties } from '@caulk/node';
 import { qosClass } from '@caulk/pod-spec';
 import { coalesced, NO_DEADLINE, type Scope } from '@caulk/scope';
 import { podRequest } from '../../cri/resources.js';
@@ -10,7 +10,6 @@ import {
   type PodResource,
   type ResourceContext,
 } from '../resource.js';
-import { applyCgroup, removeCgroup } from './cgroupfs.js';
 import {
   type Cgroup,
   type CgroupDriver,
@@ -20,7 +19,6 @@ import {
   podCgroupName,
   sharedCgroups,
   sliceOf,
-  sliceProperties,
 } from './plan.js';
 
 const TIMEOUT_MS = 120_000;

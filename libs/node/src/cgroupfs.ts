@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { type Disk, hasCode } from '@caulk/env';
-import type { CgroupLayout } from '@caulk/node';
 import { messageOf } from '@caulk/scope';
-import { type CgroupLimits, cgroupSettings } from './plan.js';
+import { type CgroupLimits, cgroupSettings } from './cgroup-limits.js';
+import type { CgroupLayout } from './cgroups.js';
 
 async function write(disk: Disk, path: string, value: string): Promise<void> {
   try {
