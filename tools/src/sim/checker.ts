@@ -95,10 +95,11 @@ export class Checker {
       this.slowestMs = Math.max(this.slowestMs, world.now - began);
       if (!complaint) return;
       if (world.now - began < CONVERGE_WITHIN_MS) continue;
-      return this.fail(
+      this.fail(
         complaint.invariant,
         `after ${CONVERGE_WITHIN_MS / 60_000} minutes with no fault:\n  ${complaint.message}`,
       );
+      return;
     }
   }
 }

@@ -30,7 +30,7 @@ export class Scheduler {
 
   /** Takes steps for as long as `goOn`, which is asked after each, says so. */
   run(goOn: () => boolean): Promise<void> {
-    return new Promise((resolve, reject: (error: unknown) => void) => {
+    return new Promise((resolve, reject: (error: Error) => void) => {
       let over = false;
       const turn = (): void => {
         if (over) return;
@@ -39,7 +39,7 @@ export class Scheduler {
           if (!over) this.#step();
         } catch (error) {
           over = true;
-          reject(error);
+          reject(error as Error);
         }
       };
       const batch = (): void => {

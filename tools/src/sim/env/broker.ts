@@ -68,9 +68,9 @@ export class Broker {
     const { random } = this.#kernel;
     const reconnect = (): void => {
       scope.after(RECONNECT_MS + random.integer(100), () => {
-        if (!this.running) return reconnect();
-        client.connected = true;
-        onUp();
+        client.connected = this.running;
+        if (client.connected) onUp();
+        else reconnect();
       });
     };
     const client: Client = {

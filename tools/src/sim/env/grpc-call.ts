@@ -80,7 +80,10 @@ export function startCall(
       return served.handler(serverCall.on('error', fail));
     }
     served.handler(serverCall, (error: Partial<StatusObject> | null, response: unknown) => {
-      if (error) return fail(error);
+      if (error) {
+        fail(error);
+        return;
+      }
       const serialized = responseSerialize(response);
       reply(() => send(serialized));
     });

@@ -111,7 +111,9 @@ export class SimulatedChannel {
       },
       return: leave,
       [Symbol.asyncIterator]: () => stream,
-      [Symbol.asyncDispose]: async () => void (await leave()),
+      [Symbol.asyncDispose]: async () => {
+        await leave();
+      },
     };
     return stream;
   }

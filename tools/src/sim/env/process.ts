@@ -60,13 +60,13 @@ export class Process {
   perform<T>(latencyMs: () => number, effect: () => T): Promise<T> {
     const answer = (settle: () => void): void =>
       this.kernel.random.chance(0.3) ? this.after(latencyMs(), settle) : settle();
-    return new Promise((resolve, reject: (error: unknown) => void) => {
+    return new Promise((resolve, reject: (error: Error) => void) => {
       this.after(latencyMs(), () => {
         try {
           const result = effect();
           answer(() => resolve(result));
         } catch (error) {
-          answer(() => reject(error));
+          answer(() => reject(error as Error));
         }
       });
     });

@@ -138,9 +138,10 @@ function matches(
     | undefined,
 ): boolean {
   if (!filter) return true;
+  const actual: number = state;
   return (
     (filter.id === '' || filter.id === id) &&
-    (filter.state?.state ?? state) === state &&
+    (filter.state?.state ?? actual) === actual &&
     Object.entries(filter.labelSelector).every(([key, value]) => labels[key] === value)
   );
 }
