@@ -16,8 +16,6 @@ export interface Plan {
   roundMs?: number | undefined;
   /** One round of a test's own, in place of the seed's faults. */
   script?: (world: World) => Promise<void>;
-  /** How long the node is left alone at the end. */
-  idleMs?: number | undefined;
 }
 
 /** Boots, brings faults in rounds, lets the node converge after each, and removes all pods. */
@@ -47,7 +45,6 @@ export async function play(world: World, checker: Checker, plan: Plan): Promise<
   await removeAll();
   // A plugin's last failure is shown until its next call, and a reboot takes the shared cgroups.
   await runOnePod('last');
-  await world.scope.sleep(plan.idleMs ?? 0);
   await checker.compareHoldings();
 }
 
