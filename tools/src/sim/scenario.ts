@@ -1,6 +1,7 @@
 import type { Checker } from './checker.js';
 import type { Fault } from './faults/fault.js';
 import { CHURN, FAULTS } from './faults/index.js';
+import { writeManifest } from './faults/manifests.js';
 import { plainSpec } from './pod-specs.js';
 import type { World } from './world.js';
 
@@ -51,7 +52,12 @@ export async function play(world: World, checker: Checker, plan: Plan): Promise<
 async function bringFaults(world: World, faults: Fault[], { roundMs }: Plan): Promise<void> {
   const { random } = world;
   await using scope = world.scope.child('faults');
-  const lots = faults.flatMap((fault) => Array<Fault>(fault.weight).fill(fault));
+  // Under a busy operator no pod lives through a drain or a long back-off.
+  const isCalm = roundMs === undefined && random.chance(0.5);
+  for (let pod = 0; pod < 3; pod++) await writeManifest.inject(world, scope);
+  const lots = faults.flatMap((fault) =>
+    Array<Fault>(isCalm && CHURN.includes(fault) ? 1 : fault.weight).fill(fault),
+  );
   const endsAt = world.now + (roundMs ?? random.between(ROUND_MS.least, ROUND_MS.most));
   const pauseMs = random.between(PAUSE_MS.least, PAUSE_MS.most);
   while (world.now < endsAt) {
