@@ -1,5 +1,6 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { realEnv } from '@caulk/env/real';
 import { startDevicePlugin } from '@caulk/plugin-kit';
 import { start as startWatcher } from '@caulk/plugin-watcher';
 import { checkLeaks, testScope } from '@caulk/scope/testing';
@@ -13,7 +14,7 @@ async function startBoth(scope, settings = {}) {
   const node = await startNode(scope, { pluginRescanPeriodMs: 0, ...settings });
   const both = Object.assign(node, {
     at: (name) => join(node.rootDir, 'plugins_registry', name),
-    startWatcher: () => startWatcher((both.watcher = scope.child('watcher')), node.config),
+    startWatcher: () => startWatcher((both.watcher = scope.child('watcher')), node.config, realEnv),
   });
   await both.startWatcher();
   return both;

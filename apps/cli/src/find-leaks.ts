@@ -43,7 +43,15 @@ export function findLeaks(
   return leaks;
 }
 
+const MENDS: Record<PodLeak['kind'], string> = {
+  sandbox: 'remove it with `crictl rmp -f`',
+  mount: 'unmount it',
+  cgroup: 'end its processes, and remove it with rmdir',
+  directory: 'unmount what is in it, and then delete it',
+  logs: 'delete it',
+};
+
 export function podLeak({ kind, uid, path }: PodLeak): Leak {
-  const message = `the ${kind === 'logs' ? 'log directory' : kind} ${path} is left of pod ${uid}, which is gone`;
+  const message = `the ${kind === 'logs' ? 'log directory' : kind} ${path} belongs to pod ${uid}, which is gone: unless \`caulk status\` says that its removal is under way, ${MENDS[kind]}`;
   return { kind: `orphaned-${kind}`, service: 'pod-runner', message };
 }

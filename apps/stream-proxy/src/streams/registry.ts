@@ -89,6 +89,8 @@ export class StreamRegistry {
     while (this.#held.has(id));
     // The logs of a pod that has finished may be read long after its run.
     const heldFor = run === undefined || hasFinished(view.pod) ? undefined : heldForRun(run);
+    // Not the stream's own scope, which aborts when the client goes: its end may take a while.
+    await using listing = this.#service.scope.child('stream-listing', id);
     await using scope = call.scope.child('stream', `${id} ${kind} ${namespace}/${name}`, {
       heldFor,
     });
@@ -102,7 +104,8 @@ export class StreamRegistry {
       },
       ended: new Promise<void>((resolve) => scope.onAbort(resolve)),
     };
-    this.#held.set(scope, id, held);
+    scope.throwIfAborted();
+    this.#held.set(listing, id, held);
     this.#endWithPod(scope, request, held);
     const started: Stream['started'] = (how) => {
       const about = {

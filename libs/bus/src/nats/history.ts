@@ -82,7 +82,7 @@ export class JetStreamHistory implements TransportHistory {
       const consumer = await scope.wait(added, TIMEOUT_MS, 'JetStream');
       return consumer.num_pending + consumer.delivered.consumer_seq;
     } catch (cause) {
-      const message = `the broker has no event history (${messageOf(cause)})`;
+      const message = `the broker has no event history (${messageOf(cause)}): check that it has JetStream, and room on its disk`;
       throw new BusError('unavailable', message, { cause });
     }
   }
