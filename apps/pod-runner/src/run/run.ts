@@ -178,10 +178,15 @@ export class Run {
     scope.task('host-ports', '', (task) => checkHostPorts(task, state));
     resources.maintain(scope, state);
     if (!state.readySandbox) return;
+    const onFailure = (error: unknown, delayMs: number): void => {
+      if (delayMs > ADOPTION_BACKOFF.firstDelayMs) return;
+      const message = `it runs on, but is not fully adopted: ${messageOf(error)}. Still trying`;
+      state.context.service.log.warn({ pod: labelOf(state.pod) }, message);
+    };
     scope.task('adoption', '', (task) =>
       retry(
         task,
-        ADOPTION_BACKOFF,
+        { ...ADOPTION_BACKOFF, onFailure },
         async (attempt) => state.readySandbox && resources.prepare(attempt, state),
       ),
     );
