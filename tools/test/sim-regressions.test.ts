@@ -150,3 +150,20 @@ scripted(
     manifests.write(podSpec('b', { hostPort: 80 }));
   },
 );
+
+scripted(
+  'an old checkpoint keeps no device for a later edit that asks for none',
+  async ({ manifests, kernel, sleep, kill }) => {
+    const devices = { resource: 'sim.example/gpu', count: 2 };
+    manifests.write(podSpec('a1', { ownUid: true, graceSeconds: 1 }, { devices }));
+    await sleep(10);
+    const checkpoint = '/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint';
+    const old = kernel.files.read(checkpoint);
+    manifests.write(podSpec('a2', { ownUid: true }));
+    await sleep(20);
+    kill('device-manager');
+    kernel.files.put(checkpoint, old);
+    await sleep(70);
+    manifests.write(podSpec('b', {}, { devices }));
+  },
+);

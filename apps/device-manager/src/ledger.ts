@@ -29,6 +29,16 @@ export function assignmentOf(
   return assignments.find((each) => each.container === container && each.resource === resource);
 }
 
+/** A checkpoint that could not be written may be from an earlier edit of a pod that sets its UID. */
+function asksFor({ containers }: Run, { container, resource }: Assignment): boolean {
+  return (
+    containers.length === 0 ||
+    containers.some(
+      ({ name, resources }) => !resources || (name === container && resources.includes(resource)),
+    )
+  );
+}
+
 /** Who has which device. A holding outlives this process, so it ends only by an explicit step. */
 export class Ledger {
   readonly #holdings = new Set<Holding>();
@@ -104,10 +114,13 @@ export class Ledger {
         holding.run = undefined;
         continue;
       }
-      // The checkpoint has no run numbers, so its entries go to the run with their pod's UID.
-      const heir = run === undefined ? runs.find((each) => each.pod.uid === pod.uid) : undefined;
-      if (heir && !this.of(heir.run)) {
-        Object.assign(holding, { run: heir.run, pod: heir.pod, listed: true });
+      // The checkpoint has no run numbers, so its entries go to the oldest run with their pod's UID.
+      const [heir] = runs
+        .filter((each) => run === undefined && each.pod.uid === pod.uid)
+        .sort((a, b) => a.run - b.run);
+      const assignments = holding.assignments.filter((each) => heir && asksFor(heir, each));
+      if (heir && assignments.length > 0 && !this.of(heir.run)) {
+        Object.assign(holding, { run: heir.run, pod: heir.pod, listed: true, assignments });
         changed = true;
       } else {
         this.#holdings.delete(holding);

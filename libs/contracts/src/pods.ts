@@ -24,7 +24,13 @@ const unfinishedRun = z.object({
   pod: podIdentity,
   /** In start order. `devices` is what the run was given, and is empty until then. */
   containers: z.array(
-    z.object({ name: z.string(), kind: containerKind, devices: z.array(heldDevices) }),
+    z.object({
+      name: z.string(),
+      kind: containerKind,
+      devices: z.array(heldDevices),
+      /** The extended resources that it asks for. Absent for a pod that is known only from the runtime. */
+      resources: z.array(z.string()).optional(),
+    }),
   ),
 });
 

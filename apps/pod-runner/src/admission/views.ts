@@ -1,4 +1,5 @@
 import { podsSnapshot, type PodView, runsSnapshot } from '@caulk/contracts';
+import { deviceLimits } from '@caulk/pod-spec';
 import type { Service } from '@caulk/service';
 import { identityOf } from '../pod/identity.js';
 import type { RunContext } from '../run/context.js';
@@ -65,10 +66,12 @@ export function shareViews(
         get().runs.get(run)?.record ??
         (orphan && newRecord(run, { ...orphan, origin: '', revision: '' }, 0));
       if (!record || isFinished(record.phase)) return undefined;
-      const containers = membersOf(record).map(({ kind, slot: { name, devices } }) => ({
+      const hasSpec = !orphan && record.source !== SOURCE.runtime;
+      const containers = membersOf(record).map(({ kind, container, slot: { name, devices } }) => ({
         name,
         kind,
         devices,
+        resources: hasSpec ? Object.keys(deviceLimits(container)) : undefined,
       }));
       return { run, pod: identityOf(record.pod), containers };
     },
