@@ -167,3 +167,34 @@ scripted(
     manifests.write(podSpec('b', {}, { devices }));
   },
 );
+
+scripted(
+  'a run whose stop could not be stored does not come back beside its successor',
+  async ({ manifests, kernel, sleep, kill }) => {
+    manifests.write(podSpec('a1', { graceSeconds: 1 }));
+    await sleep(10);
+    const record = '/var/lib/kubelet/caulk/pod-runner/run-2.json';
+    const running = kernel.files.read(record);
+    manifests.write(podSpec('a2'));
+    manifests.write(podSpec('b'));
+    await sleep(20);
+    kill('pod-runner');
+    kernel.files.put(record, running);
+    // A file that is missing may yet come back, so the manifests count as read only after a pause.
+    manifests.remove('b');
+  },
+);
+
+scripted(
+  "a plugin's failed call is not a problem for good",
+  async ({ manifests, kernel, sleep }) => {
+    kernel.callFaults.add(({ method }) =>
+      method === 'allocate' ? { does: 'fail', afterEffect: false } : undefined,
+    );
+    manifests.write(podSpec('a', {}, { devices: { resource: 'sim.example/gpu', count: 1 } }));
+    await sleep(10);
+    manifests.remove('a');
+    await sleep(10);
+    kernel.callFaults.clear();
+  },
+);

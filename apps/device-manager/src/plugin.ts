@@ -13,6 +13,9 @@ const REDIAL = { firstDelayMs: 250, maxDelayMs: 30_000 };
 /** A stream that lasted this long was sound, and its loss starts the backoff anew. */
 const STEADY_MS = 10_000;
 
+/** No later call may ever come to clear a failed one. */
+const FAILURE_SHOWN_MS = 300_000;
+
 export interface PluginHost {
   env: Env;
   inventory: Inventory;
@@ -156,9 +159,14 @@ export class Plugin {
     const { inventory, changed, connected, disconnected, faulted } = this.#host;
     const startedAt = this.scope.clock.monotonic();
     let lostBecause: string | undefined;
+    let cancelExpiry: (() => void) | undefined;
     const session: Session = {
       ...dialled,
       noteCall: (failure) => {
+        cancelExpiry?.();
+        cancelExpiry = failure
+          ? session.scope.after(FAILURE_SHOWN_MS, () => session.noteCall())
+          : undefined;
         if (failure === this.#lastError) return;
         this.#lastError = failure;
         changed();

@@ -6,7 +6,7 @@ import { type RunRecord, SOURCE, type WantedPod } from '../run/record.js';
 import { RUNTIME_NOT_READY } from '../run/waits.js';
 import type { RuntimeVersion } from '../runtime/facts.js';
 import { machineVerdict, type Objection } from './machine.js';
-import { hostPortsOf, type NodeRoom, type Refusal, Usage } from './usage.js';
+import { hostPortsOf, type NodeRoom, type Refusal, sharedPort, Usage } from './usage.js';
 
 export type Verdict = { is: 'admit' } | Objection;
 
@@ -95,6 +95,25 @@ export function canRun({ pod, source, unsupported = [] }: WantedPod, node: NodeS
   if (objection?.is === 'reject' && source === SOURCE.api) return rejection(objection);
   if (objection) return { ...objection, is: 'wait' };
   return unsupported.length > 0 ? wait('Unsupported', unsupported.join('; ')) : { is: 'admit' };
+}
+
+/** A later run has what this one had only if this one had stopped, though the disk missed that. */
+export function superseded(record: RunRecord, all: readonly RunRecord[]): Objection | undefined {
+  const claimsOf = ({ pod, slots }: RunRecord): string[] => [
+    fullName(pod),
+    pod.metadata.uid,
+    ...slots.flatMap(({ devices }) =>
+      devices.flatMap(({ resource, ids }) => ids.map((id) => `${resource} ${id}`)),
+    ),
+  ];
+  const own = claimsOf(record);
+  const later = all.find(
+    (each) =>
+      each.run > record.run &&
+      !isFinished(each.phase) &&
+      (!!sharedPort(each.pod, record.pod) || claimsOf(each).some((claim) => own.includes(claim))),
+  );
+  return later && wait(PREDECESSOR, `a run of ${labelOf(later.pod)} has its name, port or device`);
 }
 
 /** Each waiter's verdict, where those before it count against it. */

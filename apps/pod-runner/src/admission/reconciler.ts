@@ -12,7 +12,7 @@ import { Runs } from '../run/runs.js';
 import { RUNTIME_NOT_READY } from '../run/waits.js';
 import type { RuntimeVersion } from '../runtime/facts.js';
 import { fingerprintOf, type Listing } from '../runtime/listing.js';
-import { admitAll, canRun, nameInUse, type NodeState } from './admit.js';
+import { admitAll, canRun, nameInUse, type NodeState, superseded } from './admit.js';
 import { Adoption } from './adoption.js';
 import { beginRun, followPod, forgoRun } from './begin.js';
 import { KubeletPods } from './kubelet-pods.js';
@@ -20,6 +20,8 @@ import { nodeRoom } from './room.js';
 import { forcedStop, isOver, stopOf, terminalPhaseOf } from './scheduled.js';
 import type { Refusal } from './usage.js';
 import { keyOf, retirements, type Sources, waitersOf } from './wanted.js';
+
+const MANIFESTS_PATIENCE_MS = 30_000;
 
 export interface Waiter extends Refusal {
   wanted: WantedPod;
@@ -41,12 +43,17 @@ export class Reconciler {
   readonly #reconciled = new Wakeup();
   #runtime: RuntimeVersion | undefined;
   #due = false;
+  /** So that a pod which was removed while the agent was down does not start for a moment. */
+  readonly #awaitingManifests: Scope;
 
   constructor(scope: Scope, context: RunContext) {
     this.#scope = scope;
     this.context = context;
     this.runs = new Runs(scope, context, (record) => this.#kubeletPods.forget(record));
     this.adoption = new Adoption(this);
+    const awaiting = (this.#awaitingManifests = scope.child('first-scan'));
+    awaiting.after(MANIFESTS_PATIENCE_MS, () => awaiting.end());
+    awaiting.onAbort(() => this.reconcileSoon());
     this.#kubeletPods = new KubeletPods(this, () => this.adoption.orphans);
     for (const source of [SOURCE.manifests, SOURCE.api])
       this.#wanted.set(source, { ready: false, pods: [] });
@@ -82,10 +89,13 @@ export class Reconciler {
       adoptedSandboxes.length > 0 &&
       !isFinished(phase) &&
       fullName(pod) === fullName(record.pod);
-    while (!this.#runtime || this.#due || this.runs.records.some(isTwin)) {
+    const awaitsManifests = (): boolean =>
+      record.source === SOURCE.manifests && !this.#awaitingManifests.aborted;
+    while (!this.#runtime || this.#due || awaitsManifests() || this.runs.records.some(isTwin)) {
       await this.#reconciled.wait(scope, NO_DEADLINE);
     }
-    const verdict = canRun(record, this.#nodeFor([record]));
+    const verdict =
+      superseded(record, this.runs.records) ?? canRun(record, this.#nodeFor([record]));
     if (verdict.is === 'admit') return;
     throw new (verdict.is === 'reject' ? Rejection : WaitingError)(verdict.reason, verdict.message);
   }
@@ -95,6 +105,7 @@ export class Reconciler {
     const pods = given.map((pod) => ({ ...pod, source }));
     const wasReady = this.#wanted.get(source)?.ready;
     this.#wanted.set(source, { ready, pods });
+    if (source === SOURCE.manifests) this.#awaitingManifests.end();
     const changed = new Map(
       pods.filter(({ pod }) => !known.has(pod)).map((each) => [keyOf(each), each]),
     );

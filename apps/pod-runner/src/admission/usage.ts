@@ -26,7 +26,7 @@ const ANY_ADDRESS = '0.0.0.0';
 export class Usage {
   readonly #room: NodeRoom;
   readonly #requested = new Map<string, bigint>();
-  readonly #ports = new Map<string, { ip: string; holder: Pod }[]>();
+  readonly #withPorts: Pod[] = [];
   #pods = 0;
 
   constructor(room: NodeRoom, admitted: Iterable<Pod>) {
@@ -39,9 +39,7 @@ export class Usage {
     for (const [resource, amount] of requestsOf(pod)) {
       this.#requested.set(resource, (this.#requested.get(resource) ?? 0n) + amount);
     }
-    for (const { key, ip } of hostPortsOf(pod)) {
-      this.#ports.set(key, [...(this.#ports.get(key) ?? []), { ip, holder: pod }]);
-    }
+    if (hostPortsOf(pod).length > 0) this.#withPorts.push(pod);
   }
 
   /**
@@ -65,12 +63,10 @@ export class Usage {
       const message = `it requests ${show(amount)} of ${resource}, and ${show(free)} of ${show(total)} is free: lower its requests, or remove another pod`;
       return { reason: `OutOf${resource}`, message };
     }
-    for (const { key, ip } of hostPortsOf(pod)) {
-      const clash = this.#ports
-        .get(key)
-        ?.find((held) => [ip, ANY_ADDRESS].includes(held.ip) || ip === ANY_ADDRESS);
-      if (!clash) continue;
-      const message = `host port ${key} is held by pod ${labelOf(clash.holder)}: give one of them another port`;
+    for (const holder of this.#withPorts) {
+      const port = sharedPort(pod, holder);
+      if (!port) continue;
+      const message = `host port ${port} is held by pod ${labelOf(holder)}: give one of them another port`;
       return { reason: 'NodePorts', message };
     }
     return undefined;
@@ -86,6 +82,13 @@ export function requestsOf(pod: Pod): Amounts {
   return new Map(
     [...resources].map((name) => [name, podRequest(pod, name) * (name === 'cpu' ? 1n : 1000n)]),
   );
+}
+
+/** The first host port of one pod that the other has too. */
+export function sharedPort(one: Pod, other: Pod): string | undefined {
+  const clash = (a: HostPort, b: HostPort): boolean =>
+    a.key === b.key && (a.ip === b.ip || [a.ip, b.ip].includes(ANY_ADDRESS));
+  return hostPortsOf(one).find((a) => hostPortsOf(other).some((b) => clash(a, b)))?.key;
 }
 
 export function hostPortsOf(pod: Pod): HostPort[] {

@@ -72,7 +72,10 @@ describe('runs', () => {
   });
 
   test('a successor waits for the stop, one with the same UID for the clean-up, and both keep the port', () => {
-    const stopping = { ...record, phase: { is: 'stopping', then: 'remove' } };
+    const stopping = {
+      ...record,
+      phase: { is: 'stopping', stop: { reason: 'Removed' }, then: 'remove' },
+    };
     const stopped = { ...record, phase: { is: 'removing' } };
     const rival = wanted('rival', onPort());
     expect(reasons([stopping], [rival, edited])).toEqual(['NodePorts', 'WaitingForPredecessor']);

@@ -20,7 +20,10 @@ test('a scheduled pod fails for room that is taken, and waits for room that a st
   const [holder, next] = ['a', 'b'].map((name) => scheduled(name, { requests: { cpu: '1' } }));
   const record = newRecord(1, holder, 0);
   expect(decide([record], next)).toMatchObject({ reason: 'OutOfcpu', is: 'reject' });
-  const waiting = decide([{ ...record, phase: { is: 'stopping' } }], next);
+  const waiting = decide(
+    [{ ...record, phase: { is: 'stopping', stop: { reason: 'Removed' } } }],
+    next,
+  );
   expect([waiting.reason, waiting.is]).toEqual(['OutOfcpu', 'wait']);
 });
 
