@@ -1,13 +1,15 @@
+import { podsSnapshot } from '@caulk/contracts';
 import { LABEL } from '@caulk/cri';
 import { type Container, containerNameOf } from '../actors/runtime/state.js';
-import type { PodSpec } from '../pod-specs.js';
+import { type PodSpec, SPEC_LABEL } from '../pod-specs.js';
 import { Excuses } from './excuses.js';
 import type { Invariant } from './invariant.js';
 
 /** A container of a `Never` pod runs once, unless the operator has started the pod anew. */
 export const runsOnce: Invariant = {
   name: 'runs-once',
-  watch({ runtime, manifests, events }, fail) {
+  watch(world, fail) {
+    const { runtime, manifests, events } = world;
     const excuses = new Excuses(manifests);
     const started = new Map<PodSpec, Map<string, Container>>();
     const runOf = ({ config }: Container): string | undefined => config.labels[LABEL.run];
@@ -35,6 +37,22 @@ export const runsOnce: Invariant = {
           if (!runtime.containers.has(id)) containers.delete(name);
       }
     });
-    return {};
+    return {
+      /** The excuses end when the node settles, so a new run that still waits then claims its own now. */
+      async unsettled() {
+        const interrupted = [...started].filter(
+          ([spec]) => manifests.interruptionsOf(spec).length > 0,
+        );
+        if (interrupted.length === 0) return [];
+        const { pods } = await (await world.bus).fetch(podsSnapshot);
+        for (const [spec, containers] of interrupted) {
+          const view = pods.findLast(({ pod }) => pod.metadata.labels?.[SPEC_LABEL] === spec.id);
+          const run = String(view?.run);
+          const isNew = view && [...containers.values()].every((each) => runOf(each) !== run);
+          if (isNew && excuses.claim(spec, run)) started.delete(spec);
+        }
+        return [];
+      },
+    };
   },
 };
