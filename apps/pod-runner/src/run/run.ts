@@ -1,4 +1,5 @@
 import { heldForRun } from '@caulk/contracts';
+import { isUnreachable } from '@caulk/cri';
 import { isScheduled } from '@caulk/pod-spec';
 import { messageOf, retry, type Scope } from '@caulk/scope';
 import { labelOf } from '../pod/identity.js';
@@ -179,7 +180,8 @@ export class Run {
     resources.maintain(scope, state);
     if (!state.readySandbox) return;
     const onFailure = (error: unknown, delayMs: number): void => {
-      if (delayMs > ADOPTION_BACKOFF.firstDelayMs) return;
+      // A runtime that is down is reported once, not once for each pod.
+      if (isUnreachable(error) || delayMs > ADOPTION_BACKOFF.firstDelayMs) return;
       const message = `it runs on, but is not fully adopted: ${messageOf(error)}. Still trying`;
       state.context.service.log.warn({ pod: labelOf(state.pod) }, message);
     };
