@@ -69,7 +69,8 @@ async function startChild(scope: Scope, key: string): Promise<Call> {
   scope.throwIfAborted();
 
   const child = spawn(process.execPath, ['-e', SERVER], {
-    env: { ...process.env, NODE_OPTIONS: undefined, FORCE_COLOR: undefined },
+    // Node reads several variables as it starts, and extra CA certificates alone double that time.
+    env: { LD_LIBRARY_PATH: process.env.LD_LIBRARY_PATH },
     stdio: ['pipe', 'pipe', 'ignore'],
   });
   let unanswered: Error | undefined;
