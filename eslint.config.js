@@ -8,6 +8,7 @@ const LIBS = ['type:published-lib', 'type:private-lib', 'type:proto'];
 const SERVICES = [
   'plugin-watcher',
   'device-manager',
+  'volume-manager',
   'pod-runner',
   'pod-killer',
   'stream-proxy',
@@ -22,7 +23,7 @@ const onlyUpAndRunImportApps = SERVICES.map((service) => ({
 
 /** The simulation runs these, so they touch the world only through `Env`. */
 const SIMULATED = [
-  'apps/{plugin-watcher,device-manager,pod-runner,pod-killer}/src/**',
+  'apps/{plugin-watcher,device-manager,volume-manager,pod-runner,pod-killer}/src/**',
   'libs/{cri,node,plugin-client,state-file}/src/**',
 ];
 

@@ -152,9 +152,9 @@ describeWith(NEEDS, 'a node in a cluster', () => {
         status: { phase: 'Failed', reason },
       });
     }
-    await bound('claims', { volumes: [{ name: 'data', nfs: { server: 'nas', path: '/' } }] });
+    await bound('claims', { volumes: [{ name: 'data', rbd: { monitors: ['ceph'], image: 'i' } }] });
     await eventually(() => lab.eventsOf('claims')).toContainEqual(
-      expect.stringMatching(/^Unsupported: spec.volumes\[0\].nfs is not supported/),
+      expect.stringMatching(/^Unsupported: spec.volumes\[0\].rbd is not supported/),
     );
     expect(await lab.sandboxes()).toEqual(['seated']);
     await lab.remove(PODS);

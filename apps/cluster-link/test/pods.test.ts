@@ -104,12 +104,10 @@ describe('a scheduled pod', () => {
   test('is told what Caulk cannot do, by field', () => {
     const volumes = [
       { name: 'a', secret: { secretName: 's' } },
-      { name: 'b', persistentVolumeClaim: { claimName: 'c' } },
+      { name: 'b', rbd: { image: 'i' } },
     ];
     const { pod, unsupported } = readScheduledPod({ ...given, spec: { ...given.spec, volumes } });
-    expect(unsupported).toEqual([
-      expect.stringMatching(/^spec.volumes\[1\].persistentVolumeClaim is not/),
-    ]);
+    expect(unsupported).toEqual([expect.stringMatching(/^spec.volumes\[1\].rbd is not/)]);
     expect(referencesOf(pod)).toEqual([{ kind: 'Secret', namespace: 'default', name: 's' }]);
   });
 });

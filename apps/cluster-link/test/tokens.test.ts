@@ -41,7 +41,11 @@ test('while renewal fails, the old token serves until it expires', async () => {
   const { faults, askAt } = tokenServer(scope);
   await askAt(0);
   faults.push(new Error('down'), new Error('still down'));
-  expect(await askAt(9)).toEqual({ token: 'token-1', renewAt: 9 * HOUR_MS + 10_000 });
+  expect(await askAt(9)).toEqual({
+    token: 'token-1',
+    expiresAt: 10 * HOUR_MS,
+    renewAt: 9 * HOUR_MS + 10_000,
+  });
   await expect(askAt(10)).rejects.toThrow('still down');
 });
 

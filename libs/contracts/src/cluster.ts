@@ -116,7 +116,7 @@ export const serviceAccountToken = defineRequest({
     audience: z.string().optional(),
     expirationSeconds: z.int().positive().optional(),
   }),
-  reply: z.object({ token: z.string(), renewAt: z.number() }),
+  reply: z.object({ token: z.string(), renewAt: z.number(), expiresAt: z.number() }),
 });
 
 /** `KUBERNETES_SERVICE_HOST` and the like, sorted by name. */

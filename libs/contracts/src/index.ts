@@ -4,5 +4,7 @@ export * from './permissions.js';
 export * from './plugins.js';
 export * from './pods.js';
 export * from './service.js';
+export * from './storage.js';
 export * from './streams.js';
 export * from './terminations.js';
+export * from './volumes.js';

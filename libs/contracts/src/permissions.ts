@@ -4,8 +4,10 @@ import * as devices from './devices.js';
 import * as plugins from './plugins.js';
 import * as pods from './pods.js';
 import { healthOf, inspectionOf, metricsOf, type ServiceName, SERVICES } from './service.js';
+import * as storage from './storage.js';
 import * as streams from './streams.js';
 import * as terminations from './terminations.js';
+import * as volumes from './volumes.js';
 
 type Uses = BusClient['uses'];
 
@@ -23,6 +25,16 @@ export function busClients(): BusClient[] {
       plugins.deregisterDevicePlugin,
     ],
     'device-manager': [plugins.socketsSnapshot, pods.runsSnapshot],
+    'volume-manager': [
+      cluster.serviceAccountToken,
+      plugins.socketsSnapshot,
+      pods.runsSnapshot,
+      storage.awaitAttachment,
+      storage.readCsiDriver,
+      storage.readPersistentVolume,
+      storage.readVolumeSecret,
+      storage.recordResize,
+    ],
     'pod-runner': [
       cluster.checkPodFit,
       cluster.runtimeHandlerOf,
@@ -34,13 +46,17 @@ export function busClients(): BusClient[] {
       devices.allocate,
       devices.preStart,
       devices.resourcesSnapshot,
+      storage.readVolumeClaim,
       terminations.terminate,
+      volumes.mountVolumes,
+      volumes.unmountVolumes,
     ],
     'pod-killer': [],
     'stream-proxy': [
       cluster.reviewAccess,
       cluster.reviewToken,
       pods.podsSnapshot,
+      volumes.listVolumes,
       ...health,
       ...metrics,
     ],
@@ -55,9 +71,13 @@ export function busClients(): BusClient[] {
       pods.podWaiting,
       terminations.containerStopping,
       terminations.preStopFailed,
+      plugins.socketsSnapshot,
+      volumes.volumeExpanded,
+      volumes.volumeWarning,
+      volumes.volumesInUseSnapshot,
     ],
   };
-  const everything = [cluster, devices, plugins, pods, streams, terminations]
+  const everything = [cluster, devices, plugins, pods, storage, streams, terminations, volumes]
     .flatMap((contracts): unknown[] => Object.values(contracts))
     .filter((value): value is Uses[number] => Object.hasOwn(Object(value) as object, 'owner'));
   return [

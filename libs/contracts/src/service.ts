@@ -4,6 +4,7 @@ import * as z from 'zod';
 export const SERVICES = [
   'plugin-watcher',
   'device-manager',
+  'volume-manager',
   'pod-runner',
   'pod-killer',
   'stream-proxy',
@@ -12,9 +13,11 @@ export const SERVICES = [
 
 export type ServiceName = (typeof SERVICES)[number];
 
-/** The services that a node runs. */
+/** The services that a node cannot do without. It needs volume-manager only for some pods. */
 export function servicesOf(inCluster: boolean): ServiceName[] {
-  return SERVICES.filter((service) => inCluster || service !== 'cluster-link');
+  return SERVICES.filter(
+    (service) => service !== 'volume-manager' && (inCluster || service !== 'cluster-link'),
+  );
 }
 
 /** Subjects carry the node's name, so that several nodes can share a broker. */

@@ -102,4 +102,9 @@ export interface IsolatedDisk extends Pick<
    * that leads to that very file, for programs too, whatever becomes of the name.
    */
   pin(path: string): Promise<string | undefined>;
+  /**
+   * Lets a group read and write a whole tree, as `fsGroup` does, and changes the root last. It goes
+   * on past what cannot be changed, and resolves to the first such error's code.
+   */
+  giveToGroup(path: string, gid: number): Promise<string | undefined>;
 }

@@ -25,8 +25,11 @@ export interface Random {
 }
 
 export interface Programs {
-  /** Runs a program without a shell, for 30 s by default. A failure has the program's own words. */
-  run(scope: Scope, program: string, args: string[], timeoutMs?: number): Promise<void>;
+  /**
+   * Runs a program without a shell, for 30 s by default, and resolves to the start of its output.
+   * If it fails, the error has the program's own words, and its exit status as `code`.
+   */
+  run(scope: Scope, program: string, args: string[], timeoutMs?: number): Promise<string>;
 }
 
 export type Channel<C extends Client> = Pick<

@@ -19,6 +19,7 @@ export function withDefaults(draft: DraftPod): DraftPod {
   if ((spec.terminationGracePeriodSeconds ?? 0) < 0) spec.terminationGracePeriodSeconds = 1;
   for (const volume of spec.volumes ?? []) {
     if (Object.keys(volume).length === 1) volume.emptyDir = {};
+    if (volume.image) volume.image.pullPolicy ??= defaultPullPolicy(volume.image.reference ?? '');
   }
   for (const { container } of allContainers(pod)) {
     container.imagePullPolicy ??= defaultPullPolicy(container.image ?? '');

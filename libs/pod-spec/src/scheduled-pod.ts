@@ -8,7 +8,14 @@ import { checkSupport } from './support.js';
 import type { Pod } from './types.js';
 
 /** What a pod may refer to once there is an API server to read it from. */
-const READABLE_KINDS = new Set(['ConfigMap', 'Secret', 'ServiceAccount']);
+const READABLE_KINDS = new Set([
+  'ConfigMap',
+  'CSIDriver',
+  'PersistentVolumeClaim',
+  'ResourceClaim',
+  'Secret',
+  'ServiceAccount',
+]);
 /** Where a field that is newer than Caulk says what a volume or a variable is to hold. */
 const SOURCE_FIELD = /\.(volumes\[\d+\]|sources\[\d+\]|envFrom\[\d+\]|valueFrom)\.\w+$/;
 const API_SOURCE = 'api';

@@ -60,6 +60,7 @@ export function checkStatic(pod: DraftPod, nodeName: string): Finding[] {
 function mendFor(kind: string, field: string | number | undefined): string {
   if (field === 'imagePullSecrets') return "put the credentials in the node's config.json";
   if (kind === 'ResourceClaim') return "ask for a device plugin's resource in limits";
+  if (['CSIDriver', 'PersistentVolumeClaim'].includes(kind)) return 'use a hostPath or nfs volume';
   if (kind === 'ServiceAccount') return 'remove it, and mount a kubeconfig if the pod needs one';
   return 'write the values into the manifest, or use a hostPath volume';
 }

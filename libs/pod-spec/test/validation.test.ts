@@ -42,7 +42,7 @@ describe('support', () => {
     ['spec.hostUsers: false is', { spec: 'hostUsers: false' }],
     ['spec.resources.limits: is', { spec: 'resources: {limits: {cpu: 1}}' }],
     ['spec.os.name: windows is', { spec: 'os: {name: windows}' }],
-    ['spec.volumes[0].nfs: is', { spec: 'volumes: [{name: v, nfs: {server: s, path: /}}]' }],
+    ['spec.volumes[0].rbd: is', { spec: 'volumes: [{name: v, rbd: {image: i}}]' }],
     ['lifecycle.stopSignal: is', { container: 'lifecycle: {stopSignal: SIGINT}' }],
   ])('%s not supported', (start, parts) => {
     expect(said(parts)).toEqual([expect.stringContaining(`${start} not supported: `)]);

@@ -7,6 +7,7 @@ import type { Config, Start } from '@caulk/service';
 const APPS: Record<ServiceName, () => Promise<{ start: Start }>> = {
   'plugin-watcher': () => import('@caulk/plugin-watcher'),
   'device-manager': () => import('@caulk/device-manager'),
+  'volume-manager': () => import('@caulk/volume-manager'),
   'pod-runner': () => import('@caulk/pod-runner'),
   'pod-killer': () => import('@caulk/pod-killer'),
   'stream-proxy': () => import('@caulk/stream-proxy'),

@@ -44,7 +44,7 @@ export function answerTokens({ api, bus, scope }: Context, pods: BoundPods): voi
     const { pod, scope: podScope } = pods.withUid(uid);
     const key = JSON.stringify([uid, audience ?? '', expirationSeconds]);
     const old = tokens.get(key);
-    if (old && clock.now() < old.renewAt) return { token: old.token, renewAt: old.renewAt };
+    if (old && clock.now() < old.renewAt) return old;
     const { name, namespace } = pod.metadata;
     const account = pod.spec.serviceAccountName ?? 'default';
     try {
@@ -55,10 +55,10 @@ export function answerTokens({ api, bus, scope }: Context, pods: BoundPods): voi
         boundObjectRef: { apiVersion: 'v1', kind: 'Pod', name, uid },
       });
       tokens.set(podScope, key, fresh);
-      return { token: fresh.token, renewAt: fresh.renewAt };
+      return fresh;
     } catch (error) {
       if (!old || old.expiresAt <= clock.now()) throw error;
-      return { token: old.token, renewAt: clock.now() + RETRY_MS };
+      return { ...old, renewAt: clock.now() + RETRY_MS };
     }
   });
 }

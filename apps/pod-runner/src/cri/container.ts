@@ -16,11 +16,22 @@ export interface ContainerRequest {
   /** The sandbox's. Empty for the runtime's default. */
   runtimeHandler: string;
   image: ResolvedImage;
+  /** The image of each image volume that it mounts, by the volume's name. */
+  imageVolumes?: ReadonlyMap<string, string>;
+}
+
+/** What one of a pod's resources gives to a container. */
+export interface Contribution {
+  mounts?: Partial<Mount>[];
+  /** From the device plugins. */
   devices?: ContainerDevices | undefined;
+  deviceNodes?: ContainerDevices['deviceNodes'];
+  cdiDevices?: string[];
+  groups?: number[];
 }
 
 /** Plugins older than CRI's field name their CDI devices in annotations. */
-export function cdiNamesOf(devices: ContainerRequest['devices']): string[] {
+export function cdiNamesOf(devices: Contribution['devices']): string[] {
   const annotated = Object.entries(devices?.annotations ?? {}).flatMap(([key, names]) =>
     key.startsWith('cdi.k8s.io/') ? names.split(',') : [],
   );
@@ -31,11 +42,12 @@ export function cdiNamesOf(devices: ContainerRequest['devices']): string[] {
 export function toContainerConfig(
   node: NodeFacts,
   podRun: NumberedPod,
-  { container, restartCount, image, devices }: ContainerRequest,
+  { container, restartCount, image }: ContainerRequest,
   environment: Environment,
-  mounts: Partial<Mount>[],
+  given: Contribution[],
 ): ContainerConfig {
   const { pod } = podRun;
+  const devices = given.find((each) => each.devices)?.devices;
   const deviceVariables = (devices?.envs ?? []).map(({ name, value }) => [name, value] as const);
   const variables = new Map([...deviceVariables, ...environment]);
   const deviceMounts = (devices?.mounts ?? []).map(({ containerPath, hostPath, readOnly }) => ({
@@ -50,9 +62,11 @@ export function toContainerConfig(
     args: expandAll(container.args, variables),
     workingDir: container.workingDir,
     envs: [...variables].map(([key, value]) => ({ key, value })),
-    mounts: [...deviceMounts, ...mounts],
-    devices: devices?.deviceNodes,
-    CDIDevices: devices?.cdiDevices.map((name) => ({ name })),
+    mounts: [...deviceMounts, ...given.flatMap(({ mounts = [] }) => mounts)],
+    devices: [devices, ...given].flatMap((each) => each?.deviceNodes ?? []),
+    CDIDevices: [devices, ...given]
+      .flatMap((each) => each?.cdiDevices ?? [])
+      .map((name) => ({ name })),
     labels: {
       ...identityLabels(node.config.agentId, podRun),
       [LABEL.containerName]: container.name,
@@ -64,7 +78,13 @@ export function toContainerConfig(
     tty: container.tty,
     linux: {
       resources: containerResources(node, pod, container),
-      securityContext: containerSecurity(node, pod, container, image),
+      securityContext: containerSecurity(
+        node,
+        pod,
+        container,
+        image,
+        given.flatMap(({ groups = [] }) => groups),
+      ),
     },
   });
 }

@@ -11,12 +11,13 @@ export interface SandboxPlace {
   logDirectory: string;
   cgroupParent: string;
   dnsConfig?: DNSConfig;
+  groups?: number[];
 }
 
 export function toSandboxConfig(
   node: NodeFacts,
   podRun: NumberedPod,
-  { attempt, logDirectory, cgroupParent, dnsConfig }: SandboxPlace,
+  { attempt, logDirectory, cgroupParent, dnsConfig, groups }: SandboxPlace,
 ): PodSandboxConfig {
   const { pod } = podRun;
   const { name, namespace, uid, labels, annotations } = pod.metadata;
@@ -31,7 +32,7 @@ export function toSandboxConfig(
     annotations: { ...annotations },
     linux: {
       cgroupParent,
-      securityContext: sandboxSecurity(pod),
+      securityContext: sandboxSecurity(pod, groups),
       sysctls: podSysctls(pod),
       ...sandboxResources(node, pod),
     },

@@ -55,15 +55,20 @@ function namespaceOptions({ spec }: Pod): NamespaceOption {
   });
 }
 
-function groups({ spec }: Pod): {
+function groups(
+  { spec }: Pod,
+  ofVolumes: number[],
+): {
   supplementalGroups: bigint[];
   supplementalGroupsPolicy: SupplementalGroupsPolicy;
 } {
   const { fsGroup, supplementalGroups = [], supplementalGroupsPolicy } = spec.securityContext ?? {};
   return {
-    supplementalGroups: [...(fsGroup === undefined ? [] : [fsGroup]), ...supplementalGroups].map(
-      BigInt,
-    ),
+    supplementalGroups: [
+      ...(fsGroup === undefined ? [] : [fsGroup]),
+      ...supplementalGroups,
+      ...ofVolumes.filter((gid) => !supplementalGroups.includes(gid)),
+    ].map(BigInt),
     supplementalGroupsPolicy:
       supplementalGroupsPolicy === 'Strict'
         ? SupplementalGroupsPolicy.Strict
@@ -96,7 +101,10 @@ function appArmorName({ type, localhostProfile = '' }: Profile): string {
   return type === 'Unconfined' ? 'unconfined' : 'runtime/default';
 }
 
-export function sandboxSecurity(pod: Pod): LinuxSandboxSecurityContext {
+export function sandboxSecurity(
+  pod: Pod,
+  volumeGroups: number[] = [],
+): LinuxSandboxSecurityContext {
   const { runAsUser, runAsGroup, seLinuxOptions } = pod.spec.securityContext ?? {};
   return LinuxSandboxSecurityContext.fromPartial({
     namespaceOptions: namespaceOptions(pod),
@@ -106,7 +114,7 @@ export function sandboxSecurity(pod: Pod): LinuxSandboxSecurityContext {
     // containerd refuses a group without a user, and the sandbox's process needs neither.
     runAsGroup: runAsUser === undefined ? undefined : int64(runAsGroup),
     selinuxOptions: seLinuxOptions,
-    ...groups(pod),
+    ...groups(pod, volumeGroups),
   });
 }
 
@@ -134,6 +142,7 @@ export function containerSecurity(
   pod: Pod,
   container: Container,
   image: ResolvedImage,
+  volumeGroups: number[] = [],
 ): LinuxContainerSecurityContext {
   const own = container.securityContext ?? {};
   const effective = { ...pod.spec.securityContext, ...own };
@@ -162,7 +171,7 @@ export function containerSecurity(
     selinuxOptions: effective.seLinuxOptions,
     maskedPaths: masked ? [...MASKED_PATHS, ...machine.thermalThrottlePaths] : [],
     readonlyPaths: masked ? READONLY_PATHS : [],
-    ...groups(pod),
+    ...groups(pod, volumeGroups),
   });
 }
 

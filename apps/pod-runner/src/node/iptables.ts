@@ -14,7 +14,7 @@ const BLOCK_LOCALNET = [
   ...'-m conntrack ! --ctstate RELATED,ESTABLISHED,DNAT -j DROP'.split(' '),
 ];
 
-type Iptables = (table: string, ...args: string[]) => Promise<void>;
+type Iptables = (table: string, ...args: string[]) => Promise<unknown>;
 
 async function makeChains(iptables: Iptables, withFirewall: boolean): Promise<void> {
   const chain = (table: string, name: string): Promise<void> =>

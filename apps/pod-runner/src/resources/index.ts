@@ -1,7 +1,7 @@
 import { RuntimeError } from '@caulk/cri';
-import type { ContainerConfig, Mount, PodSandboxConfig } from '@caulk/proto/cri';
+import type { ContainerConfig, PodSandboxConfig } from '@caulk/proto/cri';
 import { KeyedQueue, messageOf, type Scope } from '@caulk/scope';
-import { type ContainerRequest, toContainerConfig } from '../cri/container.js';
+import { type ContainerRequest, type Contribution, toContainerConfig } from '../cri/container.js';
 import { containerEnvironment } from '../cri/environment.js';
 import { toSandboxConfig } from '../cri/sandbox.js';
 import type { ContainerIdentity } from '../pod/identity.js';
@@ -74,13 +74,11 @@ export class PodResources {
       const referenced = await readVariables(new Reader(objects, scope, pod), request.container);
       const environment = containerEnvironment(node, pod, request.container, podIPs, referenced);
       const container = { ...request, podIPs, environment };
-      const mounts: Partial<Mount>[] = [];
+      const given: Contribution[] = [];
       for (const resource of this.#all) {
-        const given = await resource.forContainer?.(scope, run, container);
-        mounts.push(...(given?.mounts ?? []));
-        container.devices ??= given?.devices;
+        given.push((await resource.forContainer?.(scope, run, container)) ?? {});
       }
-      return toContainerConfig(node, run, container, environment, mounts);
+      return toContainerConfig(node, run, container, environment, given);
     });
   }
 

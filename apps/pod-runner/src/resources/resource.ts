@@ -1,9 +1,8 @@
 import type { ContainerDevices, PodLeak } from '@caulk/contracts';
 import type { Runtime } from '@caulk/cri';
-import type { Mount } from '@caulk/proto/cri';
 import type { Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
-import type { ContainerRequest } from '../cri/container.js';
+import type { ContainerRequest, Contribution } from '../cri/container.js';
 import type { Environment } from '../cri/environment.js';
 import type { NumberedPod } from '../cri/labels.js';
 import type { SandboxPlace } from '../cri/sandbox.js';
@@ -35,11 +34,6 @@ export interface PodRun extends NumberedPod {
 
 export interface NewContainer extends ContainerRequest {
   environment: Environment;
-}
-
-export interface Contribution {
-  mounts?: Partial<Mount>[];
-  devices?: ContainerDevices | undefined;
 }
 
 /** What a release leaves. Data ends only with its pod: a static one may run again. */

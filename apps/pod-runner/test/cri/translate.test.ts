@@ -62,9 +62,11 @@ test("a container gets its devices, and the pod's own settings win", () => {
     annotations: { 'a.test/gpu': '0', 'io.kubernetes.container.restartCount': '9' },
     cdiDevices: ['a.test/gpu=0'],
   };
-  const request = { container: main(pod), restartCount: 2, podIPs: [], image: IMAGE, devices };
+  const request = { container: main(pod), restartCount: 2, podIPs: [], image: IMAGE };
   const environment = containerEnvironment(node, pod, main(pod), []);
-  expect(toContainerConfig(node, { pod, run: 7 }, request, environment, [])).toMatchObject({
+  expect(
+    toContainerConfig(node, { pod, run: 7 }, request, environment, [{ devices }]),
+  ).toMatchObject({
     command: ['use', '0,1'],
     envs: [
       { key: 'GPU', value: '0,1' },

@@ -5,6 +5,7 @@ import { Gate, ownSocket, type Scope, TimeoutError } from '@caulk/scope';
 import type { IsolatedDisk } from '../disk.js';
 import { ignoring } from '../errors.js';
 import { basics, LEADS_NOWHERE } from './basics.js';
+import { GIVE_TO_GROUP } from './give-to-group.js';
 
 const CALL_TIMEOUT_MS = 10_000;
 /** A starved machine must not be taken for a dead file server. */
@@ -17,6 +18,8 @@ const O_PATH = 0o10000000;
 /** Answers each line `[NAME, ...ARGUMENTS]` with the outcome of that call of `node:fs`. */
 const SERVER = `
 const fs = require('node:fs');
+const O_PATH = ${O_PATH};
+${GIVE_TO_GROUP}
 console.log('started');
 require('node:readline').createInterface(process.stdin).on('line', (line) => {
   const [name, ...args] = JSON.parse(line);
@@ -50,6 +53,12 @@ export function isolate(scope: Scope, key: string): IsolatedDisk {
       const { mode } = (await call('stat', pinned)) as { mode: number };
       if ((mode & constants.S_IFMT) !== constants.S_IFLNK) return pinned;
       throw new Error('it changed while it was opened');
+    },
+    async giveToGroup(path, gid) {
+      for (;;) {
+        const step = (await call('giveToGroup', path, gid)) as { done: boolean; refusal?: string };
+        if (step.done) return step.refusal;
+      }
     },
   };
 }

@@ -135,7 +135,7 @@ export const container = object({
   terminationMessagePath: defaultsTo('/dev/termination-log', string()),
   terminationMessagePolicy: defaultsTo('File', oneOf('File', 'FallbackToLogsOnError')),
   tty: boolean,
-  volumeDevices: refused('Caulk has no block volumes', list(opaque)),
+  volumeDevices: reference('PersistentVolumeClaim', list(opaque)),
   volumeMounts: list(volumeMount),
   workingDir: string(),
 });

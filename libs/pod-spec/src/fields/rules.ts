@@ -77,6 +77,9 @@ export const oneWord: Rule<string> = (value) =>
 export const noBacksteps: Rule<string> = (value) =>
   value.split('/').includes('..') ? 'must not contain ".."' : undefined;
 
+export const absolutePath: Rule<string> = (value) =>
+  value.startsWith('/') ? undefined : 'must be an absolute path';
+
 export const descendingPath: Rule<string> = (value) =>
   value.startsWith('/') ? 'must be a relative path' : noBacksteps(value);
 

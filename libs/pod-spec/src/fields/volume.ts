@@ -1,6 +1,7 @@
 import { fieldRef, resourceFieldRef } from './downward.js';
-import { dnsLabel, noBacksteps, volumeFilePath } from './rules.js';
+import { absolutePath, dnsLabel, noBacksteps, oneWord, trimmed, volumeFilePath } from './rules.js';
 import {
+  boolean,
   defaultsTo,
   integer,
   list,
@@ -20,16 +21,13 @@ const OTHER_SOURCES = [
   'azureFile',
   'cephfs',
   'cinder',
-  'csi',
   'fc',
   'flexVolume',
   'flocker',
   'gcePersistentDisk',
   'gitRepo',
   'glusterfs',
-  'image',
   'iscsi',
-  'nfs',
   'photonPersistentDisk',
   'portworxVolume',
   'quobyte',
@@ -39,9 +37,7 @@ const OTHER_SOURCES = [
   'vsphereVolume',
 ];
 
-const otherSource = refused(
-  'Caulk has no driver for it, but can use a mount of the node as a hostPath',
-);
+const otherSource = refused('use its CSI driver, or mount it on the node and use a hostPath');
 
 const mode = nullable(integer(0, 0o777));
 const defaultMode = defaultsTo(0o644, mode);
@@ -77,6 +73,15 @@ export const volume = object({
       'BlockDevice',
     ),
   }),
+  image: object({
+    pullPolicy: oneOf('Always', 'IfNotPresent', 'Never'),
+    reference: required(string(trimmed)),
+  }),
+  nfs: object({
+    path: required(string(absolutePath)),
+    readOnly: boolean,
+    server: required(string(oneWord)),
+  }),
   projected: object({
     defaultMode,
     sources: list(
@@ -91,6 +96,7 @@ export const volume = object({
     ),
   }),
   configMap: reference('ConfigMap'),
+  csi: reference('CSIDriver'),
   ephemeral: reference('PersistentVolumeClaim'),
   persistentVolumeClaim: reference('PersistentVolumeClaim'),
   secret: reference('Secret'),

@@ -189,6 +189,8 @@ function isolate(process: Process, scope: Scope): IsolatedDisk {
   };
   return {
     ...basics(files, perform),
+    giveToGroup: (path) =>
+      perform('giveToGroup', path, () => (files.find(path) ? undefined : 'ENOENT')),
     pin: (path) =>
       perform('pin', path, () => {
         const inode = files.find(path, false);

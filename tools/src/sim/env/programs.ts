@@ -46,6 +46,7 @@ export function programsOf(process: Process): Programs {
         throw new Error(`${name}: ${messageOf(error)}`);
       });
       await scope.wait(hangs ? new Promise<never>(() => undefined) : told, timeoutMs, name);
+      return '';
     },
   };
 }

@@ -1,10 +1,11 @@
 import { basename, dirname, join, relative } from 'node:path';
 import { allocatable } from '@caulk/node';
+import { mount, mountsWithin } from '@caulk/node';
 import { type Pod, type Volume, wholeValue } from '@caulk/pod-spec';
 import type { Scope } from '@caulk/scope';
 import { podHugePages, podLimit } from '../../cri/resources.js';
 import { atMost, type NodeFacts } from '../../pod/node-facts.js';
-import { mount, mountsWithin, mountTmpfs } from '../mounts.js';
+import { mountTmpfs } from '../mounts.js';
 import type { VolumeContext } from './places.js';
 
 const SET_GROUP_ID = 0o2000;

@@ -1,10 +1,10 @@
 import { join, relative } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
+import { mountsWithin } from '@caulk/node';
 import { isScheduled, type Pod, type Volume } from '@caulk/pod-spec';
 import { KeyedQueue, messageOf, type Scope } from '@caulk/scope';
 import { Reader } from '../../pod/objects.js';
 import { PodPaths } from '../../pod/paths.js';
-import { mountsWithin } from '../mounts.js';
 import type { PodResource, PodRun, ResourceContext } from '../resource.js';
 import { volumeMounts } from './container-mounts.js';
 import { prepareEmptyDir } from './empty-dir.js';

@@ -1,8 +1,9 @@
 import { basename, dirname, join } from 'node:path';
 import { type Disk, type Env, ignoring } from '@caulk/env';
+import { mountsWithin, unmountWithin } from '@caulk/node';
 import type { Scope } from '@caulk/scope';
 import type { PodPaths } from '../../pod/paths.js';
-import { mountsWithin, removePodData, removeTree, unmountWithin } from '../mounts.js';
+import { removePodData, removeTree } from '../mounts.js';
 import type { Kept } from '../resource.js';
 import { OWN_PLUGINS } from './places.js';
 

@@ -1,7 +1,8 @@
 import { join } from 'node:path';
 import type { Disk, Env, FileKind } from '@caulk/env';
+import { unmountWithin } from '@caulk/node';
 import type { Scope } from '@caulk/scope';
-import { mountTmpfs, removeTree, unmountWithin } from '../mounts.js';
+import { mountTmpfs, removeTree } from '../mounts.js';
 import { bind, type SubPath } from './sub-path.js';
 
 /** It follows symlinks, as no container can write to a projected volume. */

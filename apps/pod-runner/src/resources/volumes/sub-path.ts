@@ -1,7 +1,7 @@
 import { dirname, join, relative } from 'node:path';
 import { type Env, type FileKind, type IsolatedDisk, isWithin, resolveWithin } from '@caulk/env';
+import { mount, unmountWithin } from '@caulk/node';
 import type { Scope } from '@caulk/scope';
-import { mount, unmountWithin } from '../mounts.js';
 
 export interface SubPath {
   /** Where the node's `/` is, for the volume's path. */
