@@ -17,6 +17,8 @@ const allocateRequest = z.object({
   ),
   /** The containers that are about to start, and so may get another device for one that is lost. */
   starting: z.array(z.string()).optional(),
+  /** Milliseconds since boot. `starting` no longer holds once this or a later request is answered. */
+  askedAt: z.number().optional(),
 });
 
 /** What a container gets with its devices: the plugins' responses, merged. */

@@ -1,3 +1,4 @@
+export * from './claims.js';
 export * from './cluster.js';
 export * from './devices.js';
 export * from './permissions.js';

@@ -1,4 +1,5 @@
 import type { BusClient } from '@caulk/bus';
+import * as claims from './claims.js';
 import * as cluster from './cluster.js';
 import * as devices from './devices.js';
 import * as plugins from './plugins.js';
@@ -24,7 +25,12 @@ export function busClients(): BusClient[] {
       plugins.registerDevicePlugin,
       plugins.deregisterDevicePlugin,
     ],
-    'device-manager': [plugins.socketsSnapshot, pods.runsSnapshot],
+    'device-manager': [
+      claims.findUnfinishedPods,
+      claims.readResourceClaim,
+      plugins.socketsSnapshot,
+      pods.runsSnapshot,
+    ],
     'volume-manager': [
       cluster.serviceAccountToken,
       plugins.socketsSnapshot,
@@ -36,6 +42,9 @@ export function busClients(): BusClient[] {
       storage.recordResize,
     ],
     'pod-runner': [
+      claims.claimsSnapshot,
+      claims.prepareClaims,
+      claims.unprepareClaims,
       cluster.checkPodFit,
       cluster.runtimeHandlerOf,
       cluster.scheduledPodsSnapshot,
@@ -77,7 +86,17 @@ export function busClients(): BusClient[] {
       volumes.volumesInUseSnapshot,
     ],
   };
-  const everything = [cluster, devices, plugins, pods, storage, streams, terminations, volumes]
+  const everything = [
+    claims,
+    cluster,
+    devices,
+    plugins,
+    pods,
+    storage,
+    streams,
+    terminations,
+    volumes,
+  ]
     .flatMap((contracts): unknown[] => Object.values(contracts))
     .filter((value): value is Uses[number] => Object.hasOwn(Object(value) as object, 'owner'));
   return [
