@@ -1,4 +1,5 @@
 import type { Env } from '@caulk/env';
+import type * as Csi from '@caulk/proto/csi';
 import { backoffMs, type Scope } from '@caulk/scope';
 import { Client } from '@grpc/grpc-js';
 import { dial } from './dial.js';
@@ -7,6 +8,13 @@ import { step } from './errors.js';
 const MAX_NODE_INFO_BYTES = 64 * 1024;
 const REDIAL_ROUND_MS = 1_000;
 const REDIAL = { firstDelayMs: 100, maxDelayMs: 5_000 };
+
+let csiTypes: Promise<typeof Csi> | undefined;
+
+/** Most nodes have no CSI driver, and need not load its types. The simulation loads them first. */
+export function loadCsiTypes(): Promise<typeof Csi> {
+  return (csiTypes ??= import('@caulk/proto/csi'));
+}
 
 export interface CsiNodeInfo {
   nodeId: string;
@@ -20,8 +28,7 @@ export async function getCsiNodeInfo(
   endpoint: string,
   timeouts: { pluginDialTimeoutMs: number; csiNodeInfoTimeoutMs: number },
 ): Promise<CsiNodeInfo> {
-  // Most nodes have no CSI driver, and need not load its types.
-  const { NodeClient } = await import('@caulk/proto/csi');
+  const { NodeClient } = await loadCsiTypes();
   const channelOptions = { 'grpc.max_receive_message_length': MAX_NODE_INFO_BYTES };
   await using connection = sockets.connect(parent, NodeClient, endpoint, { channelOptions });
   await dial(sockets, connection, 'the CSI driver', timeouts.pluginDialTimeoutMs);

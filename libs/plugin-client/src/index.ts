@@ -1,8 +1,8 @@
 export { withLocalAuthority } from './authority.js';
 export type { DeviceList, DeviceState } from './device-list.js';
 export { DevicePluginConnection, type DevicePluginTimeouts } from './device-plugin.js';
-export { getCsiNodeInfo, keepDraChannel } from './drivers.js';
-export { clip, quote } from './errors.js';
+export { getCsiNodeInfo, keepDraChannel, loadCsiTypes } from './drivers.js';
+export { causeOf, clip, quote, step } from './errors.js';
 export {
   kubeletSocketIn,
   refuseLiveDirectory,
