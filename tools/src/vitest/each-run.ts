@@ -1,6 +1,7 @@
 import { chmodSync, mkdtempSync, realpathSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import type { TestProject } from 'vitest/node';
+import { releaseLoopDevices } from '../lab/loop-devices.js';
 import { removeTree } from '../lab/temp-dir.js';
 import { ensurePrograms } from '../programs/ensure.js';
 import { pathWithPrograms } from '../programs/find.js';
@@ -16,5 +17,9 @@ export default async function setUp(project: TestProject): Promise<() => Promise
   process.env.GOGC = '400';
   process.env.CAULK_TEST_DIR = directory;
   project.onTestsRerun(() => rmSync(join(directory, 'bundle'), { recursive: true, force: true }));
-  return () => removeTree(directory);
+  return () => {
+    // A test that ran out of time has not released its own.
+    releaseLoopDevices(directory);
+    return removeTree(directory);
+  };
 }

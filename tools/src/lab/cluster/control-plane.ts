@@ -17,6 +17,10 @@ const CONTROLLERS = `bootstrapsigner certificatesigningrequest-approving-control
   certificatesigningrequest-signing-controller clusterrole-aggregation daemonset deployment
   disruption garbagecollector job namespace nodeipam nodelifecycle replicaset
   root-ca-cert-publisher serviceaccount taint-eviction-controller`.split(/\s+/);
+const VOLUME_CONTROLLERS = `ephemeral-volume-controller persistentvolume-attach-detach-controller
+  persistentvolume-binder-controller persistentvolume-protection-controller
+  persistentvolumeclaim-protection-controller resourceclaim-controller
+  statefulset-controller`.split(/\s+/);
 
 export const CONTROL_PLANE_PROGRAMS: readonly ProgramName[] = [
   'etcd',
@@ -32,6 +36,8 @@ export interface ControlPlaneOptions {
   certificateLifetime?: string;
   /** Without it, only those that the tests of this repository need. */
   everyController?: boolean;
+  /** Adds the controllers of volumes, resource claims and StatefulSets. */
+  volumes?: boolean;
   /** For the API server, such as `ContainerRestartRules=true`. */
   featureGates?: readonly string[];
 }
@@ -49,10 +55,9 @@ export class ControlPlane {
   readonly #etcd: Daemon;
   readonly #controllers: Daemon[];
 
-  constructor(
-    scope: Scope,
-    { certificateLifetime = '24h', everyController, featureGates = [] }: ControlPlaneOptions,
-  ) {
+  constructor(scope: Scope, options: ControlPlaneOptions) {
+    const { certificateLifetime = '24h', everyController, featureGates = [] } = options;
+    const controllers = [...CONTROLLERS, ...(options.volumes ? VOLUME_CONTROLLERS : [])];
     if (requireSandbox('the control plane') === 'host') {
       throw new Error('the control plane needs a sandbox with a private network');
     }
@@ -112,7 +117,7 @@ export class ControlPlane {
       daemon('kube-scheduler', common),
       daemon('kube-controller-manager', {
         ...common,
-        controllers: everyController ? '*' : CONTROLLERS.join(),
+        controllers: everyController ? '*' : controllers.join(),
         'service-account-private-key-file': pki('sa.key'),
         'root-ca-file': this.caFile,
         'cluster-signing-cert-file': this.caFile,
