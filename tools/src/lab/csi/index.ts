@@ -1,5 +1,4 @@
 export {
-  addDisk,
   type LoopDevice,
   loopDevicesOver,
   loopDevicesUnder,
@@ -14,6 +13,7 @@ export {
   LabCsiDriver,
   startCsiDriver,
 } from './driver.js';
+export { addDisk } from './disks.js';
 export type { Fault } from './faults.js';
 export { pathsUnder, volumeLeftovers } from './leftovers.js';
 export {

@@ -16,9 +16,10 @@ import type {
   NodeUnstageVolumeRequest,
 } from '@caulk/proto/csi';
 import type { Scope } from '@caulk/scope';
-import { attachFile, diskDir, loopDevicesUnder } from '../loop-devices.js';
+import { loopDevicesUnder } from '../loop-devices.js';
 import { runOk } from '../process.js';
 import { mountsUnder } from '../temp-dir.js';
+import { attachFile, diskDir } from './disks.js';
 
 const DISK_BYTES = 16 << 20;
 
