@@ -18,7 +18,8 @@ export {
 export { ARCHITECTURE, type NodeInfo, readMaxInotifyWatches, readNodeInfo } from './info.js';
 export { type KernelFeatures, readKernelFeatures } from './kernel-features.js';
 export { MOUNT_TABLE, type MountEntry, parseMountInfo } from './mount-table.js';
-export { mount, mountsWithin, readMounts, unmountWithin } from './mounts.js';
+export { mount, mountAt, mountsWithin, readMounts, unmountWithin } from './mounts.js';
+export { nodePrograms } from './programs.js';
 export { checkNodeRequirements, differingTunables, enforcedReservations } from './requirements.js';
 export { allocatable, measureNode, type NodeAmounts, type NodeSize, unreserved } from './size.js';
 export { type Filesystem, parseMachineUsage, readFilesystem, readMachineUsage } from './usage.js';

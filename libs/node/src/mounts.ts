@@ -7,17 +7,23 @@ export async function readMounts(disk: Disk): Promise<MountEntry[]> {
   return parseMountInfo((await disk.read(MOUNT_TABLE))?.toString());
 }
 
-/**
- * By the kernel's list, since a bind mount within one file system shows in no `stat`. The path's
- * own end is not touched, as what is mounted there may hang.
- */
+/** By the kernel's list, since a bind mount within one file system shows in no `stat`. */
 export async function mountsWithin(disk: Disk, path: string): Promise<string[]> {
+  const real = await withRealParent(disk, path);
+  if (real === undefined) return [];
+  return (await readMounts(disk)).map((each) => each.path).filter((each) => isWithin(real, each));
+}
+
+/** The topmost mount on that very path. */
+export async function mountAt(disk: Disk, path: string): Promise<MountEntry | undefined> {
+  const real = await withRealParent(disk, path);
+  return real === undefined ? undefined : (await readMounts(disk)).findLast((each) => each.path === real);
+}
+
+/** The path's own end is not touched, as what is mounted there may hang. */
+async function withRealParent(disk: Disk, path: string): Promise<string | undefined> {
   const above = await disk.realPath(dirname(path));
-  if (above === undefined) return [];
-  const mounts = await readMounts(disk);
-  return mounts
-    .map((each) => each.path)
-    .filter((each) => isWithin(join(above, basename(path)), each));
+  return above && join(above, basename(path));
 }
 
 export async function mount(scope: Scope, { programs }: Env, args: string[]): Promise<void> {

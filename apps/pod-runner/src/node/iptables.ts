@@ -1,3 +1,4 @@
+import { nodePrograms } from '@caulk/node';
 import { messageOf, type Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 
@@ -40,10 +41,8 @@ export async function keepIptablesChains(
   for (;;) {
     for (const program of ['iptables', 'ip6tables']) {
       // The node's own program, since the chains must be in the tables that it uses.
-      const [command, ...start] =
-        config.hostRoot === '/' ? [program] : ['chroot', config.hostRoot, program];
       const iptables: Iptables = (table, ...args) =>
-        env.programs.run(scope, command, [...start, '-w', '5', '-t', table, ...args]);
+        nodePrograms(env.programs, config.hostRoot).run(scope, program, ['-w', '5', '-t', table, ...args]);
       try {
         await iptables('filter', '-S', CANARY).catch(() =>
           makeChains(iptables, program === 'iptables'),

@@ -1,0 +1,94 @@
+import {
+  type CsiDriverSpec,
+  readVolumeSecret,
+  type SecretRef,
+  serviceAccountToken,
+} from '@caulk/contracts';
+import {
+  NodeServiceCapability_RPC_Type as Capability,
+  type VolumeCapability,
+  VolumeCapability_AccessMode_Mode as Mode,
+} from '@caulk/proto/csi';
+import type { Attempt, Context, Wish } from '../context.js';
+import type { Driver } from './drivers.js';
+
+const PREFIX = 'csi.storage.k8s.io/';
+const TOKENS_KEY = `${PREFIX}serviceAccount.tokens`;
+
+type Texts = Record<string, string>;
+
+function modeOf(accessMode: string | undefined, knowsSingleNode: boolean): Mode {
+  if (accessMode === 'ReadOnlyMany') return Mode.MULTI_NODE_READER_ONLY;
+  if (accessMode === 'ReadWriteMany') return Mode.MULTI_NODE_MULTI_WRITER;
+  if (!knowsSingleNode) return Mode.SINGLE_NODE_WRITER;
+  return accessMode === 'ReadWriteOncePod'
+    ? Mode.SINGLE_NODE_SINGLE_WRITER
+    : Mode.SINGLE_NODE_MULTI_WRITER;
+}
+
+export function capabilityOf(
+  { volume, fsGroup }: Pick<Wish, 'volume' | 'fsGroup'>,
+  driver: Pick<Driver, 'can'>,
+): VolumeCapability {
+  const { source, volumeMode, accessModes, mountOptions } = volume;
+  const mode = modeOf(accessModes[0], driver.can(Capability.SINGLE_NODE_MULTI_WRITER));
+  if (volumeMode === 'Block') return { accessMode: { mode }, block: {} };
+  const mount = {
+    fsType: ('fsType' in source && source.fsType) || '',
+    mountFlags: mountOptions,
+    volumeMountGroup: (driver.can(Capability.VOLUME_MOUNT_GROUP) && fsGroup?.toString()) || '',
+  };
+  return { accessMode: { mode }, mount };
+}
+
+/** Whether it falls to the node to give the volume's files to the pod's fsGroup. */
+export function needsFsGroup(
+  { volume, claim }: Pick<Wish, 'volume' | 'claim'>,
+  { fsGroupPolicy }: CsiDriverSpec,
+  driver: Pick<Driver, 'can'>,
+): boolean {
+  const { source, volumeMode, accessModes } = volume;
+  if (volumeMode === 'Block' || driver.can(Capability.VOLUME_MOUNT_GROUP)) return false;
+  if (fsGroupPolicy === 'File' || fsGroupPolicy === 'None') return fsGroupPolicy === 'File';
+  const hasOneNode = !claim || accessModes.some((mode) => mode.startsWith('ReadWriteOnce'));
+  return hasOneNode && 'fsType' in source && !!source.fsType;
+}
+
+export function podInfoOf({ pod, serviceAccountName, claim }: Wish): Texts {
+  return {
+    [`${PREFIX}pod.name`]: pod.name,
+    [`${PREFIX}pod.namespace`]: pod.namespace,
+    [`${PREFIX}pod.uid`]: pod.uid,
+    [`${PREFIX}serviceAccount.name`]: serviceAccountName,
+    [`${PREFIX}ephemeral`]: String(!claim),
+  };
+}
+
+/** Read for each call, and kept no longer. */
+export async function readSecret(
+  { service }: Context,
+  { scope: { signal } }: Attempt,
+  reference: SecretRef | undefined,
+): Promise<Texts> {
+  return reference ? (await service.bus.request(readVolumeSecret, reference, { signal })).data : {};
+}
+
+export async function readTokens(
+  { service }: Context,
+  { scope: { signal }, wish }: Attempt,
+  { tokenRequests = [] }: CsiDriverSpec,
+): Promise<{ entry: Texts; tokens: string[] }> {
+  if (tokenRequests.length === 0 || wish.volume.volumeMode === 'Block') return { entry: {}, tokens: [] };
+  const byAudience = await Promise.all(
+    tokenRequests.map(async (wanted) => {
+      const request = { podUid: wish.pod.uid, ...wanted };
+      const { token, expiresAt } = await service.bus.request(serviceAccountToken, request, { signal });
+      const expirationTimestamp = new Date(expiresAt).toISOString().replace(/\.\d+Z$/, 'Z');
+      return [wanted.audience, { token, expirationTimestamp }] as const;
+    }),
+  );
+  return {
+    entry: { [TOKENS_KEY]: JSON.stringify(Object.fromEntries(byAudience)) },
+    tokens: byAudience.map(([, { token }]) => token),
+  };
+}
