@@ -44,8 +44,10 @@ async function setUp(service: Service): Promise<void> {
   const wantedImages = (): string[] | undefined =>
     reconciler
       .knownPods(SOURCE.manifests)
-      ?.flatMap(allContainers)
-      .flatMap(({ container }) => container.image ?? []);
+      ?.flatMap((pod) => [
+        ...allContainers(pod).flatMap(({ container }) => container.image ?? []),
+        ...(pod.spec.volumes ?? []).flatMap(({ image }) => image?.reference ?? []),
+      ]);
   const context: RunContext = {
     ...shared,
     store,

@@ -13,7 +13,9 @@ function loopDevicesOn({ disk: { now } }: Env, file: string): string[] {
       ?.replace(/( \(deleted\))?\n$/, '')
       .endsWith(end) ?? false;
   const names = now.list('/sys/block').map(({ name }) => name);
-  return names.filter((name) => name.startsWith('loop') && isOnFile(name)).map((name) => `/dev/${name}`);
+  return names
+    .filter((name) => name.startsWith('loop') && isOnFile(name))
+    .map((name) => `/dev/${name}`);
 }
 
 /**
@@ -35,7 +37,8 @@ export async function holdDevice(
 }
 
 export async function releaseDevice(scope: Scope, env: Env, file: string): Promise<void> {
-  for (const loop of loopDevicesOn(env, file)) await env.programs.run(scope, 'losetup', ['-d', loop]);
+  for (const loop of loopDevicesOn(env, file))
+    await env.programs.run(scope, 'losetup', ['-d', loop]);
   await unmountWithin(scope, env, file);
   await removeMountPoint(env.disk, file);
 }

@@ -4,7 +4,11 @@ const DIRECTORY_BITS = 0o2770;
 const WARN = { afterMs: 30_000, thenEveryMs: 60_000 };
 
 /** Gives a writable volume's files to the pod's `fsGroup`. */
-export async function applyFsGroup({ env }: Context, attempt: Attempt, path: string): Promise<void> {
+export async function applyFsGroup(
+  { env }: Context,
+  attempt: Attempt,
+  path: string,
+): Promise<void> {
   const { fsGroup, fsGroupChangePolicy, readOnly, pod, name } = attempt.wish;
   if (fsGroup === undefined || readOnly) return;
   await using scope = attempt.scope.child('fs-group');

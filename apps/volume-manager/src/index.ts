@@ -25,7 +25,10 @@ async function setUp(service: Service): Promise<void> {
   const stagings = new Stagings(
     () => context,
     // A publication that cannot be identified may be of any staging from before the start.
-    (directory, wasFound) => mounters().some(({ key, isUnidentified }) => key === directory || (wasFound && isUnidentified)),
+    (directory, wasFound) =>
+      mounters().some(
+        ({ key, isUnidentified }) => key === directory || (wasFound && isUnidentified),
+      ),
   );
   const drivers = new Drivers(service, (driver) => {
     for (const volume of volumes.all) if (volume.mounter.csi?.driver === driver) volume.retryNow();
@@ -40,8 +43,13 @@ async function setUp(service: Service): Promise<void> {
     layout: new Layout(config.rootDir),
     drivers,
     stagings,
-    metrics: createMetrics(service, () => volumes.all.map(({ view }) => view), (name) => drivers.has(name)),
-    isShared: ({ key }) => volumes.all.some(({ mounter, state }) => mounter.key === key && state !== 'mounting'),
+    metrics: createMetrics(
+      service,
+      () => volumes.all.map(({ view }) => view),
+      (name) => drivers.has(name),
+    ),
+    isShared: ({ key }) =>
+      volumes.all.some(({ mounter, state }) => mounter.key === key && state !== 'mounting'),
     inUseChanged: inUse.changed,
   };
 
@@ -50,7 +58,9 @@ async function setUp(service: Service): Promise<void> {
   inUse.changed();
 
   answerPodRunner(context, volumes);
-  bus.handle(scope, listVolumes, () => ({ volumes: [...volumes.all.map(({ view }) => view), ...stagings.views] }));
+  bus.handle(scope, listVolumes, () => ({
+    volumes: [...volumes.all.map(({ view }) => view), ...stagings.views],
+  }));
   bus.onReturn(scope, readCsiDriver.owner, () => {
     for (const volume of volumes.all) volume.retryNow();
   });

@@ -74,7 +74,12 @@ export function createMetrics(
         await work();
         status = 'success';
       } finally {
-        const labels = { operation_name: operation, volume_plugin: pluginOf(about), status, migrated: 'false' };
+        const labels = {
+          operation_name: operation,
+          volume_plugin: pluginOf(about),
+          status,
+          migrated: 'false',
+        };
         durations.observe(labels, (clock.monotonic() - startedAt) / 1000);
       }
     },

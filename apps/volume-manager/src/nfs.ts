@@ -15,13 +15,15 @@ export function nfsMounter({ env, layout }: Context, place: Place): Mounter {
     key: `nfs/${place.volume}`,
 
     async setUp(attempt) {
-      const { readOnly, volume } = attempt.wish;
+      const { readOnly, running, volume } = attempt.wish;
       const { source, mountOptions } = volume;
-      if (source.kind !== 'nfs' || (await mountAt(env.disk, path))) return;
+      if (source.kind !== 'nfs' || (running && (await mountAt(env.disk, path)))) return;
       const server = isIPv6(source.server) ? `[${source.server}]` : source.server;
       if (server.startsWith('-')) throw new Error(`${server} is not the name of an NFS server`);
       const options = [...mountOptions, ...(readOnly ? ['ro'] : [])];
       const args = ['-t', 'nfs', ...(options.length > 0 ? ['-o', options.join(',')] : [])];
+      // An earlier edit of a manifest that keeps its UID may have named another export.
+      await unmountWithin(attempt.settling, env, path);
       await env.disk.makeDirectory(path, DIRECTORY_MODE);
       attempt.awaiting(`the NFS server ${server}`);
       await env.programs.run(

@@ -101,7 +101,8 @@ export class PodVolume {
   want(wish: Wish): void {
     const phase = this.#phase;
     this.#lastWish = wish;
-    if (phase.is === 'mounted') Object.assign(phase, { wish, isSyncDue: phase.isSyncDue || wish.running });
+    if (phase.is === 'mounted')
+      Object.assign(phase, { wish, isSyncDue: phase.isSyncDue || wish.running });
     else if (phase.is === 'mounting') phase.wish = wish;
     else this.#enter({ is: 'mounting', wish });
     this.#retries.wake();
@@ -163,9 +164,12 @@ export class PodVolume {
 
   #fail(scope: Scope, error: unknown): void {
     if (!this.#retries.fail(scope, error)) return;
-    if (this.state === 'mounted') this.#warn('FailedMount', `it stays mounted as it is: ${messageOf(error)}`);
+    if (this.state === 'mounted')
+      this.#warn('FailedMount', `it stays mounted as it is: ${messageOf(error)}`);
     if (this.state !== 'unmounting') return;
-    this.#context.service.log.warn(`${this.mounter.path} cannot be unmounted: ${messageOf(error)}. Still trying`);
+    this.#context.service.log.warn(
+      `${this.mounter.path} cannot be unmounted: ${messageOf(error)}. Still trying`,
+    );
   }
 
   #warn(reason: string, about: string): void {
@@ -197,7 +201,9 @@ export class PodVolume {
     }
     const isExclusive = phase.wish.volume.accessModes.includes('ReadWriteOncePod');
     if (isExclusive && !this.hasBegun && this.#neighbours.holderBeside(this)) {
-      throw new Error('volume uses the ReadWriteOncePod access mode and is already in use by another pod');
+      throw new Error(
+        'volume uses the ReadWriteOncePod access mode and is already in use by another pod',
+      );
     }
     this.hasBegun = true;
     scope.after(STALE_FAILURE_MS, () => (this.#retries.failure = undefined));
@@ -205,7 +211,13 @@ export class PodVolume {
     const entry = mounter.place.isBlock ? undefined : await mountAt(env.disk, mounter.path);
     scope.throwIfAborted();
     const relabel = mounter.place.kind !== 'nfs' && !!entry?.options.includes('seclabel');
-    this.#enter({ is: 'mounted', wish: phase.wish, isSyncDue: false, isMountPoint: !!entry, relabel });
+    this.#enter({
+      is: 'mounted',
+      wish: phase.wish,
+      isSyncDue: false,
+      isMountPoint: !!entry,
+      relabel,
+    });
     this.#measuring = settling.task('figures', '', (task) => this.#measure(task));
     service.bus.publish(volumeMounted, this.#about);
   }

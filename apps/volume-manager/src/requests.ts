@@ -24,7 +24,9 @@ function placeOf(uid: string, { volume }: Asked): Place {
 
 /** Whether pod-runner has yet to hear of a failure. */
 function hasNews(volume: PodVolume): boolean {
-  return volume.state !== 'mounted' && volume.failure !== undefined && volume.failure !== volume.told;
+  return (
+    volume.state !== 'mounted' && volume.failure !== undefined && volume.failure !== volume.told
+  );
 }
 
 /** Takes pod-runner's requests. One may come late or twice, so the `runs` snapshot has the last word. */
@@ -35,7 +37,8 @@ export function answerPodRunner(context: Context, volumes: Volumes): void {
       if (volume.wish && !isUnfinished(volume.wish.run)) volume.abandon();
     }
   });
-  const isUnfinished = (run: number): boolean => !!runs.current?.runs.some((each) => each.run === run);
+  const isUnfinished = (run: number): boolean =>
+    !!runs.current?.runs.some((each) => each.run === run);
 
   bus.handle(scope, mountVolumes, async ({ volumes: asked, ...request }, call) => {
     await Promise.all(volumes.ofPod(request.pod.uid).map((volume) => volume.verify()));
@@ -49,15 +52,25 @@ export function answerPodRunner(context: Context, volumes: Volumes): void {
     for (const { held, ...each } of wanted) held.want({ ...request, ...each });
 
     const all = wanted.map(({ held }) => held);
-    await volumes.until(call, ANSWER_WITHIN_MS, () => all.every(({ mounted }) => mounted) || all.some(hasNews));
-    const ready = wanted.flatMap(({ name, held }) => (held.mounted ? { name, ...held.mounted } : []));
+    await volumes.until(
+      call,
+      ANSWER_WITHIN_MS,
+      () => all.every(({ mounted }) => mounted) || all.some(hasNews),
+    );
+    const ready = wanted.flatMap(({ name, held }) =>
+      held.mounted ? { name, ...held.mounted } : [],
+    );
     if (ready.length === wanted.length) return { outcome: 'mounted' as const, volumes: ready };
     const late = wanted.filter(({ held }) => !held.mounted);
     for (const { held } of late) held.told = held.failure;
     return {
       outcome: 'waiting' as const,
-      reason: late.every(({ held }) => held.mounter.place.isBlock) ? 'FailedMapVolume' : 'FailedMount',
-      message: late.map(({ name, held }) => `volume "${name}": ${held.message ?? 'it is no longer wanted'}`).join('; '),
+      reason: late.every(({ held }) => held.mounter.place.isBlock)
+        ? 'FailedMapVolume'
+        : 'FailedMount',
+      message: late
+        .map(({ name, held }) => `volume "${name}": ${held.message ?? 'it is no longer wanted'}`)
+        .join('; '),
     };
   });
 
@@ -72,7 +85,10 @@ export function answerPodRunner(context: Context, volumes: Volumes): void {
     await volumes.until(call, ANSWER_WITHIN_MS, () => left().length === 0 || left().some(hasNews));
     for (const volume of left()) volume.told = volume.failure;
     return {
-      waitingFor: left().map(({ mounter, message }) => `volume "${mounter.place.volume}": ${message ?? 'it is wanted again'}`),
+      waitingFor: left().map(
+        ({ mounter, message }) =>
+          `volume "${mounter.place.volume}": ${message ?? 'it is wanted again'}`,
+      ),
     };
   });
 }

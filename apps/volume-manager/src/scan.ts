@@ -16,7 +16,10 @@ async function namesIn(disk: Disk, directory: string): Promise<string[]> {
   return (await disk.list(directory)).map(({ name }) => name);
 }
 
-export async function findPlaces({ env: { disk }, layout }: Context, uid: string): Promise<Place[]> {
+export async function findPlaces(
+  { env: { disk }, layout }: Context,
+  uid: string,
+): Promise<Place[]> {
   const plugins = (Object.keys(PLUGINS) as Kind[]).flatMap((kind) =>
     [false, true].map((isBlock) => ({ uid, kind, isBlock })),
   );
@@ -40,7 +43,10 @@ async function findPublishedDevices({ env: { disk }, layout }: Context): Promise
 
 /** A record that cannot be read is written again from that of a pod which has the volume. */
 async function findStages(context: Context, mounters: Mounter[]): Promise<Stage[]> {
-  const { env: { disk }, layout } = context;
+  const {
+    env: { disk },
+    layout,
+  } = context;
   const all: [StagingPaths, string][] = [];
   for (const driver of await namesIn(disk, layout.csi)) {
     const directory = join(layout.csi, driver);
@@ -58,7 +64,8 @@ async function findStages(context: Context, mounters: Mounter[]): Promise<Stage[
     const user = mounters.find(({ key }) => key === paths.directory);
     const csi = typeof record === 'object' ? record : user?.csi;
     // It is known all the same, until the next restart.
-    if (csi && record === 'damaged') await writeRecord(disk, paths.record, stagingRecord(csi)).catch(() => undefined);
+    if (csi && record === 'damaged')
+      await writeRecord(disk, paths.record, stagingRecord(csi)).catch(() => undefined);
     stages.push(csiStage(context, paths, user?.place.volume ?? volume, csi));
   }
   const local = await namesIn(disk, layout.localMounts);
@@ -75,9 +82,12 @@ export async function recover(context: Context, volumes: Volumes): Promise<void>
       await volumes.at(place, true).mounter.recover?.();
       // A kubelet takes the link away before the unpublish. Without it, pod-runner would never ask.
       const link = layout.podVolume(place);
-      if (place.isBlock && !(await env.disk.readLink(link))) await linkDevice(env, 'unlinked', link);
+      if (place.isBlock && !(await env.disk.readLink(link)))
+        await linkDevice(env, 'unlinked', link);
     } catch (error) {
-      service.log.warn(`the volume ${place.volume} of pod ${place.uid} cannot be read: ${messageOf(error)}`);
+      service.log.warn(
+        `the volume ${place.volume} of pod ${place.uid} cannot be read: ${messageOf(error)}`,
+      );
     }
   }
   const mounters = volumes.all.map(({ mounter }) => mounter);

@@ -94,7 +94,10 @@ export class Stagings {
 
   async #undoOnceUnused(scope: Scope, staging: Staging): Promise<void> {
     const { service, metrics } = this.#context();
-    const { retries, stage: { directory } } = staging;
+    const {
+      retries,
+      stage: { directory },
+    } = staging;
     const isUsed = (): boolean => this.#isUsed(directory, staging.state === 'found');
     for (;;) {
       await retries.until(scope, () => !isUsed());

@@ -59,7 +59,11 @@ export class Volumes implements Neighbours {
   holderBeside({ mounter: { place } }: PodVolume): PodVolume | undefined {
     return this.all.find(
       ({ hasBegun, mounter: { place: other, csi } }) =>
-        hasBegun && other.uid !== place.uid && other.volume === place.volume && other.kind === place.kind && !csi?.inline,
+        hasBegun &&
+        other.uid !== place.uid &&
+        other.volume === place.volume &&
+        other.kind === place.kind &&
+        !csi?.inline,
     );
   }
 
@@ -73,6 +77,9 @@ export class Volumes implements Neighbours {
     const wakeup = new Wakeup();
     scope.on(this.#changes, 'change', wakeup.notify);
     const deadline = scope.clock.monotonic() + timeoutMs;
-    while (!condition() && (await wakeup.wait(scope, Math.max(0, deadline - scope.clock.monotonic()))));
+    while (
+      !condition() &&
+      (await wakeup.wait(scope, Math.max(0, deadline - scope.clock.monotonic())))
+    );
   }
 }

@@ -17,7 +17,9 @@ export async function mountsWithin(disk: Disk, path: string): Promise<string[]> 
 /** The topmost mount on that very path. */
 export async function mountAt(disk: Disk, path: string): Promise<MountEntry | undefined> {
   const real = await withRealParent(disk, path);
-  return real === undefined ? undefined : (await readMounts(disk)).findLast((each) => each.path === real);
+  return real === undefined
+    ? undefined
+    : (await readMounts(disk)).findLast((each) => each.path === real);
 }
 
 /** The path's own end is not touched, as what is mounted there may hang. */

@@ -18,9 +18,9 @@ const BLOCK_LOCALNET = [
 type Iptables = (table: string, ...args: string[]) => Promise<unknown>;
 
 async function makeChains(iptables: Iptables, withFirewall: boolean): Promise<void> {
-  const chain = (table: string, name: string): Promise<void> =>
+  const chain = (table: string, name: string): Promise<unknown> =>
     iptables(table, '-S', name).catch(() => iptables(table, '-N', name));
-  const rule = (how: '-A' | '-I', ...words: string[]): Promise<void> =>
+  const rule = (how: '-A' | '-I', ...words: string[]): Promise<unknown> =>
     iptables('filter', '-C', ...words).catch(() => iptables('filter', how, ...words));
   await chain('mangle', HINT);
   if (withFirewall) {
@@ -42,7 +42,13 @@ export async function keepIptablesChains(
     for (const program of ['iptables', 'ip6tables']) {
       // The node's own program, since the chains must be in the tables that it uses.
       const iptables: Iptables = (table, ...args) =>
-        nodePrograms(env.programs, config.hostRoot).run(scope, program, ['-w', '5', '-t', table, ...args]);
+        nodePrograms(env.programs, config.hostRoot).run(scope, program, [
+          '-w',
+          '5',
+          '-t',
+          table,
+          ...args,
+        ]);
       try {
         await iptables('filter', '-S', CANARY).catch(() =>
           makeChains(iptables, program === 'iptables'),

@@ -1,4 +1,4 @@
-import type { ObjectContent, ObjectName } from '@caulk/contracts';
+import type { BoundClaim, ObjectContent, ObjectName } from '@caulk/contracts';
 import type { Pod } from '@caulk/pod-spec';
 import type { Scope } from '@caulk/scope';
 
@@ -18,6 +18,8 @@ export interface Objects {
   /** `returned` is set when the source answers again, and a read that failed may now work. */
   onChange(scope: Scope, listener: (returned: boolean) => void): void;
   token(scope: Scope, pod: Pod, wish: TokenWish): Promise<{ token: string; renewAt: number }>;
+  /** The claim behind one of a pod's volumes, and its volume. It fails until the pod may use them. */
+  volumeClaim(scope: Scope, pod: Pod, volume: string): Promise<BoundClaim>;
   serviceVariables(scope: Scope, pod: Pod): Promise<Map<string, string>>;
   runtimeHandler(scope: Scope, pod: Pod): Promise<string>;
 }

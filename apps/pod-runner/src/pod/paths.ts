@@ -14,6 +14,7 @@ export class PodPaths {
   readonly directory: string;
   readonly hostsFile: string;
   readonly volumes: string;
+  readonly volumeDevices: string;
   readonly subPaths: string;
   readonly plugins: string;
 
@@ -21,6 +22,7 @@ export class PodPaths {
     this.directory = join(rootDir, 'pods', segment(uid));
     this.hostsFile = join(this.directory, 'etc-hosts');
     this.volumes = join(this.directory, 'volumes');
+    this.volumeDevices = join(this.directory, 'volumeDevices');
     this.subPaths = join(this.directory, 'volume-subpaths');
     this.plugins = join(this.directory, 'plugins');
   }

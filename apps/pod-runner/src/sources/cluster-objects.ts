@@ -2,6 +2,7 @@ import { EventEmitter } from 'node:events';
 import {
   objectVersionsSnapshot,
   readObject,
+  readVolumeClaim,
   runtimeHandlerOf,
   serviceAccountToken,
   serviceVariables,
@@ -35,6 +36,9 @@ export function clusterObjects({ scope: owner, bus, config }: Service): Objects 
       const wanted = { podUid: metadata.uid, audience, expirationSeconds };
       return bus.request(serviceAccountToken, wanted, { signal });
     },
+
+    volumeClaim: ({ signal }, { metadata }, volume) =>
+      bus.request(readVolumeClaim, { podUid: metadata.uid, volume }, { signal }),
 
     async serviceVariables(scope, pod) {
       const required = isScheduled(pod);

@@ -21,7 +21,8 @@ export function expansionOf(
   const bytes = wholeValue(volume.capacity);
   if (!claim || readOnly || bytes <= knownBytes) return 'none';
   if (bytes <= wholeValue(claim.capacity)) {
-    const isEachNodes = volume.accessModes.includes('ReadWriteMany') && !claim.nodeExpansionNotRequired;
+    const isEachNodes =
+      volume.accessModes.includes('ReadWriteMany') && !claim.nodeExpansionNotRequired;
     return isEachNodes ? 'node only' : 'none';
   }
   const isDue = claim.resizeStatus
@@ -80,7 +81,11 @@ export class Expansion {
     };
     try {
       await stagings.inTurn(attempt, key, () =>
-        driver.call('NodeExpandVolume', (node) => node.call('nodeExpandVolume', request), Object.values(secrets)),
+        driver.call(
+          'NodeExpandVolume',
+          (node) => node.call('nodeExpandVolume', request),
+          Object.values(secrets),
+        ),
       );
     } catch (error) {
       if (!(error instanceof DriverError) || error.finalCode === undefined) throw error;

@@ -1,4 +1,7 @@
-import { NodeServiceCapability_RPC_Type as Capability, VolumeUsage_Unit as Unit } from '@caulk/proto/csi';
+import {
+  NodeServiceCapability_RPC_Type as Capability,
+  VolumeUsage_Unit as Unit,
+} from '@caulk/proto/csi';
 import type { Scope } from '@caulk/scope';
 import type { CsiVolume, Figures } from '../context.js';
 import type { Drivers } from './drivers.js';
@@ -15,7 +18,9 @@ export async function askFigures(
   const { usage } = await driver.call('NodeGetVolumeStats', (node) =>
     node.call('nodeGetVolumeStats', request),
   );
-  const [bytes, inodes] = [Unit.BYTES, Unit.INODES].map((unit) => usage.find((each) => each.unit === unit));
+  const [bytes, inodes] = [Unit.BYTES, Unit.INODES].map((unit) =>
+    usage.find((each) => each.unit === unit),
+  );
   return {
     ...(bytes && {
       capacityBytes: Number(bytes.total),

@@ -21,6 +21,7 @@ export async function identify(
     return matches.length === 1 ? matches[0] : undefined;
   }
   const options = { signal: scope.signal };
-  const { source } = (await service.bus.request(readPersistentVolume, { name: volume }, options)).volume ?? {};
+  const { source } =
+    (await service.bus.request(readPersistentVolume, { name: volume }, options)).volume ?? {};
   return source?.kind === 'csi' ? source : undefined;
 }

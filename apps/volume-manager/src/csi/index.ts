@@ -1,4 +1,9 @@
-import { awaitAttachment, type CsiDriverSpec, type CsiSource, readCsiDriver } from '@caulk/contracts';
+import {
+  awaitAttachment,
+  type CsiDriverSpec,
+  type CsiSource,
+  readCsiDriver,
+} from '@caulk/contracts';
 import { mountsWithin } from '@caulk/node';
 import { NodeServiceCapability_RPC_Type as Capability } from '@caulk/proto/csi';
 import type { Scope } from '@caulk/scope';
@@ -62,7 +67,10 @@ export class CsiMounter implements Mounter {
   }
 
   async setUp(attempt: Attempt): Promise<void> {
-    const { claim, volume: { source } } = attempt.wish;
+    const {
+      claim,
+      volume: { source },
+    } = attempt.wish;
     if (source.kind !== 'csi') throw new Error('it is no longer a CSI volume');
     const csi = { driver: source.driver, volumeHandle: source.volumeHandle, inline: !claim };
     this.#become(csi);
@@ -79,7 +87,8 @@ export class CsiMounter implements Mounter {
     const { source } = attempt.wish.volume;
     if (source.kind !== 'csi') return;
     const spec = await this.#readSpec(attempt, source);
-    if (spec.requiresRepublish && !this.place.isBlock) await this.#publish(attempt, source, spec, true);
+    if (spec.requiresRepublish && !this.place.isBlock)
+      await this.#publish(attempt, source, spec, true);
     await this.#expand(attempt, source);
   }
 
@@ -89,7 +98,8 @@ export class CsiMounter implements Mounter {
     await this.recover();
     if (this.isUnidentified) {
       const found = await identify(scope, this.#context, this.place.volume, publication.target);
-      if (found) this.#become({ driver: found.driver, volumeHandle: found.volumeHandle, inline: false });
+      if (found)
+        this.#become({ driver: found.driver, volumeHandle: found.volumeHandle, inline: false });
     }
     const { csi } = this;
     if (!csi || !this.#mayBePublished) {
@@ -136,7 +146,11 @@ export class CsiMounter implements Mounter {
     const options = { signal: attempt.scope.signal, timeoutMs: ATTACHMENT_TIMEOUT_MS };
     attempt.awaiting('the controller to attach it');
     for (;;) {
-      const reply = await this.#context.service.bus.request(awaitAttachment, { driver, volumeHandle }, options);
+      const reply = await this.#context.service.bus.request(
+        awaitAttachment,
+        { driver, volumeHandle },
+        options,
+      );
       if (reply.outcome === 'attached') {
         this.#publishContext = reply.publishContext;
         return;
@@ -146,7 +160,12 @@ export class CsiMounter implements Mounter {
     }
   }
 
-  async #publish(attempt: Attempt, source: CsiSource, spec: CsiDriverSpec, mayChangeFiles: boolean): Promise<void> {
+  async #publish(
+    attempt: Attempt,
+    source: CsiSource,
+    spec: CsiDriverSpec,
+    mayChangeFiles: boolean,
+  ): Promise<void> {
     const { drivers, stagings } = this.#context;
     attempt.awaiting(`the driver ${source.driver}`);
     const givesToGroup = await stagings.inTurn(attempt, this.key, async () => {
@@ -169,9 +188,14 @@ export class CsiMounter implements Mounter {
     await context.stagings.stage(csiStage(context, paths, this.place.volume, source), async () => {
       const secrets = canStage ? await readSecret(context, attempt, source.nodeStageSecretRef) : {};
       attempt.scope.throwIfAborted();
-      const isFirst = await writeRecord(disk, paths.record, this.#publication.stagingRecord(source));
+      const isFirst = await writeRecord(
+        disk,
+        paths.record,
+        this.#publication.stagingRecord(source),
+      );
       if (!canStage) return;
-      if (!(await isPresent(disk, paths.path))) await disk.makeDirectory(paths.path, DIRECTORY_MODE);
+      if (!(await isPresent(disk, paths.path)))
+        await disk.makeDirectory(paths.path, DIRECTORY_MODE);
       const request = {
         volumeId: source.volumeHandle,
         publishContext: this.#publishContext,
@@ -183,14 +207,21 @@ export class CsiMounter implements Mounter {
       attempt.awaiting(`NodeStageVolume of ${source.driver}`);
       await forgettingRefusal(
         isFirst,
-        driver.call('NodeStageVolume', (node) => node.call('nodeStageVolume', request), Object.values(secrets)),
+        driver.call(
+          'NodeStageVolume',
+          (node) => node.call('nodeStageVolume', request),
+          Object.values(secrets),
+        ),
         () => forgetStaging(disk, paths),
       );
     });
     return paths.path;
   }
 
-  async #callPublish({ attempt, source, spec, driver }: Calling, stagingPath: string): Promise<void> {
+  async #callPublish(
+    { attempt, source, spec, driver }: Calling,
+    stagingPath: string,
+  ): Promise<void> {
     const { wish } = attempt;
     const publication = this.#publication;
     const [secrets, { entry, tokens }] = await Promise.all([
@@ -216,12 +247,17 @@ export class CsiMounter implements Mounter {
     attempt.awaiting(`NodePublishVolume of ${source.driver}`);
     await forgettingRefusal(
       isFirst && !wish.running,
-      driver.call('NodePublishVolume', (node) => node.call('nodePublishVolume', request), [...Object.values(secrets), ...tokens]),
+      driver.call('NodePublishVolume', (node) => node.call('nodePublishVolume', request), [
+        ...Object.values(secrets),
+        ...tokens,
+      ]),
       () => publication.forget(),
     );
     // The runtime would make the directory, and the pod would write to the node's own disk.
     if (!(await isPresent(this.#context.env.disk, publication.target))) {
-      throw new Error(`NodePublishVolume has succeeded, but there is nothing at ${publication.target}: mend the driver`);
+      throw new Error(
+        `NodePublishVolume has succeeded, but there is nothing at ${publication.target}: mend the driver`,
+      );
     }
     await publication.afterPublish?.(attempt.settling);
   }

@@ -4,7 +4,14 @@ import { holdDevice, linkDevice, releaseDevice } from '../block-hold.js';
 import type { Context, CsiVolume } from '../context.js';
 import type { Place } from '../layout.js';
 import { DIRECTORY_MODE, isPresent, removeMountPoint } from '../mount-points.js';
-import { type CsiRecord, deviceRecord, readRecord, removeRecord, stagingRecord, writeRecord } from './records.js';
+import {
+  type CsiRecord,
+  deviceRecord,
+  readRecord,
+  removeRecord,
+  stagingRecord,
+  writeRecord,
+} from './records.js';
 import { blockStaging, mountStaging, type StagingPaths } from './staging.js';
 
 /** What is on disk around one pod's NodePublishVolume. It differs between files and a device. */
@@ -25,7 +32,10 @@ export interface Publication {
   forget(): Promise<void>;
 }
 
-export function mountPublication({ env: { disk }, layout, service }: Context, place: Place): Publication {
+export function mountPublication(
+  { env: { disk }, layout, service }: Context,
+  place: Place,
+): Publication {
   const directory = layout.podVolume(place);
   const target = join(directory, 'mount');
   return {

@@ -49,10 +49,15 @@ export async function readRecord(
 }
 
 /** Resolves true if there was none. A sound one stays, as a kubelet's may say more. */
-export async function writeRecord(disk: Disk, directory: string, record: CsiRecord): Promise<boolean> {
+export async function writeRecord(
+  disk: Disk,
+  directory: string,
+  record: CsiRecord,
+): Promise<boolean> {
   const before = await readRecord(disk, directory);
   if (typeof before === 'object') {
-    if (before.driver === record.driverName && before.volumeHandle === record.volumeHandle) return false;
+    if (before.driver === record.driverName && before.volumeHandle === record.volumeHandle)
+      return false;
     throw new Error(`another volume is still in ${directory}`);
   }
   await disk.makeDirectory(directory, DIRECTORY_MODE);

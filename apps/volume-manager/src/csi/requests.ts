@@ -78,11 +78,14 @@ export async function readTokens(
   { scope: { signal }, wish }: Attempt,
   { tokenRequests = [] }: CsiDriverSpec,
 ): Promise<{ entry: Texts; tokens: string[] }> {
-  if (tokenRequests.length === 0 || wish.volume.volumeMode === 'Block') return { entry: {}, tokens: [] };
+  if (tokenRequests.length === 0 || wish.volume.volumeMode === 'Block')
+    return { entry: {}, tokens: [] };
   const byAudience = await Promise.all(
     tokenRequests.map(async (wanted) => {
       const request = { podUid: wish.pod.uid, ...wanted };
-      const { token, expiresAt } = await service.bus.request(serviceAccountToken, request, { signal });
+      const { token, expiresAt } = await service.bus.request(serviceAccountToken, request, {
+        signal,
+      });
       const expirationTimestamp = new Date(expiresAt).toISOString().replace(/\.\d+Z$/, 'Z');
       return [wanted.audience, { token, expirationTimestamp }] as const;
     }),

@@ -35,17 +35,22 @@ export async function ensureFileSystem(
   if (!/^\w+$/.test(fsType)) throw new Error(`${quote(fsType)} is not a file system's type`);
   const file = join(service.stateDir, `formatting-${wish.volume.name}.json`);
   const begun = new StateFile(env, file, FORMAT_RECORD);
-  const found = await ignoring(programs.run(scope, 'blkid', ['-p', '-o', 'export', device]), NO_SIGNATURE);
+  const found = await ignoring(
+    programs.run(scope, 'blkid', ['-p', '-o', 'export', device]),
+    NO_SIGNATURE,
+  );
 
   if (found !== undefined) {
     await begun.remove();
     if (!/^TYPE=/m.test(found)) throw new Error(`${device} has partitions: name one of them`);
     if (wish.readOnly) return;
     attempt.awaiting(`fsck of ${device}`);
-    await programs.run(settling, 'fsck', ['-a', device], LONG_TIMEOUT_MS).catch((error: unknown) => {
-      // Any other outcome leaves the verdict to the mount.
-      if (hasCode(error, FSCK_GAVE_UP)) throw error;
-    });
+    await programs
+      .run(settling, 'fsck', ['-a', device], LONG_TIMEOUT_MS)
+      .catch((error: unknown) => {
+        // Any other outcome leaves the verdict to the mount.
+        if (hasCode(error, FSCK_GAVE_UP)) throw error;
+      });
     return;
   }
 
@@ -53,7 +58,12 @@ export async function ensureFileSystem(
   if ((await begun.readUnlessDamaged(() => undefined))?.device !== device) {
     attempt.awaiting(`a check that ${device} is blank`);
     const bytes = (await programs.run(scope, 'blockdev', ['--getsize64', device])).trim();
-    const comparing = programs.run(scope, 'cmp', ['-s', '-n', bytes, device, '/dev/zero'], LONG_TIMEOUT_MS);
+    const comparing = programs.run(
+      scope,
+      'cmp',
+      ['-s', '-n', bytes, device, '/dev/zero'],
+      LONG_TIMEOUT_MS,
+    );
     if ((await ignoring(comparing, DIFFERENT)) === undefined) {
       throw new Error(
         `${device} has data but no file system, so it is not formatted: if the data is of no use, run mkfs.${fsType} on it`,

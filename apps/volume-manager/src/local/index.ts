@@ -6,7 +6,12 @@ import { holdDevice, linkDevice, releaseDevice } from '../block-hold.js';
 import type { Attempt, Context, Mounter } from '../context.js';
 import { applyFsGroup } from '../fs-group.js';
 import type { Place } from '../layout.js';
-import { DIRECTORY_MODE, measureMount, refuseOtherMounts, removeMountPoint } from '../mount-points.js';
+import {
+  DIRECTORY_MODE,
+  measureMount,
+  refuseOtherMounts,
+  removeMountPoint,
+} from '../mount-points.js';
 import type { Stage } from '../stagings.js';
 import { ensureFileSystem } from './format.js';
 
@@ -16,7 +21,10 @@ interface Source {
   fsType: string;
 }
 
-async function findSource({ env, service }: Context, { scope: owner, wish }: Attempt): Promise<Source> {
+async function findSource(
+  { env, service }: Context,
+  { scope: owner, wish }: Attempt,
+): Promise<Source> {
   const { source } = wish.volume;
   if (source.kind !== 'local') throw new Error('it is no longer a local volume');
   if (source.path.split('/').includes('..')) {

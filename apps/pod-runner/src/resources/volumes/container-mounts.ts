@@ -1,6 +1,7 @@
 import { isAbsolute, join } from 'node:path';
+import type { ContainerDevices } from '@caulk/contracts';
 import { type Container, expand } from '@caulk/pod-spec';
-import { type Mount, MountPropagation } from '@caulk/proto/cri';
+import { ImageSpec, type Mount, MountPropagation } from '@caulk/proto/cri';
 import { messageOf, type Scope } from '@caulk/scope';
 import type { Environment } from '../../cri/environment.js';
 import { subPathFailure } from '../../pod/redaction.js';
@@ -46,7 +47,7 @@ async function isRecursive(
 export async function volumeMounts(
   scope: Scope,
   context: VolumeContext,
-  { container, environment, restartCount, runtimeHandler }: NewContainer,
+  { container, environment, restartCount, runtimeHandler, imageVolumes }: NewContainer,
 ): Promise<Partial<Mount>[]> {
   const { env, pod, paths, node, runtime, isolated, writes } = context;
   const volumes = new Map(pod.spec.volumes?.map((volume) => [volume.name, volume]));
@@ -56,18 +57,35 @@ export async function volumeMounts(
     const { name, mountPath } = mount;
     const volume = volumes.get(name);
     if (!volume) throw new Error(`the pod has no volume "${name}"`);
-    const { path, managed, readOnly } = placeOf(paths, volume);
+    const containerPath = isAbsolute(mountPath) ? mountPath : `/${mountPath}`;
     const subPath = subPathOf(mount, environment);
-    const target = subPath && paths.subPath(name, container.name, index);
-    const root = managed ? '/' : node.config.hostRoot;
+    const failure = (error: unknown): Error => {
+      const why = subPathFailure(container, mount.subPathExpr ?? '', messageOf(error));
+      return new Error(
+        `failed to prepare subPath for volumeMount "${name}" of container "${container.name}": ${why}`,
+        { cause: error },
+      );
+    };
+    if (subPath.startsWith('/') || subPath.split('/').includes('..')) {
+      throw failure(new Error('it must be a relative path without ".."'));
+    }
+    if (volume.image) {
+      const image = ImageSpec.fromPartial({
+        image: imageVolumes?.get(name),
+        userSpecifiedImage: volume.image.reference,
+      });
+      mounts.push({ containerPath, image, imageSubPath: subPath, readonly: true });
+      continue;
+    }
+    const { path, is, readOnly, relabel, name: placeName } = placeOf(context, volume);
+    const target = subPath && paths.subPath(placeName, container.name, index);
+    const root = is === 'host path' ? node.config.hostRoot : '/';
     const part = { root, volumePath: path, subPath, target };
     // Its file server may have died since the sandbox was made.
-    if (!managed && restartCount > 0) await prepareHostPath(isolated, root, { path });
+    if ((is === 'host path' || is === 'mount') && restartCount > 0)
+      await prepareHostPath(isolated, root, { path });
     try {
-      if (subPath.startsWith('/') || subPath.split('/').includes('..')) {
-        throw new Error('it must be a relative path without ".."');
-      }
-      if (readOnly && join(path, subPath, '/') !== join(path, '/')) {
+      if (is === 'projection' && join(path, subPath, '/') !== join(path, '/')) {
         await writes.run(scope, path, () =>
           bindSubPathCopy(scope, env, part, tmpfsBytes(node, pod, {})),
         );
@@ -75,27 +93,35 @@ export async function volumeMounts(
         await bindSubPath(scope, env, isolated, part);
       }
     } catch (error) {
-      const why = subPathFailure(container, mount.subPathExpr ?? '', messageOf(error));
-      throw new Error(
-        `failed to prepare subPath for volumeMount "${name}" of container "${container.name}": ${why}`,
-        { cause: error },
-      );
+      throw failure(error);
     }
-    const place = {
-      containerPath: isAbsolute(mountPath) ? mountPath : `/${mountPath}`,
-      hostPath: target || path,
-    };
-    placed.push({ ...place, root: target ? '/' : root, projected: readOnly });
+    const place = { containerPath, hostPath: target || path };
+    placed.push({ ...place, root: target ? '/' : root, projected: is === 'projection' });
     mounts.push({
       ...place,
       readonly: readOnly || mount.readOnly,
       recursiveReadOnly: await isRecursive(mount, () =>
         hasRecursiveReadOnly(scope, runtime, runtimeHandler),
       ),
-      selinuxRelabel: managed && node.machine.seLinux,
+      selinuxRelabel: relabel && node.machine.seLinux,
       propagation: PROPAGATIONS.get(mount.mountPropagation ?? ''),
     });
   }
   await makeNestedMountPoints(isolated, placed);
   return mounts;
+}
+
+export function volumeDevices(
+  context: VolumeContext,
+  container: Container,
+): ContainerDevices['deviceNodes'] {
+  return (container.volumeDevices ?? []).map(({ name, devicePath }) => {
+    const { mounted, readOnly } = context.external.find((each) => each.name === name) ?? {};
+    if (!mounted) throw new Error(`volume "${name}" is not a block volume`);
+    return {
+      containerPath: devicePath,
+      hostPath: mounted.path,
+      permissions: readOnly ? 'r' : 'mrw',
+    };
+  });
 }

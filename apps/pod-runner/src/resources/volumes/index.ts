@@ -6,33 +6,45 @@ import { KeyedQueue, messageOf, type Scope } from '@caulk/scope';
 import { Reader } from '../../pod/objects.js';
 import { PodPaths } from '../../pod/paths.js';
 import type { PodResource, PodRun, ResourceContext } from '../resource.js';
-import { volumeMounts } from './container-mounts.js';
+import { volumeDevices, volumeMounts } from './container-mounts.js';
 import { prepareEmptyDir } from './empty-dir.js';
+import { type External, ExternalVolumes } from './external.js';
+import { isExternal } from './external-sources.js';
 import { prepareHostPath } from './host-path.js';
-import { placeOf, projectionDirectory, usedVolumes, type VolumeContext } from './places.js';
+import {
+  hostPathOf,
+  placeOf,
+  projectionDirectory,
+  usedVolumes,
+  type VolumeContext,
+} from './places.js';
 import { isFilled, type ProjectedFile, projectFiles } from './projection.js';
 import { keepCurrent } from './refresh.js';
 import { releaseVolumes } from './release.js';
 import { filesOf } from './volume-files.js';
 
-export function volumes({ service, node, runtime, objects }: ResourceContext): PodResource {
+export function volumes(shared: ResourceContext): PodResource {
+  const { service, node, runtime, objects } = shared;
+  const externals = new ExternalVolumes(shared);
   const { env, config } = service;
   const writes = new KeyedQueue<string>();
   const contextOf = (
     scope: Scope,
     pod: Pod,
+    external: External[],
     reader = new Reader(objects, scope, pod),
   ): VolumeContext => {
     const paths = new PodPaths(config, pod.metadata.uid);
     const isolated = env.disk.isolate(scope, pod.metadata.uid);
-    return { env, node, runtime, pod, paths, reader, isolated, writes };
+    return { env, node, runtime, pod, paths, reader, external, isolated, writes };
   };
   return {
     reason: 'FailedMount',
 
-    async prepare(owner, { pod, readySandbox }) {
+    async prepare(owner, run) {
+      const { pod, readySandbox } = run;
       await using scope = owner.child('volumes');
-      const context = contextOf(scope, pod);
+      const context = contextOf(scope, pod, readySandbox ? [] : await externals.mount(scope, run));
       for (const volume of usedVolumes(pod)) {
         // A running pod has the other kinds already, or from an agent that knows more of them.
         if (readySandbox && !volume.emptyDir) continue;
@@ -43,13 +55,25 @@ export function volumes({ service, node, runtime, objects }: ResourceContext): P
       }
     },
 
-    async forContainer(owner, { pod }, container) {
+    forSandbox: async (scope, run) => ({
+      groups: groupsOf(await externals.mount(scope, run, true)),
+    }),
+
+    async forContainer(owner, run, request) {
       await using scope = owner.child('volumes');
-      return { mounts: await volumeMounts(scope, contextOf(scope, pod), container) };
+      // A mount may have gone since the container last ran.
+      const external = await externals.mount(scope, run, request.restartCount === 0);
+      const context = contextOf(scope, run.pod, external);
+      return {
+        mounts: await volumeMounts(scope, context, request),
+        deviceNodes: volumeDevices(context, request.container),
+        groups: groupsOf(external),
+      };
     },
 
     async maintain(scope, run) {
-      if (!isScheduled(run.pod)) return;
+      if (!isScheduled(run.pod)) return externals.keepMounted(scope, run);
+      scope.task('volume-sync', '', (task) => externals.keepMounted(task, run));
       // What the files show of the pod. A new sandbox's may be from objects that have changed since.
       const basis = ({ pod, readySandbox }: PodRun): unknown => [
         pod.metadata.labels,
@@ -60,7 +84,7 @@ export function volumes({ service, node, runtime, objects }: ResourceContext): P
         const [{ pod }, before] = [run, basis(run)];
         const refresher = scope.task('volume-refresh', '', (task) =>
           keepCurrent(task, service, objects, pod, (reader) =>
-            refreshVolumes(task, contextOf(task, pod, reader)),
+            refreshVolumes(task, contextOf(task, pod, [], reader)),
           ),
         );
         await run.until(scope, () => !isDeepStrictEqual(basis(run), before));
@@ -68,7 +92,10 @@ export function volumes({ service, node, runtime, objects }: ResourceContext): P
       }
     },
 
-    release: (scope, uid, kept) => releaseVolumes(scope, env, new PodPaths(config, uid), kept),
+    release: (scope, uid, kept) =>
+      releaseVolumes(scope, env, new PodPaths(config, uid), kept, () =>
+        externals.unmount(scope, uid),
+      ),
 
     async holders() {
       const pods = (await env.disk.realPath(join(config.rootDir, 'pods'))) ?? '';
@@ -78,6 +105,10 @@ export function volumes({ service, node, runtime, objects }: ResourceContext): P
       });
     },
   };
+}
+
+function groupsOf(external: External[]): number[] {
+  return [...new Set(external.flatMap(({ volume }) => volume.gid ?? []))];
 }
 
 function failureOf({ name }: Volume, cause: unknown): Error {
@@ -95,10 +126,12 @@ function project(
 }
 
 async function prepareVolume(scope: Scope, context: VolumeContext, volume: Volume): Promise<void> {
-  const { env, node, paths, isolated } = context;
-  if (volume.hostPath) return prepareHostPath(isolated, node.config.hostRoot, volume.hostPath);
-  const { path, readOnly: isProjection } = placeOf(paths, volume);
-  if (!isProjection) return prepareEmptyDir(scope, context, volume.emptyDir ?? {}, path);
+  const { env, node, isolated } = context;
+  const hostPath = hostPathOf(context, volume);
+  if (hostPath) return prepareHostPath(isolated, node.config.hostRoot, hostPath);
+  if (volume.image || isExternal(volume)) return;
+  const { path, is } = placeOf(context, volume);
+  if (is === 'empty dir') return prepareEmptyDir(scope, context, volume.emptyDir ?? {}, path);
   const files = await filesOf(context, volume).catch(async (error: unknown) => {
     // A pod that has its files gets a new sandbox even while the API server is away.
     if (!(await isFilled(env.disk, path))) throw error;

@@ -1,4 +1,4 @@
-import { basename, dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { type Disk, type Env, ignoring } from '@caulk/env';
 import { mountsWithin, unmountWithin } from '@caulk/node';
 import type { Scope } from '@caulk/scope';
@@ -7,24 +7,23 @@ import { removePodData, removeTree } from '../mounts.js';
 import type { Kept } from '../resource.js';
 import { OWN_PLUGINS } from './places.js';
 
-/** What the kubelet keeps in the directory of a CSI volume, beside the mount point. */
-const CSI_FILES = ['mount', 'vol_data.json'];
-
-/** Memory is always freed, and with it the Secrets. A driver's mount is left to the driver. */
+/** Memory is always freed, and with it the Secrets. `unmountOthers` is for volume-manager's. */
 export async function releaseVolumes(
   scope: Scope,
   env: Env,
   paths: PodPaths,
   kept: Kept,
+  unmountOthers: () => Promise<void>,
 ): Promise<void> {
   const { disk } = env;
   const present = (await disk.list(paths.directory)).map(({ name }) => join(paths.directory, name));
-  if (!present.includes(paths.volumes) && !present.includes(paths.subPaths)) return;
+  if (!present.includes(paths.volumes) && !present.includes(paths.subPaths)) return unmountOthers();
   const plugins = (await disk.list(paths.volumes)).map(({ name }) => name);
   await unmountWithin(scope, env, paths.subPaths);
   for (const plugin of plugins.filter((name) => OWN_PLUGINS.includes(name))) {
     await unmountWithin(scope, env, join(paths.volumes, plugin));
   }
+  await unmountOthers();
   if (kept === 'data and logs') return;
 
   // First, so that a volume that is half deleted is not taken for ready.
@@ -35,18 +34,15 @@ export async function releaseVolumes(
       const volume = paths.volume(plugin, name);
       if (OWN_PLUGINS.includes(plugin))
         await disk.remove(volume).catch(() => removePodData(scope, env, volume));
-      else await removeIfUnpublished(disk, volume);
+      else await removeIfUnmounted(disk, volume);
     }
     await ignoring(disk.remove(join(paths.volumes, plugin)), 'ENOTEMPTY');
   }
   await ignoring(disk.remove(paths.volumes), 'ENOTEMPTY');
 }
 
-/** It deletes none of the volume's files, even where a driver has put them there without a mount. */
-async function removeIfUnpublished(disk: Disk, volume: string): Promise<void> {
+/** What one of a kubelet's own plugins has left. It deletes none of the volume's files. */
+async function removeIfUnmounted(disk: Disk, volume: string): Promise<void> {
   if ((await mountsWithin(disk, volume)).length > 0) return;
-  const isCsi = basename(dirname(volume)) === 'kubernetes.io~csi';
-  if (isCsi && (await disk.list(join(volume, 'mount'))).length > 0) return;
-  for (const name of isCsi ? CSI_FILES : []) await disk.remove(join(volume, name));
   await ignoring(disk.remove(volume), 'ENOTEMPTY');
 }
