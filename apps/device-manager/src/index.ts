@@ -18,6 +18,7 @@ import { messageOf, type Scope } from '@caulk/scope';
 import { type Config, makeOnceThereIsRoom, type Service, startService } from '@caulk/service';
 import { Allocator } from './allocator.js';
 import { CheckpointFile, loadCheckpoint } from './checkpoint.js';
+import { loadClaims, serveClaims } from './claims/index.js';
 import { countsOf, Inventory, isRepeat, type Stock } from './inventory.js';
 import { keepKubeletSocket } from './kubelet-socket.js';
 import { Ledger } from './ledger.js';
@@ -42,6 +43,7 @@ async function setUp(service: Service): Promise<void> {
   );
 
   const stored = await loadCheckpoint(service, directory);
+  const storedClaims = await loadClaims(service);
   const metrics = createMetrics(service.metrics);
   const ledger = new Ledger(stored.entries);
   const inventory = new Inventory(scope, config.deviceExpiryMs, (resource, before, now) => {
@@ -60,6 +62,7 @@ async function setUp(service: Service): Promise<void> {
   const sockets = bus.follow(scope, socketsSnapshot, (state) => {
     plugins.changed();
     registry.reconcile(state.sockets);
+    claims.followSockets(state.sockets);
   });
   const plugins = bus.share(scope, pluginsSnapshot, () => ({
     plugins: pluginViews(registry.views(), sockets.current?.sockets ?? []),
@@ -80,6 +83,7 @@ async function setUp(service: Service): Promise<void> {
     timed: metrics.allocation,
   };
   const allocator = new Allocator(service, parts, checkpoint);
+  const claims = serveClaims(service, storedClaims, allocator.runs);
   bus.handle(scope, allocate, (request, call) => allocator.allocate(request, call));
   bus.handle(scope, preStart, ({ run, container }, call) =>
     allocator.preStart(run, container, call),
@@ -96,6 +100,7 @@ async function setUp(service: Service): Promise<void> {
     inventory,
     ledger,
     metrics,
+    claims,
     runs: () => allocator.runs.current,
   });
 }

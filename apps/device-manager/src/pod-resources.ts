@@ -9,6 +9,7 @@ import {
 } from '@caulk/proto/podresources';
 import type { Clock } from '@caulk/scope';
 import { makeOnceThereIsRoom, type Service } from '@caulk/service';
+import type { Claims } from './claims/index.js';
 import { healthyIds, type Inventory } from './inventory.js';
 import type { Ledger } from './ledger.js';
 import type { DeviceMetrics, PodResourcesCall } from './metrics.js';
@@ -25,6 +26,7 @@ const V1ALPHA1 = {
 export interface PodResourcesParts {
   inventory: Inventory;
   ledger: Ledger;
+  claims: Claims;
   runs: () => Runs | undefined;
   metrics: DeviceMetrics;
 }
@@ -86,7 +88,7 @@ export async function servePodResources(service: Service, parts: PodResourcesPar
 
 function podResourcesOf(
   { run, pod, containers }: Runs['runs'][number],
-  { ledger, inventory }: PodResourcesParts,
+  { ledger, inventory, claims }: PodResourcesParts,
 ): PodResources {
   const assignments = ledger.of(run)?.assignments ?? [];
   const devicesOf = (name: string): ContainerDevices[] =>
@@ -107,7 +109,7 @@ function podResourcesOf(
         devices: devicesOf(name),
         cpuIds: [],
         memory: [],
-        dynamicResources: [],
+        dynamicResources: claims.dynamicResources(pod.uid, name),
       })),
   };
 }

@@ -9,6 +9,7 @@ import { Reader } from '../pod/objects.js';
 import { readVariables } from '../pod/variables.js';
 import { WaitingError } from '../pod/waiting.js';
 import { cgroup } from './cgroups/index.js';
+import { claims } from './claims.js';
 import { devices } from './devices.js';
 import { directory } from './directory.js';
 import { dns } from './dns.js';
@@ -22,6 +23,7 @@ import { volumes } from './volumes/index.js';
 const RESOURCES: ((context: ResourceContext) => PodResource)[] = [
   devices,
   directory,
+  claims,
   logs,
   dns,
   cgroup,

@@ -1,4 +1,6 @@
+import type { ClaimDeviceHealth, ClaimView } from '@caulk/contracts';
 import { type ContainerStatus, fullName, restartsAfter } from '@caulk/pod-spec';
+import { claimNameOf, selectedBy } from '../pod/claims.js';
 import type { Member } from './members.js';
 import { isFinished } from './phase.js';
 import type { Wait } from './plan.js';
@@ -7,7 +9,10 @@ import { hasSucceeded, restartDelayMs, willRestart } from './restarts.js';
 
 type State = NonNullable<ContainerStatus['state']>;
 
-export type DeviceHealth = (resource: string, id: string) => 'Healthy' | 'Unhealthy' | 'Unknown';
+export interface DeviceHealth {
+  ofDevice(resource: string, id: string): ClaimDeviceHealth;
+  ofClaim(namespace: string, name: string): ClaimView['devices'];
+}
 
 /** What a status is made from, besides the record. */
 export interface Circumstances {
@@ -35,10 +40,11 @@ export function containerStatus(
   circumstances: Circumstances,
 ): ContainerStatus {
   const { container, slot } = member;
-  const { current, previous, devices } = slot;
+  const { current, previous } = slot;
   const waiting = waitingOf(record, member, circumstances);
   const last = waiting && current?.state === 'exited' ? current : previous;
   const { resources = {}, volumeMounts } = container;
+  const health = isFinished(record.phase) ? [] : healthOf(record, member, circumstances);
   return {
     name: container.name,
     state: waiting ? { waiting } : stateOf(current),
@@ -60,17 +66,32 @@ export function containerStatus(
         }),
       })),
     }),
-    ...(devices.length > 0 &&
-      !isFinished(record.phase) && {
-        allocatedResourcesStatus: devices.map(({ resource, ids }) => ({
-          name: resource,
-          resources: ids.map((id) => ({
-            resourceID: id,
-            health: circumstances.deviceHealth(resource, id),
-          })),
-        })),
-      }),
+    ...(health.length > 0 && { allocatedResourcesStatus: health }),
   };
+}
+
+function healthOf(
+  { pod }: RunRecord,
+  { container, slot }: Member,
+  { deviceHealth }: Circumstances,
+): NonNullable<ContainerStatus['allocatedResourcesStatus']> {
+  const ofPlugins = slot.devices.map(({ resource, ids }) => ({
+    name: resource,
+    resources: ids.map((id) => ({ resourceID: id, health: deviceHealth.ofDevice(resource, id) })),
+  }));
+  const ofClaims = (container.resources?.claims ?? []).flatMap((entry) => {
+    const all = deviceHealth.ofClaim(pod.metadata.namespace, claimNameOf(pod, entry.name) ?? '');
+    // The API server refuses a status that has one ID twice. Devices that share it show the worst.
+    const byId = new Map<string, ClaimDeviceHealth>();
+    for (const { driver, pool, device, cdiDevices, health } of selectedBy(entry, all)) {
+      const id = cdiDevices[0] ?? `${driver}/${pool}/${device}`;
+      if (health === 'Unhealthy' || (byId.get(id) ?? 'Healthy') === 'Healthy') byId.set(id, health);
+    }
+    const name = `claim:${entry.name}${entry.request ? `/${entry.request}` : ''}`;
+    const resources = [...byId].map(([resourceID, health]) => ({ resourceID, health }));
+    return resources.length > 0 ? { name, resources } : [];
+  });
+  return [...ofPlugins, ...ofClaims];
 }
 
 function waitingOf(

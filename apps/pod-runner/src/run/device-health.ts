@@ -1,12 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
-import { resourcesSnapshot } from '@caulk/contracts';
+import { claimsSnapshot, type ClaimsState, resourcesSnapshot } from '@caulk/contracts';
 import type { Service } from '@caulk/service';
 import type { DeviceHealth } from './container-status.js';
 
-/** Follows the node's devices. `onChange` also fires when device-manager comes back. */
-export function followDevices({ scope, bus }: Service, onChange: () => void): DeviceHealth {
+/** Follows the node's devices and claims. `onChange` also fires when device-manager comes back. */
+export function followDevices({ scope, bus, config }: Service, onChange: () => void): DeviceHealth {
   let last: unknown;
   let unhealthy = new Map<string, Set<string>>();
+  let claims: ClaimsState = { drivers: [], claims: [] };
   bus.follow(scope, resourcesSnapshot, ({ resources }) => {
     // A refused allocation must not wake the pod that asked for it.
     if (isDeepStrictEqual(resources, last)) return;
@@ -16,10 +17,22 @@ export function followDevices({ scope, bus }: Service, onChange: () => void): De
     );
     onChange();
   });
+  if (config.kubeconfig !== undefined) {
+    bus.follow(scope, claimsSnapshot, (state) => {
+      if (isDeepStrictEqual(state, claims)) return;
+      claims = state;
+      onChange();
+    });
+  }
   bus.onReturn(scope, resourcesSnapshot.owner, onChange);
-  return (resource, id) => {
-    const ids = unhealthy.get(resource);
-    if (!ids) return 'Unknown';
-    return ids.has(id) ? 'Unhealthy' : 'Healthy';
+  return {
+    ofDevice(resource, id) {
+      const ids = unhealthy.get(resource);
+      if (!ids) return 'Unknown';
+      return ids.has(id) ? 'Unhealthy' : 'Healthy';
+    },
+    ofClaim: (namespace, name) =>
+      claims.claims.find((each) => each.namespace === namespace && each.name === name)?.devices ??
+      [],
   };
 }
