@@ -1,6 +1,7 @@
 import type { Scope } from '@caulk/scope';
 import { Command } from 'commander';
 import manifest from '../package.json' with { type: 'json' };
+import { addClaimsCommand } from './commands/claims/index.js';
 import { addDeviceCommands } from './commands/devices/index.js';
 import { addDoctorCommand } from './commands/doctor.js';
 import { addEventsCommand } from './commands/events.js';
@@ -26,6 +27,7 @@ export function createProgram(scope: Scope): Command {
     addPodCommands,
     addValidateCommand,
     addDeviceCommands,
+    addClaimsCommand,
     addStreamCommands,
     addInspectCommand,
     addLeaksCommand,

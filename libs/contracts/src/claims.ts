@@ -116,8 +116,8 @@ const aboutClaim = z.object({ claim: claimIdentity, driver: z.string(), pod: pod
 export const claimPrepared = defineEvent({
   owner,
   name: 'claim-prepared',
-  /** Each is `POOL/DEVICE`. */
-  payload: aboutClaim.extend({ devices: z.array(z.string()) }),
+  /** The first hundred, each as `POOL/DEVICE`. */
+  payload: aboutClaim.extend({ deviceNames: z.array(z.string()) }),
 });
 
 /** A driver has unprepared its part of a claim. `pod` is the last one that held it. */

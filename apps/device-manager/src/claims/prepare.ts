@@ -187,7 +187,7 @@ function beginCall(
           cdiDevices: cdiDeviceIds,
         }));
         const names = part.devices.map(({ pool, device }) => `${pool}/${device}`);
-        const about = { claim, driver, pod, devices: names.slice(0, MAX_EVENT_DEVICES) };
+        const about = { claim, driver, pod, deviceNames: names.slice(0, MAX_EVENT_DEVICES) };
         service.bus.publish(claimPrepared, about);
       }
       context.changed();

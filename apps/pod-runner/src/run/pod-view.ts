@@ -1,5 +1,5 @@
 import type { PodView } from '@caulk/contracts';
-import { isScheduled } from '@caulk/pod-spec';
+import { hasFinished, isScheduled } from '@caulk/pod-spec';
 import { apiTime } from './container-status.js';
 import { awaitingPostStart } from './members.js';
 import { isRetired } from './phase.js';
@@ -18,6 +18,11 @@ export function podViewOf(state: RunState): PodView {
     longestBackoffMs: context.service.config.maxContainerRestartPeriodMs,
     deviceHealth: context.deviceHealth,
   });
+  // Once the API server has a terminal phase, the pod's claims may be given to another pod.
+  const mayHoldClaims = pod.spec.resourceClaims?.length && !hasFinished(pod);
+  if (mayHoldClaims && phase.is === 'releasing' && !phase.rejection) {
+    status.phase = record.slots.some(({ current }) => current) ? 'Running' : 'Pending';
+  }
   const view = { run, pod: { ...pod, status }, sandboxId: sandbox?.id, origin };
   if (phase.is === 'running') {
     const wait = waits.pod ?? [...waits.containers.values()][0];
