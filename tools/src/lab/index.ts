@@ -1,5 +1,6 @@
 export { POD_PROGRAMS, type ProgramName } from '../programs/catalog.js';
 export { program } from '../programs/find.js';
+export { programFiles } from '../programs/image-files.js';
 export { freePort } from './free-port.js';
 export { heapAfterGc, isFullRun, rounds } from './measure.js';
 export { type LabNats, type NatsOptions, startNats } from './nats.js';

@@ -73,6 +73,8 @@ const CATALOG = {
     env: { XTABLES_LIBDIR: `$root/usr/lib/${MULTIARCH}/xtables` },
   },
   'docker-registry': { source: debian('docker-registry'), file: 'usr/bin/docker-registry' },
+  /** The one program of Redis, which is the server when it is called `redis-server`. */
+  'redis-check-rdb': { source: debian('redis-tools'), file: 'usr/bin/redis-check-rdb' },
   kubectl: {
     source: conda('kubernetes-client=1.34'),
     file: 'bin/kubectl',

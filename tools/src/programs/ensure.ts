@@ -2,7 +2,7 @@ import { existsSync, statSync } from 'node:fs';
 import { mkdir, mkdtemp, rename, rm, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { LIBRARY_DIRS, PROGRAM_NAMES, type ProgramName, PROGRAMS, type Source } from './catalog.js';
-import { findProgram, howToInstall, PROGRAMS_DIR, UNPACKED_BIN } from './find.js';
+import { findProgram, folderOf, howToInstall, PROGRAMS_DIR, UNPACKED_BIN } from './find.js';
 import { Unpacker } from './packages.js';
 
 /**
@@ -36,7 +36,7 @@ export async function ensurePrograms(
 
 async function install(name: ProgramName, unpacker: Unpacker, workDir: string): Promise<void> {
   const { source, file, suits = () => true, env = {} } = PROGRAMS[name];
-  const folder = `${source.from}-${source.package.replace('=', '-')}`;
+  const folder = folderOf(source);
   const root = join(PROGRAMS_DIR, folder);
   if (!existsSync(root)) {
     console.error(`Getting ${source.package} from ${source.from} into .programs/`);

@@ -1,10 +1,15 @@
 import { accessSync, constants } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { REPOSITORY } from '../repository.js';
-import { type ProgramName, PROGRAMS } from './catalog.js';
+import { type ProgramName, PROGRAMS, type Source } from './catalog.js';
 
 export const PROGRAMS_DIR = join(REPOSITORY, '.programs');
 export const UNPACKED_BIN = join(PROGRAMS_DIR, 'bin');
+
+/** Where in `.programs/` a package is unpacked. */
+export function folderOf(source: Source): string {
+  return `${source.from}-${source.package.replace('=', '-')}`;
+}
 
 /** PATH with the unpacked programs first, and the system's own directories last. */
 export function pathWithPrograms(): string {
