@@ -14,10 +14,10 @@ export type Moment = 'before' | 'after';
 
 /** Stands in front of a real containerd, and fails or holds chosen calls. */
 export async function startCriProxy(scope, containerd, { exits = true } = {}) {
-  const faults = new Set<{ method: string; moment: Moment; act: (request) => unknown }>();
-  const actOn = async (method, moment, request) => {
+  const faults = new Set<{ method: string; moment: Moment; act: (request, response) => unknown }>();
+  const actOn = async (method, moment, request, response?) => {
     for (const fault of faults) {
-      if (fault.method === method && fault.moment === moment) await fault.act(request);
+      if (fault.method === method && fault.moment === moment) await fault.act(request, response);
     }
   };
   const relay = (definition, clientClass) => {
@@ -30,7 +30,7 @@ export async function startCriProxy(scope, containerd, { exits = true } = {}) {
       } catch (error) {
         throw hasStatus(error) ? new GrpcError(error.code, error.details) : error;
       }
-      await actOn(method, 'after', request);
+      await actOn(method, 'after', request, response);
       return response;
     };
     const unary = Object.keys(definition).filter((method) => !definition[method].responseStream);
