@@ -72,6 +72,6 @@ export class Adoption {
 export function hasRun(runs: Runs, run: number, uid: string): boolean {
   return (
     !!runs.get(run) ||
-    runs.records.some((each) => each.pod.metadata.uid === uid && spansRun(each, run))
+    runs.all.some(({ record }) => record.pod.metadata.uid === uid && spansRun(record, run))
   );
 }

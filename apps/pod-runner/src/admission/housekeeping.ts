@@ -1,6 +1,7 @@
 import { findPodLeaks, type PodLeak } from '@caulk/contracts';
 import type { Pod } from '@caulk/pod-spec';
-import { messageOf, type Scope } from '@caulk/scope';
+import { messageOf, retry, type Scope } from '@caulk/scope';
+import { migrateMarks } from '../resources/directory.js';
 import type { Holder } from '../resources/resource.js';
 import { sweep } from '../resources/sweep.js';
 import { SOURCE } from '../run/record.js';
@@ -20,6 +21,11 @@ export function startHousekeeping(reconciler: Reconciler): void {
     leaks: await findLeaks(scope, reconciler),
   }));
   service.scope.task('housekeeping', '', async (scope) => {
+    const onFailure = (error: unknown): void => {
+      if (!scope.aborted) service.log.warn(`what a crash left stays for now: ${messageOf(error)}`);
+    };
+    const pace = { firstDelayMs: RETRY_MS, maxDelayMs: PERIOD_MS, onFailure };
+    scope.task('migration', '', (task) => retry(task, pace, () => migrateMarks(service)));
     for (let waitMs = RETRY_MS; ;) {
       await scope.sleep(waitMs);
       reconciler.reconcileSoon();
@@ -28,11 +34,7 @@ export function startHousekeeping(reconciler: Reconciler): void {
       const listing = await listPods(scope, reconciler.context.runtime).catch(() => undefined);
       const isNeeded = listing && neededBy(reconciler, listing);
       waitMs = isNeeded ? PERIOD_MS : RETRY_MS;
-      if (!isNeeded) continue;
-      await sweep(scope, service, resources, isNeeded).catch((error: unknown) => {
-        if (!scope.aborted)
-          service.log.warn(`what a crash left stays for now: ${messageOf(error)}`);
-      });
+      if (isNeeded) await sweep(scope, service, resources, isNeeded).catch(onFailure);
     }
   });
 }

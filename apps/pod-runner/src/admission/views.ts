@@ -61,17 +61,16 @@ export function shareViews(
       ].map(String),
     entry(key) {
       const run = Number(key);
+      const record = get().runs.get(run)?.record;
       const orphan = get().adoption.orphans?.own.get(run);
-      const record =
-        get().runs.get(run)?.record ??
-        (orphan && newRecord(run, { ...orphan, origin: '', revision: '' }, 0));
-      if (!record || isFinished(record.phase)) return undefined;
-      const hasSpec = !orphan && record.source !== SOURCE.runtime;
+      if (!record) return orphan && { run, pod: identityOf(orphan.pod), containers: [] };
+      if (isFinished(record.phase)) return undefined;
       const containers = membersOf(record).map(({ kind, container, slot: { name, devices } }) => ({
         name,
         kind,
         devices,
-        resources: hasSpec ? Object.keys(deviceLimits(container)) : undefined,
+        resources:
+          record.source === SOURCE.runtime ? undefined : Object.keys(deviceLimits(container)),
       }));
       return { run, pod: identityOf(record.pod), containers };
     },

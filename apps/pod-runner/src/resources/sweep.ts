@@ -1,6 +1,6 @@
 import type { Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
-import { isManaged, migrateMarks } from './directory.js';
+import { isManaged } from './directory.js';
 import type { PodResources } from './index.js';
 
 /** Releases what a crash has left of Caulk's pods. `isNeeded` is asked just before each. */
@@ -11,7 +11,6 @@ export async function sweep(
   isNeeded: (uid: string) => boolean,
 ): Promise<void> {
   const failures: unknown[] = [];
-  await migrateMarks(service).catch((error: unknown) => failures.push(error));
   for (const uid of new Set((await resources.holders()).map((holder) => holder.uid))) {
     if (isNeeded(uid) || !(await isManaged(service, uid))) continue;
     await resources

@@ -11,6 +11,7 @@ export class Runs {
   readonly #context: RunContext;
   readonly #runs: ScopedMap<number, Run>;
   readonly #onRemoved: (record: RunRecord) => void;
+  #sorted: Run[] | undefined;
 
   constructor(scope: Scope, context: RunContext, onRemoved: (record: RunRecord) => void) {
     this.#scope = scope;
@@ -19,8 +20,8 @@ export class Runs {
     this.#onRemoved = onRemoved;
   }
 
-  get all(): Run[] {
-    return [...this.#runs.values()].sort((a, b) => a.record.run - b.record.run);
+  get all(): readonly Run[] {
+    return (this.#sorted ??= [...this.#runs.values()].sort((a, b) => a.record.run - b.record.run));
   }
 
   get records(): RunRecord[] {
@@ -42,6 +43,8 @@ export class Runs {
     this.#scope.task('run', `${record.run} ${labelOf(record.pod)}`, async (scope) => {
       const run = new Run(scope, this.#context, record, provenance);
       this.#runs.set(scope, record.run, run);
+      this.#sorted = undefined;
+      scope.onAbort(() => (this.#sorted = undefined));
       await Promise.resolve();
       const onFailure = (error: unknown): void => scope.report(error);
       await retry(scope, { firstDelayMs: 1_000, maxDelayMs: 5_000, onFailure }, () =>

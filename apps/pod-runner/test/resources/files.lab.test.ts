@@ -7,6 +7,7 @@ import { checkLeaks, testScope } from '@caulk/scope/testing';
 import { describeWith, mountsUnder, rounds, spawnOwned, tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
 import { restartCountFromLogs } from '../../src/resources/logs/index.js';
+import { migrateMarks } from '../../src/resources/directory.js';
 import { sweep } from '../../src/resources/sweep.js';
 import { readTerminationMessage } from '../../src/resources/termination-message.js';
 import { projectFiles } from '../../src/resources/volumes/projection.js';
@@ -229,6 +230,7 @@ describeWith(['namespaces'], "a pod's files", () => {
     fs.mkdirSync(join(directory, 'on-node'));
     const fixture = join(import.meta.dirname, 'fixtures/pod-record-v1.json');
     fs.copyFileSync(fixture, join(directory, 'on-node/0123abcd.json'));
+    await migrateMarks(service);
     await sweep(scope, service, restart(), (uid) => uid === 'kept');
     expect(leftIn(directory)).toEqual(['foreign', 'kept', 'default_web-node_kept']);
     expect(mountsUnder(directory)).toHaveLength(1);
