@@ -4,6 +4,8 @@ import { FOREVER } from '../src/sim/actors/runtime/behaviour.js';
 import { simulate } from '../src/sim/simulate.js';
 
 const HOUR_MS = 3_600_000;
+const recordOf = (run) => `/var/lib/kubelet/caulk/pod-runner/run-${run}.json`;
+const gpus = (count) => ({ resource: 'sim.example/gpu', count });
 
 /** Its container ignores SIGTERM. */
 function podSpec(id, fields = {}, main = {}) {
@@ -196,5 +198,20 @@ scripted(
     manifests.remove('a');
     await sleep(10);
     kernel.callFaults.clear();
+  },
+);
+
+scripted(
+  "a pod's directory that a crash left without its mark is swept",
+  async ({ manifests, kernel: { files }, sleep, kill }) => {
+    const { watchers } = files.find('/var/lib/kubelet/pods');
+    watchers.add(() => {
+      watchers.clear();
+      kill('pod-runner');
+      files.remove(recordOf(2));
+      manifests.remove('a');
+    });
+    manifests.write(podSpec('a'));
+    await sleep(10);
   },
 );

@@ -36,8 +36,11 @@ export function directory({ service: { env, config } }: ResourceContext): PodRes
   };
 }
 
-export async function isManaged({ env, config }: Service, uid: string): Promise<boolean> {
-  return (await env.disk.stat(join(new PodPaths(config, uid).directory, MARK))) !== undefined;
+/** An empty directory counts: a crash can come between the directory and its mark. */
+export async function isManaged({ env: { disk }, config }: Service, uid: string): Promise<boolean> {
+  const path = new PodPaths(config, uid).directory;
+  const names = (await disk.list(path)).map(({ name }) => name);
+  return names.length > 0 ? names.includes(MARK) : (await disk.stat(path)) !== undefined;
 }
 
 /** Format 1 had the mark in the state directory, as `on-node/UID.json`. */

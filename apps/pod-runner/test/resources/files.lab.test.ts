@@ -225,8 +225,8 @@ describeWith(['namespaces'], "a pod's files", () => {
     for (const uid of ['kept', 'gone']) {
       await prepare(mounting({ emptyDir: { medium: 'Memory' } }, {}, { uid }));
     }
-    fs.mkdirSync(join(directory, 'pods/foreign'));
-    fs.mkdirSync(join(directory, 'pods/0123abcd'));
+    for (const uid of ['foreign', '0123abcd'])
+      fs.mkdirSync(join(directory, 'pods', uid, 'plugins'), { recursive: true });
     fs.mkdirSync(join(directory, 'on-node'));
     const fixture = join(import.meta.dirname, 'fixtures/pod-record-v1.json');
     fs.copyFileSync(fixture, join(directory, 'on-node/0123abcd.json'));
