@@ -1,4 +1,5 @@
 import { cancelDrain, drain } from '@caulk/contracts';
+import { LABEL } from '@caulk/cri';
 import { expect, test } from 'vitest';
 import { FOREVER } from '../src/sim/actors/runtime/behaviour.js';
 import { simulate } from '../src/sim/simulate.js';
@@ -213,5 +214,39 @@ scripted(
     });
     manifests.write(podSpec('a'));
     await sleep(10);
+  },
+);
+
+for (const moment of ['as its sandbox goes', 'once all of it is gone']) {
+  scripted(
+    `a run that was removed on a full disk does not come back after a crash ${moment}`,
+    async ({ manifests, runtime, kernel: { files }, sleep, kill }) => {
+      const spec = podSpec('a', { restartPolicy: 'Never', graceSeconds: 1 });
+      runtime.events.once('containerStarted', () => (files.outOf = 'blocks'));
+      manifests.write(spec);
+      await sleep(10);
+      manifests.remove('a');
+      while (runtime.sandboxes.size > 0) await sleep(0.001);
+      if (moment === 'once all of it is gone') await sleep(10);
+      kill('pod-runner');
+      files.outOf = undefined;
+      manifests.write(spec);
+    },
+  );
+}
+
+scripted(
+  'a run number is not given out again after its record is lost',
+  async ({ manifests, runtime, kernel, sleep, kill }) => {
+    kernel.callFaults.add(({ method }) =>
+      method === 'runPodSandbox' ? { does: 'fail', afterEffect: false } : undefined,
+    );
+    manifests.write(podSpec('a'));
+    await sleep(10);
+    kill('pod-runner');
+    kernel.files.remove(recordOf(2));
+    kernel.callFaults.clear();
+    await sleep(20);
+    expect(runtime.running.map(({ config }) => config.labels[LABEL.run])).toEqual(['3']);
   },
 );

@@ -49,7 +49,8 @@ export class Allocator {
     await this.#catchUp(run, call);
     const runs = this.runs.current;
     if (!runs) return runsUnknown();
-    if (run <= runs.highest && !runs.runs.some((each) => each.run === run)) return finished(run);
+    const listed = runs.runs.find((each) => each.run === run);
+    if (listed ? listed.pod.uid !== pod.uid : run <= runs.highest) return finished(run);
     const holdings = this.#parts.ledger.holdings();
     if (holdings.some((each) => each.pod.uid === pod.uid && each.run !== run)) {
       return waiting(

@@ -47,7 +47,7 @@ export class RecordFile {
     this.#cancelSave = undefined;
     if (this.#erased || record === this.#saved) return;
     try {
-      await this.#file.write(record);
+      await Promise.all([this.#context.store.count(), this.#file.write(record)]);
     } catch (error) {
       const problem = `the record of pod ${labelOf(record.pod)} could not be stored in ${this.#file.path} (${messageOf(error)}): free some disk space`;
       if (!this.problem) this.#context.service.log.error(problem);
@@ -69,6 +69,7 @@ export class RecordFile {
 
   async erase(): Promise<void> {
     this.#erased = true;
-    await this.#context.store.remove(this.#read().run, this.#file);
+    await this.#context.store.count();
+    await this.#file.remove();
   }
 }

@@ -227,6 +227,10 @@ export class Run {
 
   async #remove(heir: () => RunRecord | undefined): Promise<void> {
     const { state } = this;
+    // A record that the disk leaves as it was would start the pod again once its sandboxes are gone.
+    await this.#cleanUp('its record to be stored', () =>
+      state.file.save().catch(() => state.file.erase()),
+    );
     await this.#cleanUp('the runtime to remove its containers', async (attempt) => {
       const next = heir();
       if (next && spansRun(next, this.record.run)) return;

@@ -35,7 +35,7 @@ test('version 1 opens, and a number is never given out again once its record is 
       slots: [{ ready: true }],
     },
   ]);
-  await store.remove(7, store.fileOf(7));
+  await store.fileOf(7).remove();
   const again = await open(directory);
   expect([again.records, again.store.nextNumber()]).toEqual([[], 8]);
   expect(again.store.highest).toBe(7);

@@ -6,6 +6,8 @@ import type { Invariant } from './invariant.js';
 
 /** A damaged file is kept for the operator. */
 const MAY_STAY = /\.corrupt-\d+$/;
+/** The counter of runs has its count in its name. */
+const RUN_COUNT = /(?<=\/highest-run\.)\d+$/;
 
 /** When all pods are gone, the node is as it was. */
 export const nothingLeft: Invariant = {
@@ -20,7 +22,8 @@ export const nothingLeft: Invariant = {
         ...kernel.files.mounts.map(({ path }) => `the mount ${path}`),
         ...['/var', '/srv', CGROUP_ROOT]
           .flatMap((top) => [...kernel.files.walk(top)])
-          .filter((path) => !MAY_STAY.test(path)),
+          .filter((path) => !MAY_STAY.test(path))
+          .map((path) => path.replace(RUN_COUNT, 'N')),
       ];
       const services = world.unitsOf('service');
       for (const { actor, process } of services) {
