@@ -23,6 +23,15 @@ function podSpec(id, fields = {}, main = {}) {
   };
 }
 
+/** An init container hands its devices on to the main one. */
+function withInit(spec) {
+  const [main] = spec.containers;
+  const behaviour = { runSeconds: 5, exitCode: 0, stopSeconds: 0 };
+  return { ...spec, containers: [{ ...main, name: 'setup', kind: 'init', behaviour }, main] };
+}
+
+const deviceOf = ({ config }) => config.devices[0].hostPath.replace('/dev/', '');
+
 /** What a seed has found, as a round that does not depend on the seed. Every invariant is checked. */
 function scripted(name, script) {
   test(name, async () => {
@@ -33,6 +42,10 @@ function scripted(name, script) {
           world,
           sleep: (seconds) => world.scope.sleep(seconds * 1000),
           kill: (name) => world.units.find(({ actor }) => actor.name === name).process.kill(),
+          setHealth(id, healthy) {
+            world.unhealthy[healthy ? 'delete' : 'add'](id);
+            world.events.emit('healthChanged');
+          },
           async drainFor(seconds, meanwhile) {
             const { manifests } = world;
             const interruption = (manifests.drain = { at: world.now, drainMs: seconds * 1000 });
@@ -250,3 +263,20 @@ scripted(
     expect(runtime.running.map(({ config }) => config.labels[LABEL.run])).toEqual(['3']);
   },
 );
+
+for (const name of ['setup', 'main']) {
+  scripted(
+    `a pod keeps no device that it has had replaced at a restart of ${name}`,
+    async ({ manifests, runtime, sleep, setHealth }) => {
+      manifests.write(withInit(podSpec('a', {}, { devices: gpus(1) })));
+      while (runtime.running[0]?.name !== name) await sleep(1);
+      const [container] = runtime.running;
+      setHealth(deviceOf(container), false);
+      await sleep(1);
+      runtime.endContainer(container, 1);
+      await sleep(3);
+      setHealth(deviceOf(container), true);
+      manifests.write(podSpec('b', {}, { devices: gpus(2) }));
+    },
+  );
+}

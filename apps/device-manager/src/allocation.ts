@@ -4,6 +4,7 @@ import { ContainerAllocateResponse } from '@caulk/proto/deviceplugin';
 import { KeyedQueue, messageOf, type Scope, Wakeup } from '@caulk/scope';
 import type { Config } from '@caulk/service';
 import type { Assignment } from './checkpoint-format.js';
+import { idleWhile } from './choice.js';
 import { healthyIds, type Inventory, isHealthy, type Session } from './inventory.js';
 import type { Holding, Ledger } from './ledger.js';
 import { MustWait, Plan, type Shelf, shortage, type Step } from './plan.js';
@@ -96,20 +97,24 @@ export class Allocations {
     }
   }
 
-  /** The assignments of starting containers that have lost a device, if there are others to give. */
+  /** The assignments that have lost a device and are not in use, if there are others to give. */
   #replaceable(request: AllocateRequest, existing: readonly Assignment[]): Assignment[] {
-    const stale = existing.filter(({ container, resource, devices }) => {
+    const { containers, starting = [] } = request;
+    const lost = existing.filter(({ resource, devices }) => {
       const stock = this.#parts.inventory.get(resource);
-      if (!request.starting?.includes(container) || !stock?.serving) return false;
-      return [...devices.keys()].some((id) => !isHealthy(stock, id));
+      return stock?.serving && [...devices.keys()].some((id) => !isHealthy(stock, id));
     });
-    try {
-      if (stale.length > 0) this.#rehearse(request, existing, stale);
-      return stale;
-    } catch (error) {
-      if (error instanceof MustWait) return [];
-      throw error;
+    // Containers that hand a device on change it together, or the pod would keep the old one too.
+    for (const names of [idleWhile(containers, starting), starting]) {
+      const stale = lost.filter(({ container }) => names.includes(container));
+      try {
+        if (stale.length > 0) this.#rehearse(request, existing, stale);
+        return stale;
+      } catch (error) {
+        if (!(error instanceof MustWait)) throw error;
+      }
     }
+    return [];
   }
 
   /** Plans the whole pod without a call. Returns what it would take, or throws `MustWait`. */

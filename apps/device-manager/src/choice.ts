@@ -41,6 +41,20 @@ export function demandOf(containers: readonly ContainerRequest[]): Map<string, n
   return demand;
 }
 
+/** The containers that cannot be running while these start: none runs beside an earlier init one. */
+export function idleWhile(
+  containers: readonly ContainerRequest[],
+  starting: readonly string[],
+): string[] {
+  const isIdle = (own: number): boolean =>
+    containers.some(
+      ({ name }, other) =>
+        starting.includes(name) &&
+        (own === other || containers[Math.min(own, other)]?.kind === 'init'),
+    );
+  return containers.filter((_, index) => isIdle(index)).map(({ name }) => name);
+}
+
 /** What later containers may reuse, once a container of this kind has been given `ids`. */
 export function reusableAfter(
   reusable: readonly string[],
