@@ -280,3 +280,21 @@ for (const name of ['setup', 'main']) {
     },
   );
 }
+
+scripted(
+  'a pod does not wait for the devices that it has from an earlier edit',
+  async ({ manifests, kernel, sleep, kill }) => {
+    manifests.write(podSpec('a1', { ownUid: true, graceSeconds: 1 }, { devices: gpus(2) }));
+    await sleep(10);
+    const checkpoint = '/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint';
+    const old = kernel.files.read(checkpoint);
+    kernel.callFaults.add(({ method }) =>
+      method === 'allocate' ? { does: 'fail', afterEffect: false } : undefined,
+    );
+    manifests.write(withInit(podSpec('a2', { ownUid: true }, { devices: gpus(2) })));
+    await sleep(10);
+    kill('device-manager');
+    kernel.files.put(checkpoint, old);
+    kernel.callFaults.clear();
+  },
+);

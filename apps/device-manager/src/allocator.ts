@@ -57,6 +57,8 @@ export class Allocator {
         new MustWait('DevicesUnavailable', 'an earlier copy of the pod still has its devices'),
       );
     }
+    const misfit = this.#parts.ledger.releaseMisfit(request);
+    if (misfit) this.#afterChange([misfit]);
     const reply = await call.wait(this.#underWay.get(run) ?? this.#begin(request), NO_DEADLINE);
     // If this fails the run keeps its devices, and a repeat of the request writes again.
     if (reply.outcome === 'allocated') await call.wait(this.#checkpoint.flush(), NO_DEADLINE);
@@ -161,14 +163,19 @@ export class Allocator {
 
   #follow(runs: Runs): void {
     const { released, changed } = this.#parts.ledger.follow(runs);
+    if (changed) this.#afterChange(released);
+    else if (!this.#following) this.#parts.changed();
+    this.#following = true;
+  }
+
+  #afterChange(released: readonly Holding[]): void {
     for (const holding of released) {
       if (holding.run !== undefined) this.#underWay.ownerOf(holding.run)?.end();
       if (holding.assignments.length > 0)
         this.#service.bus.publish(devicesReleased, eventOf(holding));
     }
-    if (changed) this.#checkpoint.changed();
-    if (changed || !this.#following) this.#parts.changed();
-    this.#following = true;
+    this.#checkpoint.changed();
+    this.#parts.changed();
   }
 }
 

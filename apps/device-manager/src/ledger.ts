@@ -1,5 +1,6 @@
 import type { AllocateRequest, Runs } from '@caulk/contracts';
 import type { Assignment, CheckpointEntry } from './checkpoint-format.js';
+import { limitsOf } from './choice.js';
 
 type Run = Runs['runs'][number];
 
@@ -70,6 +71,25 @@ export class Ledger {
   rollBack(holding: Holding): void {
     holding.draft = undefined;
     if (holding.assignments.length === 0) this.#holdings.delete(holding);
+  }
+
+  /**
+   * Frees a holding that is not what its pod asks for, once nothing of the pod runs. It is from an
+   * earlier edit, and the pod could wait for ever for devices that it has itself.
+   */
+  releaseMisfit({ run, containers, starting = [] }: AllocateRequest): Holding | undefined {
+    const holding = this.of(run);
+    if (!holding || holding.draft) return undefined;
+    const { assignments } = holding;
+    const fits = containers.every((container) =>
+      limitsOf(container).every(
+        ([resource, limit]) =>
+          assignmentOf(assignments, container.name, resource)?.devices.size === limit,
+      ),
+    );
+    if (fits || !containers.every(({ name }) => starting.includes(name))) return undefined;
+    this.#holdings.delete(holding);
+    return holding;
   }
 
   /** The holder of each device of a resource that is taken, drafts included. */
