@@ -298,3 +298,37 @@ scripted(
     kernel.callFaults.clear();
   },
 );
+
+scripted(
+  'a run whose record names the device of a later run gets another',
+  async ({ manifests, runtime, kernel, sleep, kill, setHealth }) => {
+    manifests.write(podSpec('a', {}, { devices: gpus(1) }));
+    await sleep(10);
+    const [first] = runtime.running;
+    const stale = kernel.files.read(recordOf(2));
+    setHealth(deviceOf(first), false);
+    await sleep(1);
+    runtime.endContainer(first, 1);
+    await sleep(5);
+    setHealth(deviceOf(first), true);
+    manifests.write(podSpec('b', {}, { devices: gpus(2) }));
+    await sleep(10);
+    kill('pod-runner');
+    kill('device-manager');
+    kernel.files.put(recordOf(2), stale);
+    runtime.endSandbox(first.sandbox);
+  },
+);
+
+scripted(
+  'a run whose drain could not be stored gives way to its next run',
+  async ({ manifests, kernel, sleep, kill, drainFor }) => {
+    manifests.write(podSpec('a', { graceSeconds: 1 }));
+    await sleep(10);
+    const running = kernel.files.read(recordOf(2));
+    await drainFor(10);
+    await sleep(10);
+    kill('pod-runner');
+    kernel.files.put(recordOf(2), running);
+  },
+);

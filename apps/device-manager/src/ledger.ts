@@ -147,24 +147,36 @@ export class Ledger {
         released.push(holding);
       }
     }
-    for (const run of runs) changed = this.#takeUp(run) || changed;
+    const newestFirst = runs.toSorted((a, b) => b.run - a.run);
+    const takeUpAll = (): boolean => newestFirst.filter((run) => this.#takeUp(run)).length > 0;
+    if (takeUpAll()) {
+      changed = true;
+      // One run may have given up a device that another has.
+      takeUpAll();
+    }
     return { released, changed: changed || released.length > 0 };
   }
 
-  /** What a run was given is what its containers use, whatever the checkpoint says. */
+  /**
+   * What a run was given is what its containers use, whatever the checkpoint says. But a record that
+   * names the device of another holder has missed a change, and its pod gets others at its next start.
+   */
   #takeUp({ run, pod, containers }: Run): boolean {
     let changed = false;
     for (const { name: container, devices: given } of containers) {
       for (const { resource, ids } of given) {
-        const holding = this.of(run) ?? this.open(run, pod);
-        const known = assignmentOf(holding.assignments, container, resource);
-        holding.listed = true;
-        const isGiven = (own: readonly string[] = []): boolean =>
-          own.length === ids.length && new Set([...own, ...ids]).size === ids.length;
+        const own = this.of(run);
+        const known = assignmentOf(own?.assignments ?? [], container, resource);
+        const isGiven = (held: readonly string[] = []): boolean =>
+          held.length === ids.length && new Set([...held, ...ids]).size === ids.length;
         if (known && (isGiven([...known.devices.keys()]) || isGiven(known.replaces))) continue;
+        const holders = this.holders(resource);
+        if (ids.some((id) => (holders.get(id) ?? own) !== own)) continue;
+        const holding = own ?? this.open(run, pod);
         const devices = new Map(ids.map((id) => [id, []]));
         const others = holding.assignments.filter((each) => each !== known);
         holding.assignments = [...others, { container, resource, devices }];
+        holding.listed = true;
         changed = true;
       }
     }

@@ -98,22 +98,16 @@ export function canRun({ pod, source, unsupported = [] }: WantedPod, node: NodeS
 }
 
 /** A later run has what this one had only if this one had stopped, though the disk missed that. */
-export function superseded(record: RunRecord, all: readonly RunRecord[]): Objection | undefined {
-  const claimsOf = ({ pod, slots }: RunRecord): string[] => [
-    fullName(pod),
-    pod.metadata.uid,
-    ...slots.flatMap(({ devices }) =>
-      devices.flatMap(({ resource, ids }) => ids.map((id) => `${resource} ${id}`)),
-    ),
-  ];
-  const own = claimsOf(record);
-  const later = all.find(
-    (each) =>
-      each.run > record.run &&
-      !isFinished(each.phase) &&
-      (!!sharedPort(each.pod, record.pod) || claimsOf(each).some((claim) => own.includes(claim))),
-  );
-  return later && wait(PREDECESSOR, `a run of ${labelOf(later.pod)} has its name, port or device`);
+export function superseded(
+  { run, pod }: RunRecord,
+  all: readonly RunRecord[],
+): Objection | undefined {
+  const clashes = (other: Pod): boolean =>
+    fullName(other) === fullName(pod) ||
+    other.metadata.uid === pod.metadata.uid ||
+    !!sharedPort(other, pod);
+  const later = all.find((each) => each.run > run && !isFinished(each.phase) && clashes(each.pod));
+  return later && wait(PREDECESSOR, `a run of ${labelOf(later.pod)} has its name or port`);
 }
 
 /** Each waiter's verdict, where those before it count against it. */

@@ -21,14 +21,15 @@ export function retirements(
 ): { run: number; reason: string }[] {
   const keys = new Set(wanted.map(keyOf));
   const names = new Set(wanted.map(({ pod }) => fullName(pod)));
+  const resumed = records.filter(({ firstRun }) => firstRun !== undefined);
   return records.flatMap((record): { run: number; reason: string }[] => {
     const { run, phase, source, pod } = record;
     if (isRetired(phase)) return [];
     // Until the next run is on disk, only this record speaks for the pod's data.
     const resumes = (next: RunRecord): boolean =>
       next.run > run && keyOf(next) === keyOf(record) && spansRun(next, run) && isStored(next.run);
-    if (phase.is === 'suspended' && records.some(resumes))
-      return [{ run, reason: STOP_REASON.drained }];
+    // In any phase, as the disk may have missed the drain.
+    if (resumed.some(resumes)) return [{ run, reason: STOP_REASON.drained }];
     if (!ready.has(source) || keys.has(keyOf(record))) return [];
     return [{ run, reason: names.has(fullName(pod)) ? STOP_REASON.replaced : STOP_REASON.removed }];
   });
