@@ -332,3 +332,17 @@ scripted(
     kernel.files.put(recordOf(2), running);
   },
 );
+
+scripted(
+  'a request that comes twice does not replace the device of a container that runs',
+  async ({ manifests, runtime, kernel, sleep, setHealth }) => {
+    kernel.broker.faults.add(() => ({ does: 'repeat', delayMs: 15_000 }));
+    manifests.write(podSpec('a', {}, { devices: gpus(1) }));
+    await sleep(10);
+    kernel.broker.faults.clear();
+    const device = deviceOf(runtime.running[0]);
+    setHealth(device, false);
+    await sleep(20);
+    setHealth(device, true);
+  },
+);

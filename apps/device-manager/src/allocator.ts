@@ -45,23 +45,29 @@ export class Allocator {
   }
 
   async allocate(request: AllocateRequest, call: Scope): Promise<AllocateReply> {
-    const { run, pod } = request;
+    const { run, pod, askedAt } = request;
     await this.#catchUp(run, call);
     const runs = this.runs.current;
     if (!runs) return runsUnknown();
     const listed = runs.runs.find((each) => each.run === run);
     if (listed ? listed.pod.uid !== pod.uid : run <= runs.highest) return finished(run);
-    const holdings = this.#parts.ledger.holdings();
-    if (holdings.some((each) => each.pod.uid === pod.uid && each.run !== run)) {
+    const { ledger } = this.#parts;
+    if (ledger.holdings().some((each) => each.pod.uid === pod.uid && each.run !== run)) {
       return waiting(
         new MustWait('DevicesUnavailable', 'an earlier copy of the pod still has its devices'),
       );
     }
-    const misfit = this.#parts.ledger.releaseMisfit(request);
+    // The containers of a request that comes late, or twice, may be running by now.
+    const isLate = askedAt !== undefined && askedAt <= (ledger.of(run)?.askedAt ?? -1);
+    const current = isLate ? { ...request, starting: [] } : request;
+    const misfit = ledger.releaseMisfit(current);
     if (misfit) this.#afterChange([misfit]);
-    const reply = await call.wait(this.#underWay.get(run) ?? this.#begin(request), NO_DEADLINE);
+    const reply = await call.wait(this.#underWay.get(run) ?? this.#begin(current), NO_DEADLINE);
+    if (reply.outcome !== 'allocated') return reply;
+    const holding = ledger.of(run);
+    if (holding) holding.askedAt = Math.max(holding.askedAt ?? 0, askedAt ?? 0);
     // If this fails the run keeps its devices, and a repeat of the request writes again.
-    if (reply.outcome === 'allocated') await call.wait(this.#checkpoint.flush(), NO_DEADLINE);
+    await call.wait(this.#checkpoint.flush(), NO_DEADLINE);
     return reply;
   }
 

@@ -14,6 +14,8 @@ export interface Holding {
   assignments: Assignment[];
   /** An allocation that is under way, and is committed or dropped whole. */
   draft: Draft | undefined;
+  /** Of the newest request that was granted. */
+  askedAt?: number;
 }
 
 export interface Draft {

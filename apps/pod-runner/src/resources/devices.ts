@@ -1,7 +1,9 @@
-import { type Bus, BusError } from '@caulk/bus';
+import { BusError } from '@caulk/bus';
 import { allocate, type ContainerDevices, preStart } from '@caulk/contracts';
+import { bootTimeOf } from '@caulk/env';
 import { allContainers, deviceLimits } from '@caulk/pod-spec';
 import type { Scope } from '@caulk/scope';
+import type { Service } from '@caulk/service';
 import { cdiNamesOf } from '../cri/container.js';
 import { identityOf } from '../pod/identity.js';
 import { DeviceWait, WaitingError } from '../pod/waiting.js';
@@ -17,18 +19,18 @@ import {
 const REQUEST_TIMEOUT_MS = 300_000;
 
 /** device-manager keeps them, and frees those of a run that has left the `runs` snapshot. */
-export function devices({ service: { bus }, runtime }: ResourceContext): PodResource {
+export function devices({ service, runtime }: ResourceContext): PodResource {
   return {
     ...NOTHING_OF_ITS_OWN,
 
     async prepare(scope, run) {
       if (run.readySandbox) return;
       const names = allContainers(run.pod).map(({ container }) => container.name);
-      await allocateDevices(scope, bus, run, names);
+      await allocateDevices(scope, service, run, names);
     },
 
     async forContainer(scope, run, { container: { name } }) {
-      const given = (await allocateDevices(scope, bus, run, [name])).find(
+      const given = (await allocateDevices(scope, service, run, [name])).find(
         (each) => each.name === name,
       );
       if (!given?.devices.length) return { devices: given };
@@ -36,7 +38,7 @@ export function devices({ service: { bus }, runtime }: ResourceContext): PodReso
       const why = cdiNames.length > 0 && (await askWhyNoCdi(scope, runtime));
       if (why) throw new Error(`cannot add ${cdiNames.join(', ')}: ${why}`);
       const options = { signal: scope.signal, timeoutMs: REQUEST_TIMEOUT_MS };
-      const reply = await bus
+      const reply = await service.bus
         .request(preStart, { run: run.run, container: name }, options)
         .catch(explain);
       if (reply.outcome === 'ready') return { devices: given };
@@ -48,7 +50,7 @@ export function devices({ service: { bus }, runtime }: ResourceContext): PodReso
 /** The answer is always the same, but a container that is `starting` has a lost device replaced. */
 async function allocateDevices(
   scope: Scope,
-  bus: Bus,
+  { bus, env }: Service,
   run: PodRun,
   starting: string[],
 ): Promise<ContainerDevices[]> {
@@ -63,7 +65,9 @@ async function allocateDevices(
     ({ name, limits }) => !starting.includes(name) || Object.keys(limits).length === 0,
   );
   if (needsNone) return [];
-  const request = { run: run.run, pod: identityOf(run.pod), containers, starting };
+  const bootTime = bootTimeOf(env);
+  const askedAt = bootTime && env.clock.now() - bootTime;
+  const request = { run: run.run, pod: identityOf(run.pod), containers, starting, askedAt };
   const options = { signal: scope.signal, timeoutMs: REQUEST_TIMEOUT_MS };
   const reply = await bus.request(allocate, request, options).catch(explain);
   if (reply.outcome === 'waiting') throw new DeviceWait(reply.reason, reply.message);
