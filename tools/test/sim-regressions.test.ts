@@ -346,3 +346,24 @@ scripted(
     setHealth(device, true);
   },
 );
+
+scripted(
+  'no container starts in a sandbox whose stop its run has forgotten',
+  async ({ manifests, kernel, sleep, kill }) => {
+    const spec = podSpec('a', { graceSeconds: 1 });
+    manifests.write(spec);
+    await sleep(10);
+    kernel.callFaults.add(({ method }) =>
+      method === 'stopPodSandbox'
+        ? { does: 'delay', afterEffect: false, delayMs: 15_000 }
+        : undefined,
+    );
+    manifests.remove('a');
+    await sleep(5);
+    kernel.callFaults.clear();
+    kill('pod-runner');
+    kernel.files.remove(recordOf(2));
+    manifests.write(spec);
+    await sleep(20);
+  },
+);

@@ -11,7 +11,7 @@ import { afterStop, graceSecondsOf, stopFrom } from './phase.js';
 import type { StartStep } from './plan.js';
 import { runPostStart } from './post-start.js';
 import type { RunState } from './state.js';
-import { stopSandboxes } from './stopping.js';
+import { isBeingStopped, stopSandboxes } from './stopping.js';
 import { garbageOf, type SandboxView } from './view.js';
 
 const GARBAGE_RETRY_MS = 5_000;
@@ -58,6 +58,8 @@ export class Starter {
         });
       }
       case 'startContainer': {
+        if (await isBeingStopped(scope, state, step.sandbox.id))
+          return this.take(scope, { do: 'replaceSandboxes', ids: [step.sandbox.id] });
         const { name, current } = step.member.slot;
         const wait = state.waits.beginTry(name, 'CreateContainerError');
         return this.#startContainer(scope, step.member, step.sandbox).catch((error: unknown) => {
@@ -110,6 +112,7 @@ export class Starter {
       facts.forget();
       throw error;
     });
+    state.spared = podSandboxId;
     await this.#observer.relist(scope);
     if (state.record.sandbox?.id !== podSandboxId)
       throw new Error('the runtime has lost the new sandbox');

@@ -21,6 +21,8 @@ export class RunState implements PodRun {
   readonly waits: Waits;
   /** Sandboxes that pod-killer has taken down. */
   readonly stopped = new Set<string>();
+  /** The sandbox that no earlier life of this process can have told pod-killer to stop. */
+  spared: string | undefined;
   /** What the runtime had at the last look. */
   view: RunView = { sandboxes: [], containers: [] };
   /** The ID of the container that is being started. */

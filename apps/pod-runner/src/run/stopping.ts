@@ -1,4 +1,4 @@
-import { terminate, type TerminateRequest } from '@caulk/contracts';
+import { terminate, type TerminateRequest, terminationsSnapshot } from '@caulk/contracts';
 import { allContainers } from '@caulk/pod-spec';
 import { messageOf, type Scope, Wakeup } from '@caulk/scope';
 import type { Observer } from './observer.js';
@@ -57,6 +57,17 @@ export async function terminateTarget(
       await killerReturned.wait(scope, RETRY_MS);
     }
   }
+}
+
+/** A record that was lost, or that the disk left stale, does not tell of a stop that goes on. */
+export async function isBeingStopped(scope: Scope, state: RunState, id: string): Promise<boolean> {
+  if (state.spared === id) return false;
+  const options = { signal: scope.signal, timeoutMs: REQUEST_TIMEOUT_MS };
+  // A container must restart even while pod-killer is away.
+  const known = await state.context.service.bus
+    .fetch(terminationsSnapshot, options)
+    .catch(() => scope.throwIfAborted());
+  return known?.terminations.some(({ target }) => target.id === id) ?? false;
 }
 
 export async function stopSandboxes(
