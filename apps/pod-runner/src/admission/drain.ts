@@ -60,20 +60,11 @@ export class Drain {
     this.#reconciler = reconciler;
     this.#file = drainFile(service);
     if (interrupted) this.#begin(interrupted);
-    bus.handle(
-      scope,
-      drain,
-      ({ timeoutMs = config.drainTimeoutMs, criticalMs = timeoutMs / 3 }) => {
-        return {
-          deadline: this.#begin({
-            deadline: scope.clock.now() + timeoutMs,
-            bootTime: bootTimeOf(service.env),
-            timeoutMs,
-            criticalMs,
-          }),
-        };
-      },
-    );
+    bus.handle(scope, drain, (request) => {
+      const { timeoutMs = config.drainTimeoutMs, criticalMs = timeoutMs / 3 } = request;
+      const end = { deadline: scope.clock.now() + timeoutMs, bootTime: bootTimeOf(service.env) };
+      return { deadline: this.#begin({ ...end, timeoutMs, criticalMs }) };
+    });
     bus.handle(scope, cancelDrain, async () => {
       const wasDraining = this.#limits !== undefined;
       this.#limits = undefined;

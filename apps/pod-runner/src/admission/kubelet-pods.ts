@@ -68,11 +68,8 @@ export class KubeletPods {
   }
 
   /** Only a kubelet that used this root directory is known to have stopped: Caulk holds it now. */
-  #isLeftHere({
-    pod: {
-      metadata: { uid },
-    },
-  }: Orphan): boolean {
+  #isLeftHere({ pod }: Orphan): boolean {
+    const { uid } = pod.metadata;
     const { env, config } = this.#admission.context.service;
     const isPlainName = uid === basename(uid) && !uid.startsWith('.');
     return isPlainName && env.disk.now.kindOf(join(config.rootDir, 'pods', uid)) !== undefined;

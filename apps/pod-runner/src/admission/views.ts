@@ -39,11 +39,8 @@ export function shareViews(
   const runs = bus.shareKeyed(scope, runsSnapshot, {
     // Not before it is known what the runtime has, since that decides whose devices stay.
     rest() {
-      const {
-        adoption: { orphans },
-        runs,
-        context,
-      } = get();
+      const { adoption, runs, context } = get();
+      const { orphans } = adoption;
       // An adopted pod's sandbox keeps another agent's labels, but its devices pass to its run.
       const sourced = runs.records.filter(({ source }) => source !== SOURCE.runtime);
       const own = new Set(sourced.map(({ pod }) => pod.metadata.uid));

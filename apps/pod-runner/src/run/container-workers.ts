@@ -3,7 +3,6 @@ import { NO_DEADLINE, type Scope, ScopedMap } from '@caulk/scope';
 import { containerHash } from '../cri/labels.js';
 import { awaitingPostStart, type Member, membersOf } from './members.js';
 import type { Observer } from './observer.js';
-import { graceSecondsOf, stopFrom } from './phase.js';
 import { Prober } from './probes.js';
 import type { Instance } from './record.js';
 import type { RunState } from './state.js';
@@ -54,11 +53,7 @@ async function watchOver(
     }
     await new Prober(state, container, instance).start(scope);
   } else if (!state.slot(name)?.kill) {
-    const stop = stopFrom(
-      scope.clock.now(),
-      'ContainerStateUnknown',
-      graceSecondsOf(state.record.pod),
-    );
+    const stop = state.stopFor('ContainerStateUnknown');
     state.updateSlot(name, { ready: false, kill: { ...stop, restart: true } });
   }
   await state.until(scope, () => state.slot(name)?.kill);
@@ -83,6 +78,6 @@ async function replaceOnNewImage(
     await state.until(scope, () => state.record.pod !== pod);
   }
   if (state.record.phase.is !== 'running' || state.slot(name)?.kill) return;
-  const stop = stopFrom(scope.clock.now(), 'ImageChanged', graceSecondsOf(state.record.pod));
+  const stop = state.stopFor('ImageChanged');
   state.updateSlot(name, { kill: { ...stop, restart: true } });
 }

@@ -3,7 +3,6 @@ import { runHook } from '@caulk/pod-actions';
 import type { Container } from '@caulk/pod-spec';
 import { messageOf, type Scope } from '@caulk/scope';
 import { awaitingPostStart } from './members.js';
-import { graceSecondsOf, stopFrom } from './phase.js';
 import { actionTargetOf, announceUnhealthy } from './probes.js';
 import type { RunState } from './state.js';
 
@@ -31,11 +30,7 @@ export async function runPostStart(
       return;
     }
     announceUnhealthy(state, { container: name, containerId: id }, 'postStart', messageOf(error));
-    const stop = stopFrom(
-      scope.clock.now(),
-      'FailedPostStartHook',
-      graceSecondsOf(state.record.pod),
-    );
+    const stop = state.stopFor('FailedPostStartHook');
     state.updateSlot(name, { kill: { ...stop, restart: false } });
   }
   state.update({ postStartDue: undefined });

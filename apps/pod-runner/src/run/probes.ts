@@ -4,7 +4,7 @@ import { type ActionTarget, type Outcome, runProbe } from '@caulk/pod-actions';
 import { type Container, type Probe, probeCommand, restartPolicyOf } from '@caulk/pod-spec';
 import { messageOf, type Scope } from '@caulk/scope';
 import { announce, shortened, withoutIds } from '../pod/events.js';
-import { graceSecondsOf, stopFrom } from './phase.js';
+import { graceSecondsOf } from './phase.js';
 import { ProbeSchedule } from './probe-schedule.js';
 import type { Instance } from './record.js';
 import type { RunState } from './state.js';
@@ -89,7 +89,7 @@ export class Prober {
       const graceSeconds = Math.max(1, probe.terminationGracePeriodSeconds ?? graceSecondsOf(pod));
       const reason = check === 'startup' ? 'FailedStartupProbe' : 'FailedLivenessProbe';
       const restart = restartPolicyOf(pod, this.#container.name) !== 'Never';
-      const kill = { ...stopFrom(scope.clock.now(), reason, graceSeconds), restart };
+      const kill = { ...state.stopFor(reason, graceSeconds), restart };
       state.updateSlot(this.#container.name, { kill });
       return true;
     });

@@ -12,12 +12,10 @@ import {
   afterRetirement,
   afterStop,
   type Finished,
-  graceSecondsOf,
   isFinished,
   isRetired,
   type Phase,
   type Stop,
-  stopFrom,
   stopIn,
 } from './phase.js';
 import { type Observed, plan, type StartStep, type Step } from './plan.js';
@@ -80,7 +78,7 @@ export class Run {
 
   /** Stops the run with its full grace period, and then removes it. */
   retire(reason: string): void {
-    this.#enter(afterRetirement(this.record.phase, this.state.dated(this.#stopFor(reason))));
+    this.#enter(afterRetirement(this.record.phase, this.state.stopFor(reason)));
   }
 
   /** Ends a new run before anything of it is made. */
@@ -134,7 +132,7 @@ export class Run {
           state.waitFor([`the runtime (${messageOf(error)})`]),
         );
       case 'stop':
-        this.stop(this.#stopFor(step.reason));
+        this.stop(state.stopFor(step.reason));
         return;
       case 'stopSandboxes':
         await state.file.trySave(this.#unfinished);
@@ -163,10 +161,6 @@ export class Run {
       this.observer.invalidate();
     }
     this.state.update({ phase });
-  }
-
-  #stopFor(reason: string): Stop {
-    return stopFrom(this.#scope.clock.now(), reason, graceSecondsOf(this.record.pod));
   }
 
   #startWorkers(): void {

@@ -7,7 +7,7 @@ import { restartCountFromLogs } from '../resources/logs/index.js';
 import { collectGarbage, removeContainer } from './garbage.js';
 import type { Member } from './members.js';
 import type { Observer } from './observer.js';
-import { afterStop, graceSecondsOf, stopFrom } from './phase.js';
+import { afterStop } from './phase.js';
 import type { StartStep } from './plan.js';
 import { runPostStart } from './post-start.js';
 import type { RunState } from './state.js';
@@ -38,9 +38,7 @@ export class Starter {
     const state = this.#state;
     switch (step.do) {
       case 'replaceSandboxes': {
-        const stop = state.dated(
-          stopFrom(scope.clock.now(), 'SandboxChanged', graceSecondsOf(state.pod)),
-        );
+        const stop = state.stopFor('SandboxChanged');
         return stopSandboxes(scope, state, this.#observer, step.ids, () => stop);
       }
       case 'backOff': {
@@ -53,7 +51,7 @@ export class Starter {
         const wait = state.waits.beginTry(undefined, 'FailedCreatePodSandBox');
         return this.#createSandbox(scope, step.attempt).catch((error: unknown) => {
           if (scope.aborted) return;
-          if (error instanceof Rejection) reject(scope, state, error);
+          if (error instanceof Rejection) reject(state, error);
           else wait(error);
         });
       }
@@ -206,8 +204,8 @@ export class Starter {
   }
 }
 
-function reject(scope: Scope, state: RunState, { reason, message }: Rejection): void {
-  const stop = stopFrom(scope.clock.now(), reason, graceSecondsOf(state.pod));
+function reject(state: RunState, { reason, message }: Rejection): void {
+  const stop = state.stopFor(reason);
   state.update({ phase: afterStop(state.record.phase, { stop, rejection: { reason, message } }) });
   warnAbout(state.context.service, state.pod, reason, message);
 }

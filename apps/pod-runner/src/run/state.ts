@@ -7,7 +7,7 @@ import { identityOf } from '../pod/identity.js';
 import type { PodRun } from '../resources/resource.js';
 import { announceChanges } from './announce.js';
 import type { RunContext } from './context.js';
-import type { Stop } from './phase.js';
+import { graceSecondsOf, type Stop, stopFrom } from './phase.js';
 import { timedConditions } from './pod-status.js';
 import type { RunRecord, Slot } from './record.js';
 import { RecordFile } from './record-file.js';
@@ -82,6 +82,11 @@ export class RunState implements PodRun {
   /** For a deadline that has just been set, so that no later step of the clock moves it. */
   dated(stop: Stop): Stop {
     return { ...stop, bootTime: bootTimeOf(this.context.service.env) };
+  }
+
+  /** A stop that begins now. */
+  stopFor(reason: string, graceSeconds = graceSecondsOf(this.pod)): Stop {
+    return this.dated(stopFrom(this.#clock.now(), reason, graceSeconds));
   }
 
   update(patch: Partial<RunRecord>): void {
