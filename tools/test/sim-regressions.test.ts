@@ -367,3 +367,20 @@ scripted(
     await sleep(20);
   },
 );
+
+scripted(
+  'a drained pod that has lost its host port to another is listed once',
+  async ({ manifests, kernel, sleep, kill, drainFor }) => {
+    manifests.write(podSpec('a', { hostPort: 80, graceSeconds: 1 }));
+    await sleep(5);
+    manifests.write(podSpec('b1', { graceSeconds: 1 }));
+    await sleep(5);
+    await drainFor(10, async () => {
+      await sleep(5);
+      // The orphan holds up all pods with a host port, and then its successor goes first.
+      kill('pod-runner');
+      kernel.files.remove(recordOf(3));
+      manifests.write(podSpec('b2', { hostPort: 80, critical: true }));
+    });
+  },
+);

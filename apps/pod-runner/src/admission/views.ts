@@ -9,6 +9,7 @@ import { podStatus } from '../run/pod-status.js';
 import { podViewOf } from '../run/pod-view.js';
 import { newRecord, SOURCE } from '../run/record.js';
 import type { Reconciler, Waiter } from './reconciler.js';
+import { keyOf } from './wanted.js';
 
 /** Lets the changes of one start or stop share a read. */
 const HINT_DELAY_MS = 50;
@@ -28,11 +29,8 @@ export function shareViews(
         if (runs.all.length === 0 && !sources.ready.has(SOURCE.manifests)) return undefined;
         return draining ? { draining } : {};
       },
-      keys: () => [...get().runs.records.map(({ run }) => String(run)), ...get().waiters.keys()],
-      entry(key) {
-        const [run, waiter] = [get().runs.get(Number(key)), get().waiters.get(key)];
-        return run ? podViewOf(run.state) : waiter && waiterView(waiter, get().context);
-      },
+      keys: () => podKeys(get()),
+      entry: (key) => podView(get(), key),
     },
     { hintDelayMs: () => HINT_DELAY_MS },
   );
@@ -78,11 +76,19 @@ export function shareViews(
   };
 }
 
-export function podViews({ runs, waiters, context }: Reconciler): PodView[] {
-  return [
-    ...runs.all.map(({ state }) => podViewOf(state)),
-    ...[...waiters.values()].map((waiter) => waiterView(waiter, context)),
-  ];
+export function podViews(reconciler: Reconciler): PodView[] {
+  return podKeys(reconciler).flatMap((key) => podView(reconciler, key) ?? []);
+}
+
+function podKeys({ runs, waiters }: Reconciler): string[] {
+  return [...runs.all.map(({ record }) => String(record.run)), ...waiters.keys()];
+}
+
+/** A drained pod whose next run has to wait is listed once, as waiting. */
+function podView({ runs, waiters, context }: Reconciler, key: string): PodView | undefined {
+  const [run, waiter] = [runs.get(Number(key)), waiters.get(key)];
+  if (run?.record.phase.is === 'suspended' && waiters.has(keyOf(run.record))) return undefined;
+  return run ? podViewOf(run.state) : waiter && waiterView(waiter, context);
 }
 
 function waiterView({ wanted, since, reason, message }: Waiter, context: RunContext): PodView {

@@ -61,9 +61,7 @@ export class Run {
   }
 
   get problems(): string[] {
-    const own = [this.state.file.problem, this.#cleanUpProblem].filter(
-      (each) => each !== undefined,
-    );
+    const own = [this.state.file.problem ?? [], this.#cleanUpProblem ?? []].flat();
     return [...own, ...runProblems(this.state, this.#scope.clock.now())];
   }
 
