@@ -20,4 +20,11 @@ export const POD_SETTINGS = {
     type: duration,
     default: 30_000,
   }),
+  volumeStatsAggPeriodMs: setting<number>({
+    about: "How often each volume's size and use are measured",
+    type: duration,
+    default: 60_000,
+    flag: 'volume-stats-agg-period',
+    field: 'volumeStatsAggPeriod',
+  }),
 };
