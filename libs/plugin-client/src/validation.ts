@@ -69,6 +69,12 @@ export function checkDriverName(name: string): void {
       `the driver name ${quote(name)} is invalid: use 1 to ${MAX_DRIVER_NAME_LENGTH} characters`,
     );
   }
+  // It names a directory.
+  if (/^\.\.?$|[/\p{Cc}]/u.test(name)) {
+    throw new Error(
+      `the driver name ${quote(name)} is invalid: use a DNS name, such as csi.example.com, with no slash or control character`,
+    );
+  }
 }
 
 /** The highest 1.x version that a CSI driver offers. */

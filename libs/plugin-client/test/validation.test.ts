@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import {
   checkDevicePlugin,
+  checkDriverName,
   chooseCsiVersion,
   resolveAdvertisedEndpoint,
   resolveEndpoint,
@@ -39,6 +40,11 @@ test.for([
   expect(() => checkDevicePlugin(name, ['v1beta1'])).toThrow(
     `the ResourceName ${JSON.stringify(name)} is invalid: `,
   );
+});
+
+test.each(['.', '..', '../x', 'a/b', 'a\0b', 'a\nb'])('a driver may not be named %j', (name) => {
+  expect(() => checkDriverName(name)).toThrow(`the driver name ${JSON.stringify(name)} is invalid`);
+  expect(() => checkDriverName('..csi.example.com')).not.toThrow();
 });
 
 test('an endpoint stays inside the directory', () => {
