@@ -18,6 +18,22 @@ test.each([
   expect(isChosen(name, /Job/)).toBe(name.includes('Job'));
 });
 
+const LOCAL = '[sig-storage] In-tree Volumes [Driver: local] [LocalVolumeType: dir] [Testpattern:';
+
+test.each([
+  ['[sig-storage] PersistentVolumes-local [Volume type: dir] a pod reads', true],
+  ['[sig-storage] PersistentVolumes-local [Volume type: gce-localssd-scsi-fs] a pod reads', false],
+  [`${LOCAL} Pre-provisioned PV (default fs)] subPath reads`, true],
+  [`${LOCAL} Pre-provisioned PV (block volmode)] volumeMode reads`, true],
+  [`${LOCAL} Pre-provisioned PV (default fs)] subPath reads [Disruptive]`, false],
+  [`${LOCAL} Pre-provisioned PV (default fs)] volumeIO reads`, false],
+  [`${LOCAL} Dynamic PV (default fs)] subPath reads`, false],
+])('the set of local volumes has %s: %s', (name, chosen) => {
+  expect(isChosen(name, undefined, 'local-volumes')).toBe(chosen);
+  expect(isChosen(name, /subPath/, 'local-volumes')).toBe(chosen && name.includes('subPath'));
+  expect(isChosen(name, undefined)).toBe(false);
+});
+
 test("a test's focus matches no other test", () => {
   const name = '[sig-node] a probe of /healthz (1.5 s) passes';
   const focus = new RegExp(focusOn(name));

@@ -1,7 +1,7 @@
 // usage: npm run conformance -- --e2e-test PATH [--images ARCHIVE] [--agents caulk,kubelet]
-//                               [--focus PATTERN] [--parallel N]
-import { mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+//                               [--set node|local-volumes] [--focus PATTERN] [--parallel N]
+import { existsSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { delimiter, join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import type { Scope } from '@caulk/scope';
 import { ExitCode, runProcess } from '@caulk/service';
@@ -10,10 +10,13 @@ import { prepareLab, RESULTS_DIR } from '../bench/driver/launch.js';
 import { chosen } from '../bench/driver/options.js';
 import { CONTROL_PLANE_PROGRAMS } from '../lab/cluster/index.js';
 import { tempDir } from '../lab/temp-dir.js';
+import { REPOSITORY } from '../repository.js';
 import { currentSandbox } from '../sandbox/command.js';
 import { type AgentName, AGENTS, startCluster } from './cluster.js';
 import { pullImages } from './images.js';
-import { isChosen } from './specs.js';
+import { detachLoopDevices } from './loop-devices.js';
+import { replaceTmp } from './private-tmp.js';
+import { isChosen, SET_NAMES, type SetName } from './specs.js';
 import { isWatching, Suite } from './suite.js';
 import { type Result, summarize } from './summary.js';
 
@@ -21,6 +24,7 @@ interface Options {
   e2eTest: string;
   images: string | undefined;
   agents: AgentName[];
+  set: SetName | undefined;
   focus: RegExp | undefined;
   parallel: number;
 }
@@ -38,7 +42,14 @@ function fileAt(flag: string, given: string): string {
 function readOptions(): Options {
   const text = { type: 'string' } as const;
   const { values } = parseArgs({
-    options: { 'e2e-test': text, images: text, agents: text, focus: text, parallel: text },
+    options: {
+      'e2e-test': text,
+      images: text,
+      agents: text,
+      set: text,
+      focus: text,
+      parallel: text,
+    },
   });
   if (values['e2e-test'] === undefined) {
     throw new Error(
@@ -49,7 +60,10 @@ function readOptions(): Options {
   if (!Number.isInteger(parallel) || parallel < 1) {
     throw new Error('--parallel must be a whole number of 1 or more');
   }
+  const set = SET_NAMES.find((name) => name === values.set);
+  if (values.set !== undefined && !set) throw new Error(`--set must be ${SET_NAMES.join(' or ')}`);
   return {
+    set,
     e2eTest: fileAt('e2e-test', values['e2e-test']),
     images: values.images && fileAt('images', values.images),
     agents: chosen('agents', values.agents ?? 'caulk', AGENTS),
@@ -62,8 +76,12 @@ async function testAgent(
   scope: Scope,
   name: AgentName,
   images: string,
-  { e2eTest, focus, parallel }: Options,
+  { e2eTest, set, focus, parallel }: Options,
 ): Promise<void> {
+  const { CAULK_NODE_TMP: tmp, CAULK_TEST_DIR: lab, PATH = '' } = process.env;
+  if (!tmp || !lab) throw new Error('run this outside a sandbox: it makes its own');
+  const needed = [REPOSITORY, lab, e2eTest, images, process.execPath, ...PATH.split(delimiter)];
+  await replaceTmp(scope, tmp, needed.filter(existsSync));
   const directory = directoryOf(name);
   rmSync(directory, { recursive: true, force: true });
   mkdirSync(directory, { recursive: true });
@@ -71,7 +89,7 @@ async function testAgent(
   const { plane, agent } = await startCluster(scope, name, images);
   scope.defer(() => writeFileSync(join(directory, 'agent.log'), agent.output()));
   const suite = new Suite(e2eTest, plane.adminKubeconfig);
-  const tests = (await suite.list(scope)).filter((test) => isChosen(test, focus));
+  const tests = (await suite.list(scope)).filter((test) => isChosen(test, focus, set));
   if (tests.length === 0) throw new Error("no test's name matches: check --focus");
 
   const results: Result[] = [];
@@ -107,6 +125,13 @@ async function testAll(scope: Scope, { agents, ...options }: Options): Promise<v
   }
   const results = new Map<AgentName, Result[]>();
   for (const agent of agents) {
+    await using run = scope.child('agent', agent);
+    const tmp = (process.env.CAULK_NODE_TMP = tempDir(run));
+    // They are the whole machine's, so a test that is cut off leaves its own behind.
+    run.defer(() => {
+      const released = detachLoopDevices(tmp);
+      if (released.length > 0) console.error(`${agent}: detached ${released.join(', ')}`);
+    });
     await step(['--images', images, '--agents', agent]);
     results.set(agent, JSON.parse(readFileSync(resultsOf(agent), 'utf8')) as Result[]);
   }

@@ -20,9 +20,25 @@ const NODE_TEST = /\[NodeConformance\]|^\[sig-(node|storage)\].*\[Conformance\]/
 const UNSUITED =
   /\[(Serial|Disruptive|Flaky)\]|Node Lifecycle|with a new image|observedGeneration field set in pod conditions|cap back-off/;
 
-/** Without a focus, the node tests that can run in the sandbox. */
-export function isChosen(name: string, focus: RegExp | undefined): boolean {
-  return focus ? focus.test(name) : NODE_TEST.test(name) && !UNSUITED.test(name);
+/** The local driver has no other pattern: those tests would skip themselves. */
+const LOCAL_VOLUME_TEST =
+  /PersistentVolumes-local|\[Driver: local\].*\[Testpattern: Pre-provisioned PV .*\] (subPath|volumeMode) /;
+/** These need Google's disks, a second node, or SSH to stop the node's agent. */
+const UNSUITED_LOCAL =
+  /gce-localssd|\[Disruptive\]|wrong node|node different from|spread across nodes/;
+
+const SETS = {
+  node: (name: string): boolean => NODE_TEST.test(name) && !UNSUITED.test(name),
+  'local-volumes': (name: string): boolean =>
+    LOCAL_VOLUME_TEST.test(name) && !UNSUITED_LOCAL.test(name),
+};
+export type SetName = keyof typeof SETS;
+export const SET_NAMES = Object.keys(SETS) as SetName[];
+
+/** A focus narrows the set that is named, and chooses among all tests if none is. */
+export function isChosen(name: string, focus: RegExp | undefined, set?: SetName): boolean {
+  if (focus && !focus.test(name)) return false;
+  return (focus && !set) || SETS[set ?? 'node'](name);
 }
 
 /** The focus that chooses one test alone. Ginkgo puts the suite's name before it. */
