@@ -49,7 +49,9 @@ async function setUp(service: Service): Promise<void> {
       (name) => drivers.has(name),
     ),
     isShared: ({ key }) =>
-      volumes.all.some(({ mounter, state }) => mounter.key === key && state !== 'mounting'),
+      volumes.all.some(
+        ({ mounter, state }) => mounter.key === key && ['found', 'mounted'].includes(state),
+      ),
     inUseChanged: inUse.changed,
   };
 

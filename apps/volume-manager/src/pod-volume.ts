@@ -157,7 +157,6 @@ export class PodVolume {
     this.#work?.end();
     this.#measuring?.end();
     this.#stats = undefined;
-    this.#awaited = 'its turn';
     this.#retries.succeed();
     this.#retries.wake();
   }

@@ -67,6 +67,7 @@ export class Stagings {
     const staging = this.#all.get(stage.directory) ?? this.add(stage);
     if (staging.state === 'staged') return;
     Object.assign(staging, { stage, state: 'mounting' });
+    staging.retries.succeed();
     await work();
     staging.state = 'staged';
     this.#context().service.bus.publish(volumeStaged, stage.about);

@@ -72,6 +72,10 @@ export async function ensureFileSystem(
     await begun.write({ device });
   }
   attempt.awaiting(`mkfs.${fsType} of ${device}`);
-  await programs.run(settling, `mkfs.${fsType}`, [...flagsOf(fsType), device], LONG_TIMEOUT_MS);
-  await begun.remove();
+  try {
+    await programs.run(settling, `mkfs.${fsType}`, [...flagsOf(fsType), device], LONG_TIMEOUT_MS);
+  } finally {
+    // Only the agent's end leaves the record, or it could come to excuse somebody's data.
+    if (!settling.aborted) await begun.remove();
+  }
 }

@@ -94,8 +94,7 @@ export function localMounter(context: Context, place: Place): Mounter {
       if (options.length > 0) {
         await mount(settling, env, ['-o', ['remount', 'bind', ...options].join(','), path]);
       }
-      // Another group would take the files away from a pod that is using them.
-      if (!wish.running && !context.isShared(mounter)) await applyFsGroup(context, attempt, path);
+      if (!wish.running) await applyFsGroup(context, attempt, path, context.isShared(mounter));
     },
 
     async tearDown(scope) {
