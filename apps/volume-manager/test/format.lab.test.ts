@@ -3,7 +3,8 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { realEnv } from '@caulk/env/real';
 import { testScope } from '@caulk/scope/testing';
-import { addDisk, tempDir } from '@caulk/tools/lab';
+import { addDisk } from '@caulk/tools/csi';
+import { tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
 import { ensureFileSystem } from '../src/local/format.js';
 
