@@ -21,8 +21,11 @@ export function startHousekeeping(reconciler: Reconciler): void {
     leaks: await findLeaks(scope, reconciler),
   }));
   service.scope.task('housekeeping', '', async (scope) => {
+    let lastFailure = '';
     const onFailure = (error: unknown): void => {
-      if (!scope.aborted) service.log.warn(`what a crash left stays for now: ${messageOf(error)}`);
+      if (scope.aborted || messageOf(error) === lastFailure) return;
+      lastFailure = messageOf(error);
+      service.log.warn(`what a crash left stays for now: ${lastFailure}`);
     };
     const pace = { firstDelayMs: RETRY_MS, maxDelayMs: PERIOD_MS, onFailure };
     scope.task('migration', '', (task) => retry(task, pace, () => migrateMarks(service)));

@@ -4,17 +4,16 @@ import { PodPaths } from '../pod/paths.js';
 import { removeTree } from './mounts.js';
 import type { PodResource, ResourceContext } from './resource.js';
 
-/** An empty file in a pod's directory. What lacks it may be a kubelet's, and is never swept. */
+/** An empty file in a pod's directory. What lacks it may be a kubelet's, and is not swept. */
 const MARK = 'managed-by-caulk';
 
-export function directory({ service: { env, config } }: ResourceContext): PodResource {
-  const { disk } = env;
+export function directory({ service }: ResourceContext): PodResource {
+  const {
+    env: { disk },
+    config,
+  } = service;
   return {
-    async prepare(_scope, { pod }) {
-      const path = new PodPaths(config, pod.metadata.uid).directory;
-      await disk.makeDirectory(path, 0o750);
-      await disk.write(join(path, MARK), '');
-    },
+    prepare: (_scope, { pod }) => markAsManaged(service, pod.metadata.uid),
 
     async release(_scope, uid, kept) {
       if (kept !== 'nothing') return;
@@ -23,7 +22,7 @@ export function directory({ service: { env, config } }: ResourceContext): PodRes
         const path = join(paths.directory, name);
         if (name !== MARK && path !== paths.volumes) await removeTree(disk, path);
       }
-      // A driver still has a volume here. The sweep comes back for the rest.
+      // A kubelet's own plugin still has a volume here. The sweep comes back for the rest.
       if ((await disk.list(paths.volumes)).length > 0) return;
       await removeTree(disk, paths.directory);
     },
@@ -34,6 +33,15 @@ export function directory({ service: { env, config } }: ResourceContext): PodRes
       return entries.map(({ name }) => ({ uid: name, kind: 'directory', path: join(pods, name) }));
     },
   };
+}
+
+export async function markAsManaged(
+  { env: { disk }, config }: Service,
+  uid: string,
+): Promise<void> {
+  const path = new PodPaths(config, uid).directory;
+  await disk.makeDirectory(path, 0o750);
+  await disk.write(join(path, MARK), '');
 }
 
 /** An empty directory counts: a crash can come between the directory and its mark. */

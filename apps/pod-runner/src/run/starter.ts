@@ -1,5 +1,6 @@
 import { messageOf, NO_DEADLINE, type Scope } from '@caulk/scope';
 import { lacksSeLinux } from '../cri/security.js';
+import { ensureImageVolumes } from '../images/volumes.js';
 import { warnAbout } from '../pod/events.js';
 import { startFailure } from '../pod/redaction.js';
 import { Rejection, WaitingError } from '../pod/waiting.js';
@@ -159,18 +160,16 @@ export class Starter {
       await removeContainer(scope, state, dead).finally(() => this.#observer.invalidate());
     }
     const sandboxConfig = await resources.sandboxConfig(scope, state, sandbox.attempt);
-    const image = await images.ensure(this.#life, scope, {
-      pod,
-      container,
-      sandboxConfig,
-      lastRef: slot.current?.imageRef,
-    });
+    const wanted = { pod, container, sandboxConfig };
+    const imageVolumes = await ensureImageVolumes(state.context, this.#life, scope, wanted);
+    const lastRef = slot.current?.imageRef;
+    const image = await images.ensure(this.#life, scope, { ...wanted, lastRef });
 
     const restartCount = slot.current
       ? slot.current.attempt + 1
       : await restartCountFromLogs(service, pod, slot.name);
     const { ips: podIPs, runtimeHandler } = sandbox;
-    const request = { container, restartCount, podIPs, runtimeHandler, image };
+    const request = { container, restartCount, podIPs, runtimeHandler, image, imageVolumes };
     const config = await resources.containerConfig(scope, state, request);
     const { containerId } = await this.#settle(scope, 'CreateContainer', (signal) =>
       runtime.call(

@@ -236,24 +236,21 @@ describeWith(['namespaces'], "a pod's files", () => {
     expect(mountsUnder(directory)).toHaveLength(1);
   });
 
-  test("a driver's mount is left to the driver, and the sweep takes the rest once it is gone", async () => {
+  test("a mount of a kubelet's own plugin is left alone, and the sweep takes the rest once it is gone", async () => {
     await using scope = testScope();
     const { service, resources, prepare, remove, podDir, directory } = hostWith(scope);
     const pod = mounting({ emptyDir: { medium: 'Memory' } });
     await prepare(pod);
-    const volume = podDir(pod, 'volumes/kubernetes.io~csi/pv');
-    mount('-t', 'tmpfs', '-m', 'tmpfs', join(volume, 'mount'));
-    for (const name of ['vol_data.json', 'mount/data']) fs.writeFileSync(join(volume, name), name);
+    const volume = podDir(pod, 'volumes/kubernetes.io~iscsi/pv');
+    mount('-t', 'tmpfs', '-m', 'tmpfs', volume);
+    fs.writeFileSync(join(volume, 'data'), 'kept');
 
     await remove(pod);
-    expect(mountsUnder(directory)).toEqual([join(volume, 'mount')]);
-    expect([read(volume, 'vol_data.json'), read(volume, 'mount/data')]).toEqual([
-      'vol_data.json',
-      'mount/data',
-    ]);
+    expect(mountsUnder(directory)).toEqual([volume]);
+    expect(read(volume, 'data')).toBe('kept');
     expect((await resources.holders()).map(({ kind }) => kind)).toEqual(['directory', 'mount']);
 
-    execFileSync('umount', [join(volume, 'mount')]);
+    execFileSync('umount', [volume]);
     await sweep(scope, service, resources, () => false);
     expect(leftIn(directory)).toEqual([]);
   });

@@ -62,7 +62,11 @@ async function setUp(scope) {
     answer(() => (link.reads++, { object: objects.get(name) })),
   );
   bus.handle(scope, serviceAccountToken, () =>
-    answer(() => ({ token: `token ${++link.tokens}`, renewAt: Date.now() + 1_000 })),
+    answer(() => ({
+      token: `token ${++link.tokens}`,
+      renewAt: Date.now() + 1_000,
+      expiresAt: Date.now() + 60_000,
+    })),
   );
   bus.handle(scope, serviceVariables, () =>
     answer(() => ({ variables: [{ name: 'DB_PORT', value: '1' }] })),
