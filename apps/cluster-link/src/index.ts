@@ -1,6 +1,7 @@
 import type { Env } from '@caulk/env';
 import type { Scope } from '@caulk/scope';
 import { type Config, Gauge, startService } from '@caulk/service';
+import { serveClaims } from './claims/index.js';
 import type { Context } from './context.js';
 import { EventRecorder } from './events/recorder.js';
 import { reportLifecycle } from './events/reasons.js';
@@ -14,6 +15,7 @@ import { answerReviews } from './reviews.js';
 import { answerObjects } from './objects/referenced.js';
 import { answerServices } from './objects/services.js';
 import { answerTokens } from './objects/tokens.js';
+import { serveStorage } from './storage/index.js';
 
 /** Resolves without waiting for the API server, which may be one of this node's static pods. */
 export function start(scope: Scope, config: Config, env: Env): Promise<void> {
@@ -30,6 +32,8 @@ export function start(scope: Scope, config: Config, env: Env): Promise<void> {
     answerTokens(context, pods);
     answerServices(context);
     answerReviews(context);
+    serveStorage(context, pods, node);
+    serveClaims(context, pods);
     showReachability(context);
   });
 }

@@ -30,10 +30,18 @@ function tokenServer(scope) {
 test('a token is renewed at four fifths of its life, or after a day', async () => {
   await using scope = testScope();
   const { askAt } = tokenServer(scope);
-  expect(await askAt(0)).toEqual({ token: 'token-1', renewAt: 8 * HOUR_MS });
+  expect(await askAt(0)).toEqual({
+    token: 'token-1',
+    renewAt: 8 * HOUR_MS,
+    expiresAt: 10 * HOUR_MS,
+  });
   expect(await askAt(7.9)).toMatchObject({ token: 'token-1' });
   expect(await askAt(8)).toMatchObject({ token: 'token-2' });
-  expect(await askAt(10, 1_000)).toEqual({ token: 'token-3', renewAt: 34 * HOUR_MS });
+  expect(await askAt(10, 1_000)).toEqual({
+    token: 'token-3',
+    renewAt: 34 * HOUR_MS,
+    expiresAt: 1_010 * HOUR_MS,
+  });
 });
 
 test('while renewal fails, the old token serves until it expires', async () => {

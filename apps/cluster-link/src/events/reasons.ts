@@ -9,6 +9,8 @@ import {
   podWaiting,
   podWarning,
   preStopFailed,
+  volumeExpanded,
+  volumeWarning,
 } from '@caulk/contracts';
 import { hasFinished } from '@caulk/pod-spec';
 import type { Context } from '../context.js';
@@ -47,7 +49,7 @@ const UNSUPPORTED = 'Unsupported';
 
 /** Turns lifecycle events into the Events that people know from the kubelet. */
 export function reportLifecycle(
-  { bus, scope }: Context,
+  { bus, config, scope }: Context,
   pods: BoundPods,
   recorder: EventRecorder,
 ): void {
@@ -84,6 +86,16 @@ export function reportLifecycle(
   report(preStopFailed, ({ message }) => [
     warning('FailedPreStopHook', `PreStopHook failed: ${message}`),
   ]);
+  report(volumeWarning, ({ reason, message }) => [warning(reason, message)]);
+
+  bus.subscribe(scope, volumeExpanded, ({ pod, claim, volume }) => {
+    const said = normal(
+      'FileSystemResizeSuccessful',
+      `MountVolume.NodeExpandVolume succeeded for volume "${volume}" ${config.nodeName}`,
+    );
+    recorder.record({ pod, ...said });
+    recorder.record({ claim, ...said });
+  });
 
   bus.subscribe(scope, nodeConditionChanged, ({ type, status, message }) => {
     const reason = NODE_EVENTS.get(`${type} ${status}`);

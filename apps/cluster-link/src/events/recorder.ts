@@ -13,8 +13,9 @@ const MAX_MESSAGE_LENGTH = 1_024;
 const PAUSE_MS = 20;
 
 export interface Occurrence {
-  /** The Node's own if absent. */
+  /** The Node's own if this and `claim` are absent. */
   pod?: { uid: string; name: string; namespace: string };
+  claim?: { uid: string; name: string; namespace: string };
   container?: string | undefined;
   type: 'Normal' | 'Warning';
   reason: string;
@@ -59,8 +60,8 @@ export class EventRecorder {
 
   record(given: Occurrence): void {
     const occurrence = { ...given, message: given.message.slice(0, MAX_MESSAGE_LENGTH) };
-    const { pod, container, reason, message } = occurrence;
-    const key = JSON.stringify([pod?.uid, container, reason, message]);
+    const { pod, claim, container, reason, message } = occurrence;
+    const key = JSON.stringify([(pod ?? claim)?.uid, container, reason, message]);
     const now = this.#context.scope.clock.now();
     const { count = 0, firstAt = now } = this.#queue.get(key) ?? {};
     this.#queue.set(key, { ...occurrence, count: count + 1, firstAt, lastAt: now });
@@ -100,8 +101,9 @@ export class EventRecorder {
 
   async #write(scope: Scope, key: string, event: Queued): Promise<void> {
     const { api, config } = this.#context;
-    const { pod, type, reason, message } = event;
-    const events = apiPath`/api/v1/namespaces/${pod?.namespace ?? 'default'}/events`;
+    const { pod, claim, type, reason, message } = event;
+    const subject = pod ?? claim;
+    const events = apiPath`/api/v1/namespaces/${subject?.namespace ?? 'default'}/events`;
     const lastTimestamp = apiTime(event.lastAt);
     const earlier = this.#sentFor(event)?.get(key);
     const count = (earlier?.count ?? 0) + event.count;
@@ -116,14 +118,11 @@ export class EventRecorder {
       }
     }
     const host = config.nodeName;
-    const stem = (pod?.name ?? host).slice(0, 200).replace(/[-.]+$/, '');
+    const stem = (subject?.name ?? host).slice(0, 200).replace(/[-.]+$/, '');
     const name = `${stem}.${event.firstAt.toString(16)}${randomBytes(3).toString('hex')}`;
     await api.create(scope, events, {
       metadata: { name },
-      // kubectl finds a Node's events by its name in place of a UID.
-      involvedObject: pod
-        ? this.#referenceTo(pod, event.container)
-        : { kind: 'Node', name: host, uid: host },
+      involvedObject: this.#referenceTo(event),
       source: { component: 'kubelet', host },
       reportingComponent: 'kubelet',
       reportingInstance: host,
@@ -133,7 +132,11 @@ export class EventRecorder {
     if (sent) dropOldest(sent.set(key, { name, count }), MAX_REMEMBERED_PER_POD);
   }
 
-  #referenceTo(pod: NonNullable<Occurrence['pod']>, container: string | undefined): object {
+  #referenceTo({ pod, claim, container }: Occurrence): object {
+    const { nodeName } = this.#context.config;
+    if (claim) return { apiVersion: 'v1', kind: 'PersistentVolumeClaim', ...claim };
+    // kubectl finds a Node's events by its name in place of a UID.
+    if (!pod) return { kind: 'Node', name: nodeName, uid: nodeName };
     const spec = this.#pods.named(fullName({ metadata: pod }))?.pod.spec;
     const isInit = spec?.initContainers?.some(({ name }) => name === container);
     const fieldPath = container && `spec.${isInit ? 'initContainers' : 'containers'}{${container}}`;

@@ -42,7 +42,10 @@ const MIN_PERIOD_MS = 200;
 const URGENT = { urgent: true };
 const DELETED = 'the Node has been deleted: restart the agent to register it again';
 
-/** Registers the Node and keeps its status current. Emits `uid` when the Node comes or goes. */
+/**
+ * Registers the Node and keeps its status current.
+ * Emits `change` at each new version of the Node, and `uid` when it comes or goes.
+ */
 export class NodeKeeper extends EventEmitter {
   readonly #context: Context;
   readonly #path: string;
@@ -57,6 +60,8 @@ export class NodeKeeper extends EventEmitter {
 
   constructor(context: Context, runnerProblem: () => string | undefined) {
     super();
+    // Each volume that waits for its attachment listens.
+    this.setMaxListeners(0);
     const { bus, config, env, scope } = context;
     this.#context = context;
     this.#path = apiPath`/api/v1/nodes/${config.nodeName}`;
@@ -79,6 +84,23 @@ export class NodeKeeper extends EventEmitter {
   /** For a decision that must not rest on a watch that lags. */
   async fetch(scope: Scope): Promise<ApiNode> {
     return this.#context.api.get<ApiNode>(scope, this.#path);
+  }
+
+  /** After a write whose outcome is not known. */
+  async refresh(scope: Scope): Promise<ApiNode | undefined> {
+    this.#takeAnswer(await this.fetch(scope));
+    return this.#node;
+  }
+
+  /** Changes only the fields that it is given. Once it resolves, `current` has them. */
+  async patch(
+    scope: Scope,
+    { metadata: { uid } }: ApiNode,
+    { metadata, status }: { metadata?: object; status?: object },
+  ): Promise<void> {
+    const path = status ? `${this.#path}/status` : this.#path;
+    const patch = { metadata: { ...metadata, uid }, status };
+    this.#takeAnswer(await this.#context.api.patch<ApiNode>(scope, path, patch, URGENT));
   }
 
   /** Those that device-manager knows now, which the Node may not show yet. */
@@ -132,10 +154,18 @@ export class NodeKeeper extends EventEmitter {
     if (!isOlder(node, this.#node)) this.#replace(node);
   }
 
+  /** An answer cannot bring back a Node that the watch has seen deleted. */
+  #takeAnswer(node: ApiNode): void {
+    if (node.metadata.uid === this.#node?.metadata.uid) this.#take(node);
+  }
+
   #replace(node: ApiNode | undefined): void {
     const before = this.#node;
     this.#node = node;
-    if (node?.metadata.resourceVersion !== before?.metadata.resourceVersion) this.#wakeup.notify();
+    if (node?.metadata.resourceVersion !== before?.metadata.resourceVersion) {
+      this.#wakeup.notify();
+      this.emit('change');
+    }
     if (node?.metadata.uid === before?.metadata.uid) return;
     if (!node) this.#context.log.warn(DELETED);
     this.emit('uid');

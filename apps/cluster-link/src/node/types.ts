@@ -29,5 +29,5 @@ export interface NodeStatus {
 /** As much of a Node as Caulk reads. */
 export interface ApiNode extends ApiObject {
   spec?: { podCIDRs?: string[]; providerID?: string; taints?: Taint[] };
-  status?: Partial<NodeStatus>;
+  status?: Partial<NodeStatus> & { volumesInUse?: string[]; volumesAttached?: { name: string }[] };
 }

@@ -1,14 +1,13 @@
 import { serviceAccountToken } from '@caulk/contracts';
-import { apiPath, hasCode } from '@caulk/kube-api';
-import { retry, type Scope, ScopedMap } from '@caulk/scope';
+import { apiPath } from '@caulk/kube-api';
+import { type Scope, ScopedMap } from '@caulk/scope';
+import { despiteAuthorizerLag } from '../authorizer-lag.js';
 import type { Context } from '../context.js';
 import type { BoundPods } from '../pods/bound-pods.js';
 
 const DEFAULT_SECONDS = 3_600;
 const MAX_AGE_MS = 24 * 3_600_000;
 const RETRY_MS = 10_000;
-/** The authorizer may not have seen the pod yet. A refusal stands once the delay is at its most. */
-const AUTHORIZER_LAG = { firstDelayMs: 100, maxDelayMs: 1_600 };
 
 interface Token {
   token: string;
@@ -27,10 +26,7 @@ export function answerTokens({ api, bus, scope }: Context, pods: BoundPods): voi
   const tokens = new ScopedMap<string, Token>();
 
   const request = async (call: Scope, path: string, spec: object): Promise<Token> => {
-    const onFailure = (error: unknown, delayMs: number): void => {
-      if (!hasCode(error, 403) || delayMs === AUTHORIZER_LAG.maxDelayMs) throw error;
-    };
-    const answer = await retry(call, { ...AUTHORIZER_LAG, onFailure }, (attempt) =>
+    const answer = await despiteAuthorizerLag(call, (attempt) =>
       api.create<TokenRequest>(attempt, path, { spec }),
     );
     // By this machine's clock, which may differ from the server's.

@@ -32,7 +32,12 @@ function scheduledFrom(given: Pod): Scheduled {
   const { pod, unsupported, ignored } = readScheduledPod(given);
   const gates = new Set(pod.spec.readinessGates?.map(({ conditionType }) => conditionType));
   const conditions = (given.status?.conditions ?? []).filter(({ type }) => gates.has(type));
-  const status = { conditions, ...(hasFinished(given) && { phase: given.status?.phase }) };
+  const { phase, resourceClaimStatuses } = given.status ?? {};
+  const status = {
+    conditions,
+    ...(hasFinished(given) && { phase }),
+    ...(resourceClaimStatuses && { resourceClaimStatuses }),
+  };
   return { pod: { ...pod, status }, unsupported, ignored };
 }
 

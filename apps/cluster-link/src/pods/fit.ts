@@ -8,6 +8,13 @@ interface Requirement {
   values?: string[] | undefined;
 }
 
+export interface NodeSelector {
+  nodeSelectorTerms: {
+    matchExpressions?: Requirement[] | undefined;
+    matchFields?: Requirement[] | undefined;
+  }[];
+}
+
 type Toleration = NonNullable<PodSpec['tolerations']>[number];
 
 function meets(
@@ -34,12 +41,16 @@ function meets(
   }
 }
 
-function selects({ nodeSelector = {}, affinity }: PodSpec, { metadata }: ApiNode): boolean {
-  const { labels = {}, name } = metadata;
+function selects({ nodeSelector = {}, affinity }: PodSpec, node: ApiNode): boolean {
+  const { labels = {} } = node.metadata;
   if (Object.entries(nodeSelector).some(([key, value]) => labels[key] !== value)) return false;
   const required = affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
-  if (!required) return true;
-  return required.nodeSelectorTerms.some(
+  return !required || matchesNode(required, node);
+}
+
+export function matchesNode({ nodeSelectorTerms }: NodeSelector, { metadata }: ApiNode): boolean {
+  const { labels = {}, name } = metadata;
+  return nodeSelectorTerms.some(
     ({ matchExpressions = [], matchFields = [] }) =>
       matchExpressions.length + matchFields.length > 0 &&
       matchExpressions.every((requirement) => meets(labels, requirement)) &&
