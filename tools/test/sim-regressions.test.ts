@@ -384,3 +384,20 @@ scripted(
     });
   },
 );
+
+scripted(
+  'a registration that comes twice, and fails the second time, costs no plugin its place',
+  async ({ kernel, sleep, kill }) => {
+    kernel.broker.faults.add(() => ({ does: 'repeat', delayMs: 10_000 }));
+    let failing = 'listAndWatchRaw';
+    kernel.callFaults.add(({ server, method }) => {
+      if (server !== 'nic-plugin' || method !== failing) return undefined;
+      failing = 'getDevicePluginOptions';
+      return { does: 'fail', afterEffect: false };
+    });
+    kill('nic-plugin');
+    await sleep(30);
+    kernel.broker.faults.clear();
+    kernel.callFaults.clear();
+  },
+);

@@ -37,6 +37,8 @@ export class Registry {
   readonly #found = new ScopedMap<string, string>();
   /** Kept for a while, as `caulk plugins` is the first place to look. */
   readonly #refusals: ScopedMap<string, PluginView>;
+  /** As the watcher last listed them. */
+  #sockets: readonly SocketView[] = [];
 
   constructor(service: Service, directory: string, inventory: Inventory, changed: () => void) {
     const { bus, log } = service;
@@ -88,7 +90,13 @@ export class Registry {
     // The file is the judge of what is stale, so the order of messages cannot matter.
     if (!this.#isThere(found)) throw new Error(`${found.socket} has been removed or replaced`);
     const plugin = this.#pluginFor(found);
-    await plugin.register(this.#claimFound(plugin, found), 'watcher', call);
+    try {
+      await plugin.register(this.#claimFound(plugin, found), 'watcher', call);
+    } catch (error) {
+      // A repeat has displaced the claim of a registration that the watcher knows to stand.
+      if (!this.#scope.aborted) this.reconcile(this.#sockets);
+      throw error;
+    }
   }
 
   async deregisterFound({ socket, incarnation }: FoundSocket): Promise<void> {
@@ -97,6 +105,7 @@ export class Registry {
 
   /** Makes up for requests that were lost, or that went to an earlier run of this service. */
   reconcile(sockets: readonly SocketView[]): void {
+    this.#sockets = sockets;
     const listed = new Map(sockets.map(({ socket, incarnation }) => [socket, incarnation]));
     for (const [socket, incarnation] of this.#found) {
       if (listed.get(socket) === incarnation || this.#isThere({ socket, incarnation })) continue;
