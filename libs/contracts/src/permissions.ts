@@ -57,6 +57,7 @@ export function busClients(): BusClient[] {
       devices.resourcesSnapshot,
       storage.readVolumeClaim,
       terminations.terminate,
+      terminations.terminationsSnapshot,
       volumes.mountVolumes,
       volumes.unmountVolumes,
     ],
