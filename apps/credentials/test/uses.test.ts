@@ -4,10 +4,13 @@ import * as contracts from '@caulk/contracts';
 import { REPOSITORY } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
 
-const { busClients, healthOf, metricsOf, SERVICES } = contracts;
+const { busClients, healthOf, metricsOf, SERVICES, startedOnDemand } = contracts;
 
 /** What @caulk/service asks on its caller's behalf. */
-const THROUGH_HELPERS = { askEachService: [healthOf], gatherMetrics: [healthOf, metricsOf] };
+const THROUGH_HELPERS = {
+  askEachService: [healthOf, startedOnDemand],
+  gatherMetrics: [healthOf, metricsOf, startedOnDemand],
+};
 
 const label = ({ owner, name }: { owner: string; name: string }) => `${owner} ${name}`;
 

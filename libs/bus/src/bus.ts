@@ -15,6 +15,7 @@ import { Peers } from './peers.js';
 import { Requester, type RequestOptions } from './requester.js';
 import { respond } from './responder.js';
 import { share, type Shared, type SharedKeyed, shareKeyed, type ShareOptions } from './sharing.js';
+import { type StandIn, standIn } from './stand-in.js';
 import type { HistoryLimits } from './transport.js';
 
 export interface ConnectBusOptions extends BusOptions {
@@ -103,6 +104,15 @@ export class Bus {
       const request = decode(definition.request, body, `a ${definition.name} request`);
       return encode(await handler(request, callScope));
     });
+  }
+
+  /** Holds these requests while their owner is not running, and calls `onRequest` to have it started. */
+  standIn(
+    scope: Scope,
+    definitions: readonly RequestDefinition<unknown, unknown>[],
+    onRequest: () => void,
+  ): StandIn {
+    return standIn(this.#link, scope, definitions, onRequest);
   }
 
   /** Offers a state to others. `read` returns undefined for "not ready". */

@@ -27,3 +27,4 @@ export type {
   TransportOptions,
   TransportRequest,
 } from './transport.js';
+export type { StandIn } from './stand-in.js';

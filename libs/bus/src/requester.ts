@@ -78,7 +78,8 @@ export class Requester {
         if (noResponders) return away('is not running');
         stopAcceptTimer?.();
         try {
-          if (data[0] === FRAME.accepted) acceptedBy = bodyOf(data).toString();
+          // A stand-in accepts with no epoch.
+          if (data[0] === FRAME.accepted) acceptedBy = bodyOf(data).toString() || acceptedBy;
           else if (data[0] === FRAME.whole) resolve(bodyOf(data));
           else if (data[0] === FRAME.error) throw errorOf(bodyOf(data));
           else if (data[0] !== FRAME.page) throw new BusError('invalid', `${owner} ${UNREADABLE}`);

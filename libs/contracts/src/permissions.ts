@@ -4,7 +4,14 @@ import * as cluster from './cluster.js';
 import * as devices from './devices.js';
 import * as plugins from './plugins.js';
 import * as pods from './pods.js';
-import { healthOf, inspectionOf, metricsOf, type ServiceName, SERVICES } from './service.js';
+import {
+  healthOf,
+  inspectionOf,
+  metricsOf,
+  type ServiceName,
+  SERVICES,
+  startedOnDemand,
+} from './service.js';
 import * as storage from './storage.js';
 import * as streams from './streams.js';
 import * as terminations from './terminations.js';
@@ -17,7 +24,7 @@ type Uses = BusClient['uses'];
  * be listed here, and a test compares the lists with the services' source.
  */
 export function busClients(): BusClient[] {
-  const health = SERVICES.map(healthOf);
+  const health = [...SERVICES.map(healthOf), startedOnDemand];
   const metrics = SERVICES.map(metricsOf);
   const uses: Record<ServiceName, Uses> = {
     'plugin-watcher': [

@@ -87,3 +87,11 @@ function askEach<Reply>(name: string, reply: z.ZodType<Reply>): Question<Reply> 
 export const healthOf = askEach('health', health);
 export const inspectionOf = askEach('inspect', inspection);
 export const metricsOf = askEach('metrics', metrics);
+
+/** Those that `caulk up` has started beyond `servicesOf`, and that are missed from then on. */
+export const startedOnDemand = defineRequest({
+  owner: 'agent',
+  name: 'started-on-demand',
+  request: z.null(),
+  reply: z.object({ services: z.array(z.enum(SERVICES)) }),
+});

@@ -1,11 +1,19 @@
-import type { Bus } from '@caulk/bus';
-import { healthOf, type Question, type ServiceName, SERVICES, servicesOf } from '@caulk/contracts';
+import { type Bus, BusError } from '@caulk/bus';
+import {
+  healthOf,
+  type Question,
+  type ServiceName,
+  SERVICES,
+  servicesOf,
+  startedOnDemand,
+} from '@caulk/contracts';
 import { messageOf } from '@caulk/scope';
 
 const ANSWER_TIMEOUT_MS = 5_000;
 
 export type Answer<Reply> = { service: ServiceName } & (
-  { reply: Reply; failure?: undefined } | { reply?: undefined; failure: string }
+  | { reply: Reply; failure?: undefined; absent?: undefined }
+  | { reply?: undefined; failure: string; absent: boolean }
 );
 
 /** Asks the node's services at once. One that does not answer is in the result, with the reason. */
@@ -14,13 +22,18 @@ export async function askEachService<Reply>(
   question: Question<Reply>,
 ): Promise<Answer<Reply>[]> {
   const asked = askAll(bus, healthOf);
-  const [answers, health] = await Promise.all([
+  const [answers, health, started] = await Promise.all([
     question === healthOf ? (asked as Promise<Answer<Reply>[]>) : askAll(bus, question),
     asked,
+    bus.request(startedOnDemand, null, { timeoutMs: ANSWER_TIMEOUT_MS }).then(
+      ({ services }) => services,
+      () => [],
+    ),
   ]);
   // A silent cluster-link is missed only where the others say that there is a cluster.
-  const expected = servicesOf(health.some(({ reply }) => reply?.inCluster));
-  return answers.filter(({ service, reply }) => reply !== undefined || expected.includes(service));
+  const expected = [...servicesOf(health.some(({ reply }) => reply?.inCluster)), ...started];
+  // Any other counts if it is there, whether or not it answers.
+  return answers.filter((answer) => expected.includes(answer.service) || !answer.absent);
 }
 
 /** Undefined if the broker answers. */
@@ -45,7 +58,11 @@ function askAll<Reply>(bus: Bus, question: Question<Reply>): Promise<Answer<Repl
     SERVICES.map((service) =>
       bus.request(question(service), null, { timeoutMs: ANSWER_TIMEOUT_MS }).then(
         (reply) => ({ service, reply }),
-        (error: unknown) => ({ service, failure: messageOf(error) }),
+        (error: unknown) => ({
+          service,
+          failure: messageOf(error),
+          absent: error instanceof BusError && error.code === 'unavailable',
+        }),
       ),
     ),
   );

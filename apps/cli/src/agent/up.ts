@@ -1,4 +1,4 @@
-import { SERVICES, servicesOf } from '@caulk/contracts';
+import { type ServiceName, SERVICES, servicesOf } from '@caulk/contracts';
 import { realEnv } from '@caulk/env/real';
 import type { Scope } from '@caulk/scope';
 import {
@@ -12,6 +12,7 @@ import {
 import { startBroker } from './broker/index.js';
 import { startApp } from './entry-points.js';
 import { serveHealthz } from './healthz.js';
+import { startVolumeManagerOnDemand } from './on-demand.js';
 import { publisherOf } from './publish.js';
 import { startInOwnProcess } from './split.js';
 
@@ -32,13 +33,12 @@ export async function up(scope: Scope, args: string[], split: boolean): Promise<
   }
   await serveHealthz(scope, config, bus);
 
-  await Promise.all(
-    servicesOf(config.kubeconfig !== undefined).map((service) =>
-      split
-        ? startInOwnProcess(scope, service, { args, bus, log })
-        : startApp(scope, service, config),
-    ),
-  );
+  const start = (owner: Scope, service: ServiceName): Promise<void> =>
+    split
+      ? startInOwnProcess(owner, service, { args, bus, log })
+      : startApp(owner, service, config);
+  await startVolumeManagerOnDemand(scope, { rootDir: config.rootDir, bus, log, start });
+  await Promise.all(servicesOf(config.kubeconfig !== undefined).map((each) => start(scope, each)));
   log.info({ node: config.nodeName, rootDir: config.rootDir }, 'agent is ready');
   await untilClosed(scope);
   log.info('agent is stopping; its pods go on running');

@@ -28,6 +28,8 @@ export function addInspectCommand(program: Command, scope: Scope): void {
       const { bus } = await connectToAgent(scope, options);
       const all = await askEachService(bus, inspectionOf);
       const answers = all.filter(({ service }) => service === (only ?? service));
+      if (only && answers.length === 0)
+        throw new Error(`${only} is not running, as this node has not needed it`);
       if (options.output === 'json') {
         const services = answers.map(({ service, reply, failure }) => {
           return { service, pid: reply?.pid, census: reply?.census, failure };

@@ -9,6 +9,7 @@ export interface EventFilter {
 const aboutPod = z.object({ pod: z.object({ name: z.string(), namespace: z.string() }) });
 const aboutPlugin = z.object({
   plugin: z.string().optional(),
+  driver: z.string().optional(),
   resource: z.string().optional(),
   devices: z.array(z.object({ resource: z.string() })).optional(),
 });
@@ -20,8 +21,8 @@ export function podOf({ payload }: EventRecord): string | undefined {
 }
 
 function pluginsOf({ payload }: EventRecord): (string | undefined)[] {
-  const { plugin, resource, devices = [] } = aboutPlugin.safeParse(payload).data ?? {};
-  return [plugin, resource, ...devices.map((held) => held.resource)];
+  const { plugin, driver, resource, devices = [] } = aboutPlugin.safeParse(payload).data ?? {};
+  return [plugin, driver, resource, ...devices.map((held) => held.resource)];
 }
 
 /** A static pod may be named as in its manifest, without the node's suffix. */
