@@ -39,7 +39,7 @@ async function setUp(service: Service): Promise<void> {
   );
   const context: Context = {
     service,
-    env: { ...env, programs: nodePrograms(env.programs, config.hostRoot) },
+    env: { ...env, programs: nodePrograms(env.programs, config.hostRoot, 'nsenter') },
     layout: new Layout(config.rootDir),
     drivers,
     stagings,

@@ -42,7 +42,7 @@ export async function keepIptablesChains(
     for (const program of ['iptables', 'ip6tables']) {
       // The node's own program, since the chains must be in the tables that it uses.
       const iptables: Iptables = (table, ...args) =>
-        nodePrograms(env.programs, config.hostRoot).run(scope, program, [
+        nodePrograms(env.programs, config.hostRoot, 'chroot').run(scope, program, [
           '-w',
           '5',
           '-t',

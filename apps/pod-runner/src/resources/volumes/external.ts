@@ -152,5 +152,9 @@ function isAway(error: unknown): boolean {
 }
 
 function explained(error: unknown): unknown {
-  return isAway(error) ? new Error(`${messageOf(error)}: the pod's volumes need it`) : error;
+  return isAway(error)
+    ? new Error(
+        `${messageOf(error)}: the pod's volumes need it: use \`caulk run volume-manager\`, or Compose's profile \`volumes\``,
+      )
+    : error;
 }
