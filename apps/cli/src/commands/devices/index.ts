@@ -12,12 +12,13 @@ import {
   rootDirOption,
 } from '../command.js';
 import { type Point, Report } from './check/report.js';
+import { addDriverFlags, type DriverFlags, readDriverOrder } from './driver-flags.js';
 import { renderDevices, renderPlugins, renderPoint } from './render.js';
 
 const DEFAULT_CHECK_TIMEOUT_MS = 10_000;
 const LIST_TIMEOUT_MS = 60_000;
 
-interface CheckFlags extends OutputOptions {
+interface CheckFlags extends OutputOptions, DriverFlags {
   dir?: string;
   allocate?: boolean;
   timeout: number;
@@ -54,12 +55,14 @@ export function addDeviceCommands(program: Command, scope: Scope): void {
     'Tools for the author of a plugin.',
     'caulk plugin check ./widget.sock',
   );
-  addCommand(
+  const check = addCommand(
     plugin,
     'check [socket-or-command...]',
     'Test a plugin with no cluster, root or runtime. Exits 1 if a point fails.',
     'caulk plugin check ./plugins_registry/widget.sock --allocate',
     'caulk plugin check --dir ./device-plugins -- ./widget-plugin --verbose',
+    'caulk plugin check ./csi.sock --volume-handle vol-1 --attribute tier=fast',
+    'caulk plugin check ./plugins_registry/dra.sock --claim default/gpu/UID',
   )
     .option('--dir <dir>', 'serve kubelet.sock here, and wait for the plugin to call Register')
     .option('--allocate', 'also try an allocation of one device, which may reset that device')
@@ -68,8 +71,10 @@ export function addDeviceCommands(program: Command, scope: Scope): void {
         .argParser(readTimeout)
         .default(DEFAULT_CHECK_TIMEOUT_MS, '10s'),
     )
-    .addOption(outputOption())
-    .action((words: string[], flags: CheckFlags) => checkPlugin(scope, words, flags));
+    .addOption(outputOption());
+  addDriverFlags(check).action((words: string[], flags: CheckFlags) =>
+    checkPlugin(scope, words, flags),
+  );
 }
 
 async function showPlugins(scope: Scope, options: AgentOptions & OutputOptions): Promise<void> {
@@ -110,6 +115,7 @@ function printAll(lines: string[]): void {
 async function checkPlugin(parent: Scope, words: string[], flags: CheckFlags): Promise<void> {
   const { dir, output, allocate = false, timeout: timeoutMs } = flags;
   const [socket] = words;
+  const order = await readDriverOrder(flags);
   const print = (point: Point): void => {
     if (output === 'text') printLines(renderPoint(point));
   };
@@ -120,7 +126,7 @@ async function checkPlugin(parent: Scope, words: string[], flags: CheckFlags): P
     await checkDirectory(scope, report, dir, words, { allocate, timeoutMs });
   } else if (socket !== undefined && words.length === 1) {
     const { checkSocket } = await import('./check/socket.js');
-    await checkSocket(scope, report, socket, { allocate, timeoutMs });
+    await checkSocket(scope, report, socket, { allocate, timeoutMs }, order);
   } else {
     throw new Error("give the plugin's socket, or --dir DIR for a plugin that dials the kubelet");
   }

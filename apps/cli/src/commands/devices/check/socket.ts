@@ -14,6 +14,7 @@ import {
   unknownTypeError,
 } from '@caulk/plugin-client';
 import { messageOf, type Scope } from '@caulk/scope';
+import type { DriverOrder } from '../driver-flags.js';
 import {
   checkConnection,
   checkDevices,
@@ -27,20 +28,27 @@ import { type Report, untilFailure } from './report.js';
 
 /**
  * Does with one socket what a host does, twice over. It never tells the plugin no, as a CSI
- * registrar that serves a live node would exit.
+ * registrar that serves a live node would exit. With an order, a driver's whole life follows.
  */
 export async function checkSocket(
   scope: Scope,
   report: Report,
   given: string,
   options: CheckOptions,
+  order?: DriverOrder,
 ): Promise<void> {
   const socket = resolve(given);
   await untilFailure(async () => {
     await using first = scope.child('first-connection');
-    const handshake = await shakeHands(first, report, socket, options);
+    const handshake = await shakeHands(first, report, socket, options, order);
     if (!handshake && !report.passed) return;
-    const { type = 'DevicePlugin', endpoint: advertised = '' } = handshake?.info ?? {};
+    const { type = order?.type ?? 'DevicePlugin', endpoint: advertised = '' } =
+      handshake?.info ?? {};
+    if (order && order.type !== type) {
+      const flags = order.type === 'CSIPlugin' ? '--volume-handle and --inline are' : '--claim is';
+      report.add('type', 'fail', `${flags} for a ${order.type}: check the socket's path`);
+      return;
+    }
     if (handshake) await checkInfo(report, handshake.info);
     const endpoint = await report.must(
       'endpoint',
@@ -77,15 +85,36 @@ export async function checkSocket(
         throw new Error(`${messageOf(cause)} (${mend})`, { cause });
       });
     await report.must('reconnect', explained, String);
+    if (order) await checkLife(scope, report, endpoint, handshake?.info, order, options);
   });
 }
 
-/** Undefined if it failed, or if this is the socket of a plugin that calls Register. */
+async function checkLife(
+  scope: Scope,
+  report: Report,
+  endpoint: string,
+  info: Handshake['info'] | undefined,
+  order: DriverOrder,
+  { timeoutMs }: CheckOptions,
+): Promise<void> {
+  if (order.type === 'CSIPlugin') {
+    const { checkVolume } = await import('./csi.js');
+    return checkVolume(scope, report, { endpoint, name: info?.name }, order, timeoutMs);
+  }
+  const { checkClaim } = await import('./dra.js');
+  const versions = info?.supportedVersions;
+  const version = versions ? chooseDraVersion(versions) : 'v1.DRAPlugin';
+  const offersHealth = versions?.some((each) => each.endsWith('.DRAResourceHealth'));
+  return checkClaim(scope, report, { endpoint, version, offersHealth }, order, timeoutMs);
+}
+
+/** Undefined if it failed, or if this is a driver's own socket or that of a plugin that calls Register. */
 async function shakeHands(
   scope: Scope,
   report: Report,
   socket: string,
   options: CheckOptions,
+  order: DriverOrder | undefined,
 ): Promise<Handshake | undefined> {
   try {
     if (!socketIncarnation(socket))
@@ -103,6 +132,8 @@ async function shakeHands(
         'fail',
         'it has no GetInfo: serve pluginregistration.Registration on this socket',
       );
+    } else if (order) {
+      report.add('handshake', 'skip', "it has no GetInfo, so this must be the driver's own socket");
     } else {
       report.add(
         'handshake',

@@ -1,0 +1,77 @@
+import { createHash, randomUUID } from 'node:crypto';
+import { join } from 'node:path';
+import {
+  NodeServiceCapability_RPC_Type as Capability,
+  type NodePublishVolumeRequest,
+  type NodeStageVolumeRequest,
+  VolumeCapability_AccessMode_Mode as Mode,
+} from '@caulk/proto/csi';
+import type { VolumeOrder } from '../driver-flags.js';
+
+const NAME = 'caulk-check';
+
+export interface CsiRequests {
+  /** Undefined if the volume is not staged. */
+  stage: NodeStageVolumeRequest | undefined;
+  publish: NodePublishVolumeRequest;
+}
+
+const sha256 = (text: string): string => createHash('sha256').update(text).digest('hex');
+
+/** What the kubelet would send, with `root` for its directory: some drivers parse the paths. */
+export function csiRequests(
+  order: VolumeOrder,
+  driver: string,
+  capabilities: readonly Capability[],
+  root: string,
+): CsiRequests {
+  const { inline, block, secrets, attribute = {}, publishContext = {} } = order;
+  const uid = randomUUID();
+  const volumeId = order.volumeHandle ?? `csi-${sha256(uid + NAME)}`;
+  const csi = join(root, 'plugins/kubernetes.io/csi');
+  const staged = !inline && capabilities.includes(Capability.STAGE_UNSTAGE_VOLUME);
+  const stagingPath = block
+    ? join(csi, 'volumeDevices/staging', NAME)
+    : join(csi, driver, sha256(volumeId), 'globalmount');
+  const mount = {
+    fsType: order.fsType ?? '',
+    mountFlags: order.mountOption ?? [],
+    volumeMountGroup: '',
+  };
+  const stage = {
+    volumeId,
+    publishContext,
+    secrets,
+    stagingTargetPath: staged || block ? stagingPath : '',
+    volumeContext: attribute,
+    volumeCapability: {
+      ...(block ? { block: {} } : { mount }),
+      accessMode: { mode: modeOf(order, capabilities) },
+    },
+  };
+  const podInfo = {
+    'csi.storage.k8s.io/ephemeral': 'true',
+    'csi.storage.k8s.io/pod.name': NAME,
+    'csi.storage.k8s.io/pod.namespace': 'default',
+    'csi.storage.k8s.io/pod.uid': uid,
+    'csi.storage.k8s.io/serviceAccount.name': 'default',
+  };
+  const publish = {
+    ...stage,
+    readonly: order.readOnly ?? false,
+    volumeContext: { ...(inline && podInfo), ...attribute },
+    targetPath: block
+      ? join(csi, 'volumeDevices/publish', NAME, uid)
+      : join(root, 'pods', uid, 'volumes/kubernetes.io~csi', NAME, 'mount'),
+  };
+  return { stage: staged ? stage : undefined, publish };
+}
+
+function modeOf({ accessMode }: VolumeOrder, capabilities: readonly Capability[]): Mode {
+  if (accessMode === 'ReadOnlyMany') return Mode.MULTI_NODE_READER_ONLY;
+  if (accessMode === 'ReadWriteMany') return Mode.MULTI_NODE_MULTI_WRITER;
+  if (!capabilities.includes(Capability.SINGLE_NODE_MULTI_WRITER)) return Mode.SINGLE_NODE_WRITER;
+  return accessMode === 'ReadWriteOncePod'
+    ? Mode.SINGLE_NODE_SINGLE_WRITER
+    : Mode.SINGLE_NODE_MULTI_WRITER;
+}
