@@ -15,8 +15,9 @@ import type { Driver } from './drivers.js';
 import { Expansion } from './expansion.js';
 import { askFigures } from './figures.js';
 import { identify } from './identify.js';
+import { forgettingRefusal, undoing } from './outcomes.js';
 import { blockPublication, mountPublication, type Publication } from './publication.js';
-import { forgettingRefusal, readRecord, writeRecord } from './records.js';
+import { readRecord, writeRecord } from './records.js';
 import { capabilityOf, needsFsGroup, podInfoOf, readSecret, readTokens } from './requests.js';
 import { csiStage, forgetStaging } from './staging.js';
 
@@ -93,7 +94,7 @@ export class CsiMounter implements Mounter {
   }
 
   async tearDown(scope: Scope): Promise<void> {
-    const { drivers, stagings } = this.#context;
+    const { env, drivers, stagings } = this.#context;
     const publication = this.#publication;
     await this.recover();
     if (this.isUnidentified) {
@@ -115,7 +116,11 @@ export class CsiMounter implements Mounter {
       await using driver = await drivers.open(scope, csi.driver);
       await publication.beforeUnpublish?.(scope);
       const request = { volumeId: csi.volumeHandle, targetPath: publication.target };
-      await driver.call('NodeUnpublishVolume', (node) => node.call('nodeUnpublishVolume', request));
+      await undoing(
+        env.disk,
+        publication.target,
+        driver.call('NodeUnpublishVolume', (node) => node.call('nodeUnpublishVolume', request)),
+      );
       await publication.forget();
     });
   }

@@ -5,7 +5,6 @@ import * as z from 'zod';
 import type { CsiVolume } from '../context.js';
 import { sha256 } from '../layout.js';
 import { DIRECTORY_MODE } from '../mount-points.js';
-import { DriverError } from './drivers.js';
 
 const FILE = 'vol_data.json';
 
@@ -72,23 +71,4 @@ export async function removeRecord(disk: Disk, directory: string): Promise<void>
   await removeTemporaryFiles(disk, directory);
   await disk.remove(join(directory, FILE));
   await disk.remove(directory);
-}
-
-/**
- * What was written for a first call goes again if the driver says that the call did nothing, since
- * it might refuse the undo too. Once any call may have succeeded, only an undo removes it.
- */
-export async function forgettingRefusal(
-  isFirst: boolean,
-  call: Promise<unknown>,
-  forget: () => Promise<void>,
-): Promise<void> {
-  try {
-    await call;
-  } catch (error) {
-    const didNothing = error instanceof DriverError && error.finalCode !== undefined;
-    // This fails if something is mounted after all, and then the record rightly stays.
-    if (isFirst && didNothing) await forget().catch(() => undefined);
-    throw error;
-  }
 }

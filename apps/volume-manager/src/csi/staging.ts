@@ -5,6 +5,7 @@ import { NodeServiceCapability_RPC_Type as Capability } from '@caulk/proto/csi';
 import type { Context, CsiVolume } from '../context.js';
 import { refuseOtherMounts, removeMountPoint } from '../mount-points.js';
 import type { Stage } from '../stagings.js';
+import { undoing } from './outcomes.js';
 import { readRecord, removeRecord } from './records.js';
 
 /** Where one volume is staged, and what else is there for as long. */
@@ -68,7 +69,11 @@ export function csiStage(
         await using driver = await drivers.open(scope, csi.driver);
         if (driver.can(Capability.STAGE_UNSTAGE_VOLUME)) {
           const request = { volumeId: csi.volumeHandle, stagingTargetPath: path };
-          await driver.call('NodeUnstageVolume', (node) => node.call('nodeUnstageVolume', request));
+          const call = driver.call('NodeUnstageVolume', (node) =>
+            node.call('nodeUnstageVolume', request),
+          );
+          // The mount table does not show whether a device is staged.
+          await (isBlock ? call : undoing(disk, path, call));
         }
       }
       await forgetStaging(disk, paths);
