@@ -21,7 +21,7 @@ export function cleanUpSlices(context: Context): void {
   let connected = new Set<string>();
 
   const remove = (driver: string, afterMs: number): void => {
-    if (connected.has(driver) || removals.ownerOf(driver)) return;
+    if (connected.has(driver) || removals.has(driver)) return;
     scope.task('slice-removal', driver, async (task) => {
       removals.set(task, driver, undefined);
       await task.sleep(afterMs);

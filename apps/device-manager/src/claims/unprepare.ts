@@ -19,12 +19,13 @@ export class Unpreparer {
 
   /** Resolves to what the pod still waits for. */
   async answer(call: Scope, uid: string): Promise<string[]> {
-    const { runs, demands } = this.#context;
-    if (this.#heldBy(uid).length === 0 && !demands.has(uid)) return [];
+    const { runs } = this.#context;
+    // Even if it holds nothing: while it is listed here, a late request could still prepare.
     if (mayRun(runs, uid)) await catchUp(call, runs);
     if (mayRun(runs, uid)) return ['device-manager to learn that the pod has stopped'];
+    const held = this.#heldBy(uid);
     const saved = this.release(uid);
-    const ends = this.#heldBy(uid).flatMap((record) => this.#underWay.get(record) ?? []);
+    const ends = held.flatMap((record) => this.#underWay.get(record) ?? []);
     await call.wait(Promise.all([saved, ...ends]), ANSWER_MS).catch(() => call.throwIfAborted());
     return this.#heldBy(uid).map(waitOf);
   }
