@@ -1,4 +1,4 @@
-import { metricsOf, SERVICES } from '@caulk/contracts';
+import { metricsOf, servicesOf } from '@caulk/contracts';
 import { testScope } from '@caulk/scope/testing';
 import { describeWith, startNats } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
@@ -47,7 +47,7 @@ describeWith(['containerd', 'nats-server'], 'a pod that is larger than one messa
       { container: 'nameless', message: expect.stringContaining('name is over 4096 bytes') },
       { container: 'other', message: expect.stringMatching(/^\["false".* exited with 1$/) },
     ]);
-    for (const service of SERVICES.filter((name) => name !== 'cluster-link')) {
+    for (const service of servicesOf(false)) {
       const { text } = await (await node.bus()).request(metricsOf(service), null);
       expect(text.match(/^caulk_faults_total\S* [1-9].*/gm)).toBeNull();
     }

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { inspectionOf, podsSnapshot, SERVICES } from '@caulk/contracts';
+import { inspectionOf, podsSnapshot, servicesOf } from '@caulk/contracts';
 import { ImageSpec } from '@caulk/proto/cri';
 import { testScope } from '@caulk/scope/testing';
 import { gatherMetrics } from '@caulk/service';
@@ -62,7 +62,7 @@ function filesOnDisk(directory, device = statSync(directory).dev) {
 
 export function secretTests(lab) {
   async function placesThatHave(texts) {
-    const inspections = SERVICES.map((name) => lab.bus.request(inspectionOf(name), null));
+    const inspections = servicesOf(true).map((name) => lab.bus.request(inspectionOf(name), null));
     const places = [
       ...filesOnDisk(lab.agent.rootDir),
       ...filesOnDisk('/var/log/pods'),

@@ -12,6 +12,7 @@ const SLIM_PROGRAMS = [
   'sh',
   'bash',
   'env',
+  'nsenter',
   'cat',
   'dirname',
   'rm',
