@@ -9,6 +9,7 @@ import {
 import { mountAt } from '@caulk/node';
 import { messageOf, type Scope } from '@caulk/scope';
 import type { Attempt, Context, Mounter, Wish } from './context.js';
+import { isPresent } from './mount-points.js';
 import { Retries } from './retries.js';
 
 /** A try that lasts this long is past what the last one failed at. */
@@ -18,7 +19,7 @@ const FIRST_MEASURE_MS = 1_000;
 
 type Phase =
   /** Nobody has asked for it, or its run has finished. It stays as it is. */
-  | { is: 'found' }
+  | { is: 'found'; isCheckDue?: boolean }
   | { is: 'mounting'; wish: Wish }
   | { is: 'mounted'; wish: Wish; isSyncDue: boolean; isMountPoint: boolean; relabel: boolean }
   | { is: 'unmounting' };
@@ -40,6 +41,8 @@ export class PodVolume {
   readonly #neighbours: Neighbours;
   readonly #retries = new Retries();
   #phase: Phase = { is: 'found' };
+  /** A container may have had it. */
+  #wasGiven: boolean;
   #lastWish: Wish | undefined;
   /** Owns the work that is done for the present phase. */
   #work: Scope | undefined;
@@ -51,7 +54,7 @@ export class PodVolume {
     this.#context = context;
     this.#neighbours = neighbours;
     this.mounter = mounter;
-    this.hasBegun = wasFound;
+    this.hasBegun = this.#wasGiven = wasFound;
   }
 
   get wish(): Wish | undefined {
@@ -110,7 +113,7 @@ export class PodVolume {
 
   /** Its run has finished. What is on the node waits for pod-runner, which has subPaths in it. */
   abandon(): void {
-    if (this.wish) this.#enter({ is: this.hasBegun ? 'found' : 'unmounting' });
+    if (this.wish) this.#enter({ is: 'found', isCheckDue: true });
   }
 
   unmount(): void {
@@ -133,14 +136,18 @@ export class PodVolume {
 
   /** Resolves when nothing of it is left. */
   async live(scope: Scope): Promise<void> {
-    const hasWork = (): boolean =>
-      this.#phase.is === 'mounted' ? this.#phase.isSyncDue : this.#phase.is !== 'found';
+    const hasWork = (): boolean => {
+      const phase = this.#phase;
+      if (phase.is === 'found') return phase.isCheckDue ?? false;
+      return phase.is !== 'mounted' || phase.isSyncDue;
+    };
     for (;;) {
       await this.#retries.until(scope, hasWork);
       const phase = this.#phase;
       try {
         if (phase.is === 'unmounting') await this.#tearDown(scope);
-        else if (phase.is !== 'found') await this.#setUp(scope, phase);
+        else if (phase.is === 'found') await this.#unmountIfUnused(phase);
+        else await this.#setUp(scope, phase);
         if (this.#phase === phase) this.#retries.succeed();
         // At once, so that no request can come between and find a volume whose task has ended.
         if (this.#phase === phase && phase.is === 'unmounting') return scope.end();
@@ -217,8 +224,18 @@ export class PodVolume {
       isMountPoint: !!entry,
       relabel,
     });
+    this.#wasGiven = true;
     this.#measuring = settling.task('figures', '', (task) => this.#measure(task));
     service.bus.publish(volumeMounted, this.#about);
+  }
+
+  /** pod-runner asks only for what it sees in the pod's directory, and may have looked already. */
+  async #unmountIfUnused(phase: Extract<Phase, { is: 'found' }>): Promise<void> {
+    const { env, layout } = this.#context;
+    const mayBeInUse =
+      this.#wasGiven && (await isPresent(env.disk, layout.podVolume(this.mounter.place)));
+    phase.isCheckDue = false;
+    if (!mayBeInUse && this.#phase === phase) this.unmount();
   }
 
   async #tearDown(scope: Scope): Promise<void> {

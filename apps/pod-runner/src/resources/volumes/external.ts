@@ -35,7 +35,8 @@ export class ExternalVolumes {
   async mount(scope: Scope, run: PodRun, trusting = false): Promise<External[]> {
     const known = this.#known(run);
     if (known && trusting) return known;
-    return this.#mount(scope, run, known ?? (await this.#resolve(scope, run.pod)));
+    // A container's restart does not wait for an API server that is away.
+    return this.#mount(scope, run, (run.readySandbox && known) || (await this.#read(scope, run)));
   }
 
   /** As the kubelet's sync of a pod, for tokens and sizes, and for a volume-manager that restarts. */
@@ -49,12 +50,7 @@ export class ExternalVolumes {
       waitMs = SYNC_PERIOD_MS;
       if (!run.readySandbox) continue;
       try {
-        const known = this.#known(run);
-        const volumes = await this.#resolve(scope, run.pod).catch((error: unknown) => {
-          if (!known) throw error;
-          return known;
-        });
-        await this.#mount(scope, run, volumes);
+        await this.#mount(scope, run, await this.#read(scope, run));
       } catch (error) {
         scope.throwIfAborted();
         log.debug({ run: run.run }, `its volumes are not confirmed: ${messageOf(error)}`);
@@ -84,25 +80,33 @@ export class ExternalVolumes {
     return known?.run === run ? known.external : undefined;
   }
 
-  #resolve(scope: Scope, pod: Pod): Promise<External[]> {
-    const resolve = async (volume: Volume): Promise<External> => {
-      const { name, persistentVolumeClaim, csi, nfs } = volume;
-      const inline = inlineVolume(pod, volume);
-      const found = inline
-        ? { volume: inline }
-        : await this.#context.objects.volumeClaim(scope, pod, name);
-      const mismatch = modeMismatch(pod, name, found.volume);
-      if (mismatch) throw new Error(mismatch);
-      return { name, readOnly: (persistentVolumeClaim ?? csi ?? nfs)?.readOnly ?? false, ...found };
-    };
-    const resolving = usedVolumes(pod)
-      .filter(isExternal)
-      .map((volume) =>
-        resolve(volume).catch((error: unknown) => {
-          throw new WaitingError('FailedMount', `volume "${volume.name}": ${messageOf(error)}`);
-        }),
-      );
-    return Promise.all(resolving);
+  /** Afresh if it can be, for a claim's size and status. */
+  async #read(scope: Scope, run: PodRun): Promise<External[]> {
+    const volumes = usedVolumes(run.pod).filter(isExternal);
+    const results = await Promise.allSettled(
+      volumes.map((volume) => this.#resolve(scope, run.pod, volume)),
+    );
+    const failures = results.flatMap((result, at) =>
+      result.status === 'rejected'
+        ? `volume "${volumes[at]?.name ?? ''}": ${messageOf(result.reason)}`
+        : [],
+    );
+    if (failures.length === 0)
+      return results.flatMap((result) => ('value' in result ? result.value : []));
+    const known = this.#known(run);
+    if (known) return known;
+    throw new WaitingError('FailedMount', failures.join('; '));
+  }
+
+  async #resolve(scope: Scope, pod: Pod, volume: Volume): Promise<External> {
+    const { name, persistentVolumeClaim, csi, nfs } = volume;
+    const inline = inlineVolume(pod, volume);
+    const found = inline
+      ? { volume: inline }
+      : await this.#context.objects.volumeClaim(scope, pod, name);
+    const mismatch = modeMismatch(pod, name, found.volume);
+    if (mismatch) throw new Error(mismatch);
+    return { name, readOnly: (persistentVolumeClaim ?? csi ?? nfs)?.readOnly ?? false, ...found };
   }
 
   async #mount(scope: Scope, run: PodRun, all: External[]): Promise<External[]> {
