@@ -12,6 +12,7 @@ import { addStartCommands } from './commands/start.js';
 import { addStatusCommand } from './commands/status.js';
 import { addStreamCommands } from './commands/streams/index.js';
 import { addValidateCommand } from './commands/validate.js';
+import { addVolumesCommand } from './commands/volumes.js';
 
 /** `scope` closes at Ctrl-C, and when the command returns. */
 export function createProgram(scope: Scope): Command {
@@ -27,6 +28,7 @@ export function createProgram(scope: Scope): Command {
     addPodCommands,
     addValidateCommand,
     addDeviceCommands,
+    addVolumesCommand,
     addClaimsCommand,
     addStreamCommands,
     addInspectCommand,

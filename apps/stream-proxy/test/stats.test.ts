@@ -80,3 +80,21 @@ test("the page has each series once, and none for another agent's or an exited c
   ]);
   expect(samples(resourceMetrics(undefined))).toEqual(['resource_scrape_error 1']);
 });
+
+test('a pod has its own measured volumes, by their names in the pod', () => {
+  const other = view('v', 'b');
+  other.pod.metadata.name = 'other';
+  const pods = podUsages([view('u', 'a'), other], [stats('a', 1, 1), stats('b', 1, 1)], []);
+  const claim = { namespace: 'default', name: 'db' };
+  const measured = { volume: 'pv', claim, stats: { time: 3_000, usedBytes: 7 } };
+  const volumes = [
+    { ...measured, pod: { uid: 'u' }, name: 'data' },
+    { volume: 'new', pod: { uid: 'u' }, name: 'unmeasured' },
+    measured,
+  ];
+  const summary = summaryOf('node', { node, pods }, { volumes, sandboxes: new Map() });
+  expect(summary.pods.map(({ volume }) => volume)).toEqual([
+    [{ name: 'data', pvcRef: claim, time: '1970-01-01T00:00:03Z', usedBytes: 7 }],
+    undefined,
+  ]);
+});

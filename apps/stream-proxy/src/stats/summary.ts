@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { listVolumes, type VolumeView } from '@caulk/contracts';
 import { type Filesystem, readFilesystem } from '@caulk/node';
 import {
   type FilesystemUsage,
@@ -11,12 +12,15 @@ import type { Context } from '../context.js';
 import { millisecondsOf, numberOf, type PodUsage, type Sample, type Usage } from './sample.js';
 import { STATS_TIMEOUT_MS } from './sampler.js';
 
+const VOLUMES_TIMEOUT_MS = 2_000;
+
 /** What a summary has beside CPU and memory. */
 export interface Details {
   nodeDisk: Filesystem | undefined;
   imageDisk: Filesystem | undefined;
   images: FilesystemUsage | undefined;
   sandboxes: ReadonlyMap<string | undefined, LinuxPodSandboxStats | undefined>;
+  volumes: readonly VolumeView[];
 }
 
 export async function readDetails({ signal }: Scope, context: Context): Promise<Details> {
@@ -24,10 +28,14 @@ export async function readDetails({ signal }: Scope, context: Context): Promise<
   const { hostRoot } = service.config;
   const options = { signal, timeoutMs: STATS_TIMEOUT_MS };
   const filter = PodSandboxStatsFilter.fromPartial({});
-  const [{ imageFilesystems }, sandboxes] = await Promise.all([
+  const [{ imageFilesystems }, sandboxes, listed] = await Promise.all([
     runtime.image('imageFsInfo', {}, options),
     // containerd fails the whole list for one sandbox that is going, or that has no pod cgroup.
     runtime.call('listPodSandboxStats', { filter }, options).catch(() => undefined),
+    // A node that has no such volumes runs no volume-manager.
+    service.bus
+      .request(listVolumes, null, { signal, timeoutMs: VOLUMES_TIMEOUT_MS })
+      .catch(() => undefined),
   ]);
   const [images] = imageFilesystems;
   return {
@@ -35,6 +43,7 @@ export async function readDetails({ signal }: Scope, context: Context): Promise<
     imageDisk: images?.fsId && readFilesystem(service.env, join(hostRoot, images.fsId.mountpoint)),
     images,
     sandboxes: new Map(sandboxes?.stats.map(({ attributes, linux }) => [attributes?.id, linux])),
+    volumes: listed?.volumes ?? [],
   };
 }
 
@@ -74,6 +83,15 @@ function trafficOf({ name, rxBytes, rxErrors, txBytes, txErrors }: NetworkInterf
   };
 }
 
+function volumesOf(podUid: string, volumes: readonly VolumeView[] = []): object[] | undefined {
+  const measured = volumes.flatMap(({ pod, name, claim, stats }) =>
+    pod?.uid === podUid && name !== undefined && stats
+      ? { ...stats, time: apiTime(stats.time), name, pvcRef: claim }
+      : [],
+  );
+  return measured.length > 0 ? measured : undefined;
+}
+
 function podOf(pod: PodUsage, details: Details | undefined): object {
   const { network, process } = details?.sandboxes.get(pod.sandboxId) ?? {};
   return {
@@ -92,6 +110,7 @@ function podOf(pod: PodUsage, details: Details | undefined): object {
         : [network.defaultInterface]
       ).map(trafficOf),
     },
+    volume: volumesOf(pod.podRef.uid, details?.volumes),
     process_stats: process?.processCount && { process_count: numberOf(process.processCount) },
   };
 }
