@@ -114,6 +114,11 @@ describeWith(['nats-server'], 'a broker with these users', () => {
         await using use = scope.child('use');
         const [owner, user] = [buses[used.owner], buses[client.name]];
         const open = { ...used, request: anything, reply: anything, state: anything };
+        if (used.owner === 'agent') {
+          // Only `caulk up` answers, so here the broker must say at once that nobody does.
+          await expect(user.request(open, null)).rejects.toThrow('agent is not running');
+          continue;
+        }
         let state = 'first';
         let heard: unknown;
         if ('request' in used) {

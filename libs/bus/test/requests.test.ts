@@ -135,3 +135,38 @@ test('closes while the broker is frozen or gone', async () => {
   await second.close();
   expect([first.census().state, second.census().state]).toEqual(['closed', 'closed']);
 });
+
+test('a stand-in hands what it holds to the owner that then starts, or refuses it', async () => {
+  await using scope = testScope();
+  const nats = await startNats(scope);
+  const [porter, customer, shop] = await Promise.all(
+    ['porter', 'customer', 'shop'].map((name) => join(scope, nats, name)),
+  );
+  await using _ = checkLeaks(scope);
+  await using test = scope.child('test');
+  const hold = async (item) => {
+    let asked;
+    const arrived = new Promise((resolve) => (asked = resolve));
+    const standIn = porter.standIn(test, [order], asked);
+    await porter.flush();
+    const answer = customer.request(order, { item });
+    await arrived;
+    await customer.flush();
+    await porter.flush();
+    return { standIn, answer };
+  };
+
+  const refused = await hold('pear');
+  refused.standIn.refuse('the shop is shut');
+  await expect(refused.answer).rejects.toMatchObject({
+    code: 'unavailable',
+    message: 'the shop is shut',
+  });
+
+  const { standIn, answer } = await hold('x'.repeat(600_000));
+  shop.handle(test, order, ({ item }) => `${item.length} letters`);
+  shop.announce();
+  await shop.flush();
+  standIn.handOver();
+  expect(await answer).toBe('600000 letters');
+});
