@@ -59,7 +59,8 @@ x-mounts:
     read_only: true
     bind: { propagation: rslave, create_host_path: true }
   - &plugins-registry ${CAULK_ROOT_DIR:-/var/lib/kubelet}/plugins_registry:${CAULK_ROOT_DIR:-/var/lib/kubelet}/plugins_registry:ro
-  - &plugins ${CAULK_ROOT_DIR:-/var/lib/kubelet}/plugins:${CAULK_ROOT_DIR:-/var/lib/kubelet}/plugins:ro
+  # It has the staged volumes, which a copy that missed an unmount would keep busy.
+  - &plugins ${CAULK_ROOT_DIR:-/var/lib/kubelet}/plugins:${CAULK_ROOT_DIR:-/var/lib/kubelet}/plugins:ro,rslave
 
 services:
   # Runs to its end before the others start. It makes the passwords once, and keeps them.
@@ -118,9 +119,43 @@ services:
       - *config
       - *plugins-registry
       - *plugins
+      # The DRA checkpoint is replaced by a rename in the root directory itself.
+      - type: bind
+        source: *root
+        target: *root
+        bind: { propagation: rslave, create_host_path: true }
       - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/device-plugins:${CAULK_ROOT_DIR:-/var/lib/kubelet}/device-plugins
       - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/pod-resources:${CAULK_ROOT_DIR:-/var/lib/kubelet}/pod-resources
       - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/caulk/device-manager:${CAULK_ROOT_DIR:-/var/lib/kubelet}/caulk/device-manager
+    # These hide the other services' passwords, the node's keys and the pods' volumes.
+    tmpfs:
+      - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/caulk:size=4k
+      - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/pki:size=4k
+      - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/pods:size=4k
+
+  volume-manager:
+    <<: *service
+    profiles: [cluster, volumes]
+    image: caulk/volume-manager
+    build: { <<: *build, dockerfile: apps/volume-manager/Dockerfile }
+    # To run the node's mount, mkfs and losetup in the node's mount namespace, to give a volume's
+    # files their group, and to reach an NFS server from a reserved port.
+    pid: host
+    cap_add:
+      [SYS_ADMIN, SYS_CHROOT, SYS_PTRACE, CHOWN, DAC_OVERRIDE, FOWNER, FSETID, NET_BIND_SERVICE]
+    security_opt: ['no-new-privileges:true', 'apparmor:unconfined']
+    # Every block device, and /dev/loop-control.
+    device_cgroup_rules: ['b *:* rw', 'c 10:237 rw']
+    environment:
+      <<: *paths
+      CAULK_HOST_ROOT: /host
+    volumes:
+      - *config
+      - /:/host:ro,rslave
+      - type: bind
+        source: *root
+        target: *root
+        bind: { propagation: rslave, create_host_path: true }
 
   pod-runner:
     <<: *service
