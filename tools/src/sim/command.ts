@@ -5,7 +5,7 @@ import { parseArgs } from 'node:util';
 import type { Scope } from '@caulk/scope';
 import { parseDuration } from '@caulk/service';
 import { chosen } from '../bench/driver/options.js';
-import { FAULTS } from './faults/index.js';
+import { CLUSTER_FAULTS, FAULTS } from './faults/index.js';
 import { type Options, type Outcome, simulate } from './simulate.js';
 import { measureSpeed } from './speed.js';
 
@@ -19,6 +19,7 @@ const FLAGS = {
   from: { type: 'string' },
   jobs: { type: 'string' },
   faults: { type: 'string' },
+  only: { type: 'string' },
   verbose: { type: 'boolean' },
   'keep-going': { type: 'boolean' },
   speed: { type: 'boolean' },
@@ -34,10 +35,23 @@ function verdictOf(seed: number, { violation, simulatedMs }: Outcome): string {
   return `seed ${seed} keeps every invariant for ${Math.round(simulatedMs / 1000)} simulated seconds`;
 }
 
+/** The seeds of a search. Even ones have a cluster, and odd ones have none. */
+interface Seeds {
+  from: number;
+  stride: number;
+}
+
+function seedsOf(from: number, only: string | undefined): Seeds {
+  if (only === undefined) return { from, stride: 1 };
+  const parity = ['cluster', 'standalone'].indexOf(only);
+  if (parity < 0) throw new Error(`--only is "${only}": it must be cluster or standalone`);
+  return { from: from + ((from + parity) % 2), stride: 2 };
+}
+
 /** Resolves true if no seed has failed. */
 async function search(
   scope: Scope,
-  from: number,
+  { from, stride }: Seeds,
   timeMs: number,
   keepGoing: boolean,
   options: Options,
@@ -55,7 +69,7 @@ async function search(
     );
   };
   while (performance.now() - startedAt < timeMs && !scope.aborted) {
-    const seed = from + totals.seeds++;
+    const seed = from + stride * totals.seeds++;
     const outcome = await simulate(seed, options);
     totals.simulatedMs += outcome.simulatedMs;
     if (outcome.violation) {
@@ -92,10 +106,10 @@ async function searchInJobs(scope: Scope, jobs: number, from: number): Promise<b
 /** Resolves true if every invariant has held. */
 export async function runCommand(scope: Scope): Promise<boolean> {
   const { values } = parseArgs({ options: FLAGS });
-  const names = FAULTS.map(({ name }) => name);
+  const names = [...FAULTS, ...CLUSTER_FAULTS].map(({ name }) => name);
   const faults = values.faults === undefined ? undefined : chosen('faults', values.faults, names);
   const options = { faults, verbose: values.verbose };
-  const searching = (['time', 'from', 'jobs', 'keep-going'] as const).find(
+  const searching = (['time', 'from', 'jobs', 'only', 'keep-going'] as const).find(
     (flag) => flag in values,
   );
   const single = (['seed', 'speed'] as const).filter((flag) => flag in values);
@@ -113,7 +127,8 @@ export async function runCommand(scope: Scope): Promise<boolean> {
   const from =
     values.from === undefined ? randomInt(SEEDS_PER_JOB) : wholeNumber('from', values.from, 0);
   const jobs = wholeNumber('jobs', values.jobs ?? '1', 1);
+  const seeds = seedsOf(from, values.only);
   return jobs > 1
     ? searchInJobs(scope, jobs, from)
-    : search(scope, from, timeMs, values['keep-going'] ?? false, options);
+    : search(scope, seeds, timeMs, values['keep-going'] ?? false, options);
 }

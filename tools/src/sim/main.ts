@@ -1,4 +1,5 @@
 // usage: npm run sim -- [--time 1m] [--from SEED] [--jobs 1] [--keep-going] [--faults NAMES]
+//                      [--only cluster|standalone]
 //        npm run sim -- --seed SEED [--verbose] [--faults NAMES]
 //        npm run sim -- --speed
 import { join } from 'node:path';

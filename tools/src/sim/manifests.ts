@@ -7,9 +7,11 @@ export interface Interruption {
   at: number;
   /** A drain's time limit. Absent where the manifest was removed or edited. */
   drainMs?: number;
+  /** Where it leaves the pod less than its grace period, as a deletion by force does. */
+  cutToMs?: number;
 }
 
-/** What the operator wants, as files in the manifest directory, and what was wanted before. */
+/** What the operator wants, and what was wanted before. A static pod has a file in the manifest directory. */
 export class Manifests {
   /** By pod name. */
   readonly wanted = new Map<string, PodSpec>();
@@ -54,9 +56,7 @@ export class Manifests {
   write(spec: PodSpec): void {
     const { files, trace } = this.#kernel;
     if (this.isWanted(spec)) return;
-    this.#withdraw(spec.name);
-    this.wanted.set(spec.name, spec);
-    this.all.set(spec.id, spec);
+    this.want(spec);
     const text = JSON.stringify(manifestOf(spec));
     trace.note('operator', `writes ${spec.id}: ${text}`);
     files.put(this.#fileOf(spec.name), `${text}\n`);
@@ -64,16 +64,26 @@ export class Manifests {
 
   remove(name: string): void {
     const { files, trace } = this.#kernel;
-    this.#withdraw(name);
+    this.withdraw(name);
     trace.note('operator', `removes ${name}`);
     files.remove(this.#fileOf(name));
     files.journal.sync();
   }
 
-  #withdraw(name: string): void {
+  /** With no file, as for a scheduled pod. */
+  want(spec: PodSpec): void {
+    this.withdraw(spec.name);
+    this.wanted.set(spec.name, spec);
+    this.all.set(spec.id, spec);
+  }
+
+  withdraw(name: string): Interruption | undefined {
     const spec = this.wanted.get(name);
-    if (spec) this.interrupt(spec, { at: this.#kernel.scheduler.now });
+    if (!spec) return undefined;
+    const interruption = { at: this.#kernel.scheduler.now };
+    this.interrupt(spec, interruption);
     this.wanted.delete(name);
+    return interruption;
   }
 
   #fileOf(name: string): string {

@@ -1,5 +1,6 @@
 import { RESOURCES } from './actors/device-plugin.js';
 import { type Behaviour, commandOf, FOREVER, PROBE_COMMAND } from './actors/runtime/behaviour.js';
+import type { Scheduling } from './cluster/pods.js';
 import { FILE_SERVER } from './env/machine.js';
 import type { SeededRandom } from './random.js';
 
@@ -28,6 +29,8 @@ export interface PodSpec {
   hostPort: number | undefined;
   volumes: (keyof typeof VOLUMES)[];
   containers: ContainerSpec[];
+  /** Absent for a static pod. */
+  scheduled?: Scheduling;
 }
 
 const VOLUMES = {

@@ -1,6 +1,8 @@
 import type { Checker } from './checker.js';
+import { plainScheduledSpec } from './cluster/pods.js';
+import { createPod } from './faults/cluster.js';
 import type { Fault } from './faults/fault.js';
-import { CHURN, FAULTS } from './faults/index.js';
+import { CHURN, CLUSTER_CHURN, CLUSTER_FAULTS, FAULTS } from './faults/index.js';
 import { writeManifest } from './faults/manifests.js';
 import { plainSpec } from './pod-specs.js';
 import type { World } from './world.js';
@@ -21,13 +23,17 @@ export interface Plan {
 
 /** Boots, brings faults in rounds, lets the node converge after each, and removes all pods. */
 export async function play(world: World, checker: Checker, plan: Plan): Promise<void> {
-  const { random, manifests } = world;
+  const { random, manifests, cluster } = world;
   const removeAll = async (): Promise<void> => {
-    for (const name of [...manifests.wanted.keys()]) manifests.remove(name);
+    for (const { name, scheduled } of [...manifests.wanted.values()]) {
+      if (scheduled) cluster?.delete(name);
+      else manifests.remove(name);
+    }
     await checker.settle();
   };
   const runOnePod = async (id: string): Promise<void> => {
     manifests.write(plainSpec(id));
+    cluster?.create(plainScheduledSpec(`${id}-scheduled`));
     await checker.settle();
     await removeAll();
   };
@@ -38,7 +44,7 @@ export async function play(world: World, checker: Checker, plan: Plan): Promise<
   const share = random.between(0.1, 1);
   const isChosen = ({ name }: Fault): boolean =>
     plan.faults?.includes(name) ?? random.chance(share);
-  const faults = [...CHURN, ...FAULTS.filter(isChosen)];
+  const faults = [...FAULTS, ...(cluster ? CLUSTER_FAULTS : [])].filter(isChosen);
   for (let round = 0; round < ((plan.script ?? plan.roundMs) === undefined ? ROUNDS : 1); round++) {
     await (plan.script?.(world) ?? bringFaults(world, faults, plan));
     await checker.settle();
@@ -50,13 +56,15 @@ export async function play(world: World, checker: Checker, plan: Plan): Promise<
 }
 
 async function bringFaults(world: World, faults: Fault[], { roundMs }: Plan): Promise<void> {
-  const { random } = world;
+  const { random, cluster } = world;
+  const churn = cluster ? CLUSTER_CHURN : CHURN;
   await using scope = world.scope.child('faults');
   // Under a busy operator no pod lives through a drain or a long back-off.
   const isCalm = roundMs === undefined && random.chance(0.5);
-  for (let pod = 0; pod < 3; pod++) await writeManifest.inject(world, scope);
-  const lots = faults.flatMap((fault) =>
-    Array<Fault>(isCalm && CHURN.includes(fault) ? 1 : fault.weight).fill(fault),
+  for (let pod = 0; pod < 3; pod++)
+    await (cluster ? createPod : writeManifest).inject(world, scope);
+  const lots = [...churn, ...faults].flatMap((fault) =>
+    Array<Fault>(isCalm && churn.includes(fault) ? 1 : fault.weight).fill(fault),
   );
   const endsAt = world.now + (roundMs ?? random.between(ROUND_MS.least, ROUND_MS.most));
   const pauseMs = random.between(PAUSE_MS.least, PAUSE_MS.most);

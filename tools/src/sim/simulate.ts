@@ -1,9 +1,12 @@
+import { loadCsiTypes } from '@caulk/plugin-client';
 import { Checker, type Violation } from './checker.js';
 import { Kernel } from './env/kernel.js';
 import { type Plan, play } from './scenario.js';
 import { World } from './world.js';
 
 export interface Options extends Plan {
+  /** Whether the node is in a cluster. By default that of an even seed is. */
+  cluster?: boolean | undefined;
   /** Traces every call, message and file operation too. */
   verbose?: boolean | undefined;
 }
@@ -18,9 +21,11 @@ export interface Outcome {
 
 /** The same seed and options, on the same code, give the same trace. Run one at a time. */
 export async function simulate(seed: number, options: Options = {}): Promise<Outcome> {
+  // An import would end at another step in each run.
+  await loadCsiTypes();
   const kernel = new Kernel(seed, options.verbose);
   const { scheduler, trace } = kernel;
-  const world = new World(kernel);
+  const world = new World(kernel, options.cluster ?? seed % 2 === 0);
   const checker = new Checker(world);
   const scenario = world.scope.task('scenario', '', () => play(world, checker, options));
   const onRejection = (error: unknown): boolean =>

@@ -4,14 +4,22 @@ import { busNamespace } from '@caulk/contracts';
 import type { Scope } from '@caulk/scope';
 import { completeConfig, type Config } from '@caulk/service';
 import { type Actor, Unit } from './actors/actor.js';
-import { ACTORS } from './actors/index.js';
+import { ACTORS, clusterActors } from './actors/index.js';
 import { type Container, RuntimeState } from './actors/runtime/state.js';
+import { Cluster } from './cluster/index.js';
 import type { Kernel } from './env/kernel.js';
 import { Process } from './env/process.js';
 import { Manifests } from './manifests.js';
 import type { SeededRandom } from './random.js';
 
 const BROKER_URL = 'nats://simulated';
+const IN_CLUSTER = {
+  kubeconfig: '/etc/kubernetes/kubelet.conf',
+  clusterDns: ['10.96.0.10'],
+  makeIptablesUtilChains: false,
+};
+/** Claims need CDI. */
+const RUNTIME_WITH_CDI = '2.0.0';
 
 interface WorldEvents {
   healthChanged: [];
@@ -29,6 +37,8 @@ export class World {
   readonly config: Config;
   readonly runtime: RuntimeState;
   readonly manifests: Manifests;
+  /** Absent for a node that stands alone. */
+  readonly cluster: Cluster | undefined;
   readonly units: Unit[];
   /** The IDs of the devices that are broken. */
   readonly unhealthy = new Set<string>();
@@ -37,15 +47,18 @@ export class World {
   /** The operator's connection, as the `caulk` command has it. */
   readonly bus: Promise<Bus>;
 
-  constructor(kernel: Kernel) {
+  constructor(kernel: Kernel, inCluster = false) {
     this.kernel = kernel;
     this.random = kernel.random;
     const given = { nodeName: 'sim', nats: BROKER_URL, staticPodPath: '/etc/kubernetes/manifests' };
     // The ID would come from where the root directory leads on this machine.
-    this.config = { ...completeConfig(given), agentId: 'simulated' };
+    this.config = { ...completeConfig(given), agentId: 'simulated', ...(inCluster && IN_CLUSTER) };
     this.runtime = new RuntimeState(kernel);
     this.manifests = new Manifests(kernel, given.staticPodPath);
-    this.units = ACTORS.map((actor) => new Unit(this, actor));
+    this.cluster = inCluster ? new Cluster(kernel, this.manifests) : undefined;
+    if (inCluster) this.runtime.version = RUNTIME_WITH_CDI;
+    const actors = [...ACTORS, ...(this.cluster ? clusterActors(this.cluster) : [])];
+    this.units = actors.map((actor) => new Unit(this, actor));
     const operator = new Process(kernel, 'operator');
     this.scope = operator.scope;
     this.bus = connectBus(this.scope, {

@@ -20,7 +20,7 @@ export interface MessageFault {
 }
 
 interface Subscription {
-  pattern: RegExp;
+  matches: (subject: string) => boolean;
   deliver: (message: TransportMessage) => void;
 }
 
@@ -99,7 +99,7 @@ export class Broker {
         if (process.alive && client.connected) this.#route(client, { subject, data, ...request });
       },
       subscribe(pattern, deliver) {
-        const subscription = { pattern: toRegExp(pattern), deliver };
+        const subscription = { matches: matcherOf(pattern), deliver };
         client.subscriptions.add(subscription);
         return () => client.subscriptions.delete(subscription);
       },
@@ -115,6 +115,7 @@ export class Broker {
 
   #route(sender: Client, message: TransportMessage): void {
     this.#kernel.trace.detail?.(sender.process.name, `sends ${message.subject}`);
+    this.#kernel.events.emit('published', message);
     if (this.#fanOut(message) || message.reply === undefined) return;
     this.#fanOut({ subject: message.reply, data: new Uint8Array(), noResponders: true });
   }
@@ -125,7 +126,7 @@ export class Broker {
     for (const client of this.#clients) {
       if (!client.connected) continue;
       for (const subscription of client.subscriptions) {
-        if (!subscription.pattern.test(message.subject)) continue;
+        if (!subscription.matches(message.subject)) continue;
         heard = true;
         this.#deliver(client, subscription, message);
       }
@@ -147,8 +148,10 @@ export class Broker {
   }
 }
 
-function toRegExp(pattern: string): RegExp {
-  return new RegExp(
+function matcherOf(pattern: string): Subscription['matches'] {
+  if (!/[*>]/.test(pattern)) return (subject) => subject === pattern;
+  const expression = new RegExp(
     `^${pattern.replaceAll('.', '\\.').replaceAll('*', '[^.]+').replace(/>$/, '.+')}$`,
   );
+  return (subject) => expression.test(subject);
 }

@@ -12,7 +12,7 @@ const LOCK_POLL_MS = 50;
 const ISOLATED = { startMs: 30, timeoutMs: 10_000 };
 
 type Perform = <T>(name: string, path: string, effect: () => T) => Promise<T>;
-type Basics = Omit<IsolatedDisk, 'pin'>;
+type Basics = Omit<IsolatedDisk, 'pin' | 'giveToGroup'>;
 
 export function diskOf(process: Process): Disk {
   const { files, random, events, trace } = process.kernel;

@@ -1,4 +1,4 @@
-import { dirname } from 'node:path';
+import { dirname, join, relative } from 'node:path';
 import { type FileKind, isWithin } from '@caulk/env';
 import { type Device, errno, Inode, type Place } from './inode.js';
 import { Journal } from './journal.js';
@@ -18,12 +18,21 @@ export interface Mount {
   path: string;
   root: Inode;
   bind: boolean;
+  /** Where `root` lies in its file system. */
+  within: string;
+}
+
+export interface Mountable {
+  root: Inode;
+  formatted: boolean;
 }
 
 /** Files, directories and mounts. Its operations are instant, and fail with Node's codes. */
 export class FileSystem {
   /** Rises with each change. */
   version = 0;
+  /** Rises with each mount and unmount. */
+  mountVersion = 0;
   /** What the disk has run out of. */
   outOf: 'blocks' | 'inodes' | undefined;
   /** A call that goes to the file server never returns. */
@@ -31,6 +40,8 @@ export class FileSystem {
   /** Counts the walks that have gone to the file server. */
   fileServerVisits = 0;
   losesEvents = false;
+  /** The file systems that `mount` can name, by their device or export. */
+  readonly mountable = new Map<string, Mountable>();
   readonly journal: Journal;
   readonly #kernel: Kernel;
   readonly #disk: Device = { id: 1, type: 'ext4' };
@@ -46,7 +57,8 @@ export class FileSystem {
   }
 
   get mounts(): Mount[] {
-    return [{ path: '/', root: this.#root, bind: false }, ...[...this.#mounts.values()].flat()];
+    const top = { path: '/', root: this.#root, bind: false, within: '/' };
+    return [top, ...[...this.#mounts.values()].flat()];
   }
 
   /** Throws unless the path's directory is there. */
@@ -141,6 +153,7 @@ export class FileSystem {
     if (onDisk) this.journal.noteWrite(inode);
     inode.content = Buffer.from(fits ? content : '');
     this.touch(place, inode);
+    this.#kernel.events.emit('written', path, inode);
     if (!fits) throw errno('ENOSPC', path);
     return inode;
   }
@@ -213,14 +226,28 @@ export class FileSystem {
     this.remove(path);
   }
 
+  /** Its top directory. */
+  newFileSystem(type: string): Inode {
+    return this.#newInode('directory', { id: ++this.#numbers, type }, 0o755);
+  }
+
   mount(path: string, type: string): void {
-    this.#attach(path, this.#newInode('directory', { id: ++this.#numbers, type }, 0o755), false);
+    this.mountRoot(path, this.newFileSystem(type));
+  }
+
+  mountRoot(path: string, root: Inode): void {
+    this.#attach(path, { root, bind: false, within: '/' });
   }
 
   bind(source: string, path: string): void {
-    const root = this.find(source);
+    const { inode: root, path: real } = this.locate(source);
     if (!root) throw errno('ENOENT', source);
-    this.#attach(path, root, true);
+    const [outer] = this.mounts
+      .filter((each) => isWithin(each.path, real))
+      .sort((a, b) => a.path.length - b.path.length)
+      .reverse();
+    const within = join(outer?.within ?? '/', relative(outer?.path ?? '/', real));
+    this.#attach(path, { root, bind: true, within });
   }
 
   /** The top mount there, and with `lazy` those inside it. */
@@ -233,6 +260,7 @@ export class FileSystem {
     for (const at of inner) this.#mounts.delete(at);
     stack.pop();
     if (stack.length === 0) this.#mounts.delete(real);
+    this.mountVersion++;
     this.version++;
   }
 
@@ -242,12 +270,14 @@ export class FileSystem {
     this.version++;
   }
 
-  #attach(path: string, root: Inode, bind: boolean): void {
+  #attach(path: string, mount: Omit<Mount, 'path'>): void {
+    const { root } = mount;
     const { inode, path: real } = this.locate(path);
     if (!inode) throw errno('ENOENT', path);
     if ((inode.kind === 'directory') !== (root.kind === 'directory')) throw errno('ENOTDIR', path);
     inode.wasMountPoint = true;
-    this.#mounts.set(real, [...(this.#mounts.get(real) ?? []), { path: real, root, bind }]);
+    this.#mounts.set(real, [...(this.#mounts.get(real) ?? []), { path: real, ...mount }]);
+    this.mountVersion++;
     this.version++;
   }
 
@@ -264,13 +294,14 @@ export class FileSystem {
   }
 
   #link(
-    { parent, name, inode: before }: Place,
+    { path, parent, name, inode: before }: Place,
     inode: Inode | undefined,
     undoMore?: () => void,
   ): void {
     const set = (to: Inode | undefined): unknown =>
       to ? parent.entries.set(name, to) : parent.entries.delete(name);
     set(inode);
+    if (before) this.#kernel.events.emit('unlinked', path, before);
     if (parent.device === this.#disk) {
       this.journal.noteChange(() => {
         set(before);

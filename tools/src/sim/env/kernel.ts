@@ -1,4 +1,5 @@
 import { EventEmitter } from 'node:events';
+import type { TransportMessage } from '@caulk/bus';
 import { SeededRandom } from '../random.js';
 import { Scheduler } from '../scheduler.js';
 import { Trace } from '../trace.js';
@@ -6,6 +7,7 @@ import { Broker } from './broker.js';
 import { FileSystem } from './file-system.js';
 import type { CallFault, CallInfo } from './grpc-call.js';
 import type { Listener } from './grpc-server.js';
+import type { Inode } from './inode.js';
 import { install, mountKernelFiles } from './machine.js';
 import { Process } from './process.js';
 
@@ -27,6 +29,11 @@ interface KernelEvents {
   sharedThreadRisked: [who: string, path: string];
   /** A fault has met a call. */
   callFaulted: [call: CallInfo, fault: CallFault];
+  /** A file has lost its name, by a removal or by a rename over it. */
+  unlinked: [path: string, inode: Inode];
+  written: [path: string, inode: Inode];
+  published: [message: TransportMessage];
+  clockStepped: [];
   poweredOff: [];
 }
 
@@ -62,6 +69,7 @@ export class Kernel {
 
   stepClock(byMs: number): void {
     this.#clockOffset += byMs;
+    this.events.emit('clockStepped');
   }
 
   spawn(name: string): Process {

@@ -3,6 +3,7 @@ import type { FileSystem } from './file-system.js';
 import type { Kernel } from './kernel.js';
 
 export const CGROUP_ROOT = '/sys/fs/cgroup';
+export const BLOCK_DEVICES = '/sys/block';
 /** Where a file server is mounted. */
 export const FILE_SERVER = '/mnt/nfs';
 
@@ -12,6 +13,17 @@ export const MACHINE: Machine = {
   interfaces: () => new Map([['eth0', ['192.0.2.7']]]),
   homeDirectory: () => '/root',
 };
+
+const DIRECTORIES = [
+  '/dev',
+  '/proc',
+  '/run',
+  '/var/log',
+  '/var/lib/containerd',
+  BLOCK_DEVICES,
+  CGROUP_ROOT,
+  FILE_SERVER,
+];
 
 const ON_DISK = {
   '/etc/resolv.conf': 'nameserver 192.0.2.53\n',
@@ -26,8 +38,7 @@ const IN_PROC = {
 };
 
 export function install(files: FileSystem): void {
-  for (const path of ['/proc', '/run', '/var/log', '/var/lib/containerd', CGROUP_ROOT, FILE_SERVER])
-    files.makeDirectory(path);
+  for (const path of DIRECTORIES) files.makeDirectory(path);
   for (const [path, content] of Object.entries(ON_DISK)) files.put(path, content);
 }
 
@@ -35,6 +46,7 @@ export function mountKernelFiles({ files, random, scheduler }: Kernel): void {
   const bootedAt = scheduler.now;
   files.mount('/proc', 'proc');
   files.mount('/run', 'tmpfs');
+  files.mount(BLOCK_DEVICES, 'sysfs');
   files.mount(CGROUP_ROOT, 'cgroup2');
   files.mount(FILE_SERVER, 'nfs');
   for (const [path, content] of Object.entries(IN_PROC)) files.put(path, content);
@@ -43,8 +55,8 @@ export function mountKernelFiles({ files, random, scheduler }: Kernel): void {
     `${((scheduler.now - bootedAt) / 1000).toFixed(2)} 0.00\n`;
   files.put('/proc/self/mountinfo', '').generate = () =>
     files.mounts
-      .map(({ path, root: { device } }, index) => {
-        return `${index + 1} 1 0:${device.id} / ${path} rw shared:1 - ${device.type} none rw\n`;
+      .map(({ path, within, root: { device } }, index) => {
+        return `${index + 1} 1 0:${device.id} ${within} ${path} rw shared:1 - ${device.type} none rw\n`;
       })
       .join('');
 }

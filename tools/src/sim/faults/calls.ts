@@ -5,7 +5,7 @@ import { type Fault, last } from './fault.js';
 /** These may rightly take an hour or for ever, so no agent can tell that one hangs. */
 function isOpenEnded({ method, request }: CallInfo): boolean {
   if (method === 'execSync') return (request as ExecSyncRequest).timeout === 0n;
-  return method === 'pullImage' || method.startsWith('listAndWatch');
+  return /^(pullImage|listAndWatch|nodeWatchResources)/.test(method);
 }
 
 /** A call that hangs stays so after the faults have ended, until its caller gives up. */

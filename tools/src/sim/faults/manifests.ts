@@ -5,7 +5,7 @@ import type { Fault } from './fault.js';
 const NAMES = ['a', 'b', 'c', 'd', 'e'] as const;
 
 function anyWanted({ random, manifests }: World): string | undefined {
-  return random.pick([...manifests.wanted.keys()]);
+  return random.pick([...manifests.wanted.values()].filter(({ scheduled }) => !scheduled))?.name;
 }
 
 export const writeManifest: Fault = {

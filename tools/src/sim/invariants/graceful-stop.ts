@@ -28,8 +28,8 @@ export const gracefulStop: Invariant = {
       if (!told.has(container.id)) return fail(`${name} got SIGKILL without SIGTERM`);
       const graceMs = world.manifests.specOf(container.sandbox).graceSeconds * 1000;
       // A drain keeps its last third for critical pods, and its last second for the kills.
-      const deadlineOf = ({ at, drainMs = Infinity }: Interruption): number =>
-        at + Math.min(graceMs, (drainMs * 2) / 3 - 1_000);
+      const deadlineOf = ({ at, drainMs = Infinity, cutToMs = Infinity }: Interruption): number =>
+        at + Math.min(graceMs, cutToMs, (drainMs * 2) / 3 - 1_000);
       const deadlines = causes.of(container.sandbox, container).map(deadlineOf);
       const earlyMs = Math.min(...deadlines) - world.now;
       if (deadlines.length > 0 && earlyMs > ROUNDING_MS)

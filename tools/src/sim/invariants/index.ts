@@ -1,15 +1,18 @@
 import { backsOff } from './backs-off.js';
+import { claimsConverge, hasClaims } from './claims.js';
 import { devicesConverge } from './devices-converge.js';
 import { gracefulStop } from './graceful-stop.js';
 import type { Invariant } from './invariant.js';
 import { keepsContainer } from './keeps-container.js';
 import { keepsData } from './keeps-data.js';
+import { keepsSecrets } from './keeps-secrets.js';
 import { noDeleteThroughMount, troubleStaysWithPod } from './mounts.js';
 import { noCrash } from './no-crash.js';
 import { nothingLeft } from './nothing-left.js';
 import { oneHolder } from './one-holder.js';
 import { podsConverge } from './pods-converge.js';
 import { runsOnce } from './runs-once.js';
+import { hasVolumes, keepsVolumeData, oneWriter, volumeOrder, volumesConverge } from './volumes.js';
 
 export const INVARIANTS: Invariant[] = [
   oneHolder,
@@ -21,7 +24,15 @@ export const INVARIANTS: Invariant[] = [
   troubleStaysWithPod,
   backsOff,
   noCrash,
+  hasVolumes,
+  keepsVolumeData,
+  volumeOrder,
+  oneWriter,
+  hasClaims,
+  keepsSecrets,
   podsConverge,
   devicesConverge,
+  volumesConverge,
+  claimsConverge,
   nothingLeft,
 ];

@@ -11,7 +11,8 @@ interface Data {
 
 /**
  * Each container that starts writes a file in its emptyDirs, and that stays until the manifest goes.
- * One in memory also ends with the power, and with a pod that has finished.
+ * One in memory also ends with the power, and with a pod that has finished. So do all of a
+ * scheduled pod's, which a drain finishes too.
  */
 export const keepsData: Invariant = {
   name: 'keeps-data',
@@ -22,6 +23,8 @@ export const keepsData: Invariant = {
       Object.values(DATA_PATHS).map((mountPath) => [mountPath, new Excuses(manifests)]),
     );
     const inMemory = ({ inode }: Data): boolean => inode.device.type === 'tmpfs';
+    const wasDrained = (spec: PodSpec): boolean =>
+      [manifests.drain, ...manifests.interruptionsOf(spec)].some((each) => each?.drainMs);
     kernel.events.on('poweredOff', () => {
       for (const [key, data] of written) if (inMemory(data)) written.delete(key);
     });
@@ -53,7 +56,9 @@ export const keepsData: Invariant = {
             .get(mountPath)
             ?.claim(spec, data, ({ drainMs }) => drainMs === undefined);
           const inUse = runtime.running.some(({ sandbox }) => manifests.specOf(sandbox) === spec);
-          const mayHaveFinished = inMemory(data) && spec.restartPolicy !== 'Always';
+          const mayHaveFinished = spec.scheduled
+            ? spec.restartPolicy !== 'Always' || wasDrained(spec)
+            : inMemory(data) && spec.restartPolicy !== 'Always';
           if (inUse) fail(`${path} was deleted under a running container`);
           else if (!removal && !mayHaveFinished && manifests.isWanted(spec))
             fail(`${spec.id} is wanted, and lost ${path}`);

@@ -1,7 +1,7 @@
 import { healthOf, type ServiceName } from '@caulk/contracts';
 import { countByKind } from '@caulk/scope';
 import { containerNameOf, nameOf } from '../actors/runtime/state.js';
-import { CGROUP_ROOT } from '../env/machine.js';
+import { BLOCK_DEVICES, CGROUP_ROOT } from '../env/machine.js';
 import type { Invariant } from './invariant.js';
 
 /** A damaged file is kept for the operator. */
@@ -20,7 +20,7 @@ export const nothingLeft: Invariant = {
         ...[...runtime.sandboxes.values()].map(nameOf),
         ...[...runtime.containers.values()].map(containerNameOf),
         ...kernel.files.mounts.map(({ path }) => `the mount ${path}`),
-        ...['/var', '/srv', CGROUP_ROOT]
+        ...['/var', '/srv', BLOCK_DEVICES, CGROUP_ROOT]
           .flatMap((top) => [...kernel.files.walk(top)])
           .filter((path) => !MAY_STAY.test(path))
           .map((path) => path.replace(RUN_COUNT, 'N')),

@@ -2,6 +2,7 @@ import { podsSnapshot, type PodView } from '@caulk/contracts';
 import { RESOURCES } from '../actors/device-plugin.js';
 import { FOREVER } from '../actors/runtime/behaviour.js';
 import { nameOf, type Sandbox } from '../actors/runtime/state.js';
+import { volumeKind } from '../cluster/catalogue.js';
 import { type PodSpec, SPEC_LABEL } from '../pod-specs.js';
 import type { World } from '../world.js';
 import type { Invariant } from './invariant.js';
@@ -61,8 +62,10 @@ function faultOf(
     if (!mayEnd) return 'has ended against its restart policy';
     return sandbox && 'has ended, and has a sandbox';
   }
-  if (!sandbox)
-    return lacksDevices(world, spec) || lacksPort(world, spec) ? undefined : 'has no sandbox';
+  if (!sandbox) {
+    const waits = [lacksDevices, lacksPort, lacksVolume].some((lacks) => lacks(world, spec));
+    return waits ? undefined : 'has no sandbox';
+  }
   if (status?.phase !== 'Running') return 'is not Running';
   const all = [...world.runtime.containers.values()].filter(
     (each) => world.manifests.specOf(each.sandbox) === spec,
@@ -120,5 +123,16 @@ function lacksPort(world: World, spec: PodSpec): boolean {
       other.hostPort !== undefined &&
       other.hostPort === spec.hostPort &&
       (sandboxOf(world, other) !== undefined || lacksDevices(world, other)),
+  );
+}
+
+function lacksVolume(world: World, spec: PodSpec): boolean {
+  const exclusive = ({ scheduled }: PodSpec): string[] =>
+    (scheduled?.volumes ?? []).flatMap(({ name }) =>
+      volumeKind(name).accessMode === 'ReadWriteOncePod' ? name : [],
+    );
+  return [...world.manifests.wanted.values()].some(
+    (other) =>
+      sandboxOf(world, other) && exclusive(other).some((name) => exclusive(spec).includes(name)),
   );
 }

@@ -40,7 +40,7 @@ function runtimeService(state: RuntimeState): Implementation {
     version: () => ({
       version: '0.1.0',
       runtimeName: 'containerd',
-      runtimeVersion: '1.6.20',
+      runtimeVersion: state.version,
       runtimeApiVersion: 'v1',
     }),
     status() {

@@ -74,6 +74,7 @@ export class RuntimeState {
   readonly containers = new Map<string, Container>();
   readonly images = new Map<string, Image>();
   readonly kernel: Kernel;
+  version = '1.6.20';
   #addresses = 0;
 
   constructor(kernel: Kernel) {
