@@ -1,13 +1,11 @@
 import { findUnfinishedPods, readResourceClaim, type ResourceClaim } from '@caulk/contracts';
-import { apiPath, hasCode, type ObjectMeta } from '@caulk/kube-api';
+import { apiPath, type ObjectMeta } from '@caulk/kube-api';
 import { hasFinished } from '@caulk/pod-spec';
-import { messageOf, retry, type Scope } from '@caulk/scope';
+import { messageOf, type Scope } from '@caulk/scope';
+import { despiteAuthorizerLag } from '../authorizer-lag.js';
 import type { Context } from '../context.js';
 import type { BoundPods } from '../pods/bound-pods.js';
 import { cleanUpSlices } from './slices.js';
-
-/** The authorizer may not have seen the pod yet. A refusal stands once the delay is at its most. */
-const AUTHORIZER_LAG = { firstDelayMs: 100, maxDelayMs: 1_600 };
 
 interface ApiClaim {
   metadata: ObjectMeta & { ownerReferences?: { uid: string; controller?: boolean }[] };
@@ -40,16 +38,12 @@ async function readClaim(
   namespace: string,
   name: string,
 ): Promise<ResourceClaim> {
-  const onFailure = (error: unknown, delayMs: number): void => {
-    if (hasCode(error, 403) && delayMs < AUTHORIZER_LAG.maxDelayMs) return;
-    throw new Error(`fetch ResourceClaim ${name}: ${messageOf(error)}`, { cause: error });
-  };
   const path = apiPath`/apis/resource.k8s.io/v1/namespaces/${namespace}/resourceclaims/${name}`;
-  const { metadata, status = {} } = await retry(
-    scope,
-    { ...AUTHORIZER_LAG, onFailure },
-    (attempt) => api.get<ApiClaim>(attempt, path),
-  );
+  const { metadata, status = {} } = await despiteAuthorizerLag(scope, (attempt) =>
+    api.get<ApiClaim>(attempt, path),
+  ).catch((cause: unknown) => {
+    throw new Error(`fetch ResourceClaim ${name}: ${messageOf(cause)}`, { cause });
+  });
   const results = status.allocation && (status.allocation.devices?.results ?? []);
   return {
     namespace,

@@ -25,9 +25,9 @@ const RESOURCES: ((context: ResourceContext) => PodResource)[] = [
   directory,
   claims,
   logs,
-  dns,
   cgroup,
   volumes,
+  dns,
   hostsFile,
   terminationLog,
 ];
