@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { join } from 'node:path';
 import type { VolumeView } from '@caulk/contracts';
 import { quote } from '@caulk/plugin-client';
@@ -23,10 +23,6 @@ export interface Place {
   isBlock: boolean;
   /** The PersistentVolume's name, or an inline volume's in its pod. */
   volume: string;
-}
-
-export function sha256(text: string): string {
-  return createHash('sha256').update(text).digest('hex');
 }
 
 function segment(what: string, name: string, taken: string[] = []): string {
@@ -67,7 +63,11 @@ export class Layout {
   }
 
   csiVolume(driver: string, volumeHandle: string): string {
-    return join(this.csi, segment('driver name', driver, [NOT_A_DRIVER]), sha256(volumeHandle));
+    return join(
+      this.csi,
+      segment('driver name', driver, [NOT_A_DRIVER]),
+      hash('sha256', volumeHandle),
+    );
   }
 
   csiDevice(volume: string): string {

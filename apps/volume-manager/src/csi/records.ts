@@ -1,9 +1,9 @@
+import { hash } from 'node:crypto';
 import { join } from 'node:path';
 import type { Disk } from '@caulk/env';
 import { removeTemporaryFiles, replaceIfChanged } from '@caulk/state-file';
 import * as z from 'zod';
 import type { CsiVolume } from '../context.js';
-import { sha256 } from '../layout.js';
 import { DIRECTORY_MODE } from '../mount-points.js';
 
 const FILE = 'vol_data.json';
@@ -23,7 +23,7 @@ export function stagingRecord({ driver, volumeHandle }: CsiVolume): CsiRecord {
 
 export function deviceRecord(csi: CsiVolume, nodeName: string, volume: string): CsiRecord {
   return {
-    attachmentID: `csi-${sha256(csi.volumeHandle + csi.driver + nodeName)}`,
+    attachmentID: `csi-${hash('sha256', csi.volumeHandle + csi.driver + nodeName)}`,
     driverName: csi.driver,
     nodeName,
     specVolID: volume,

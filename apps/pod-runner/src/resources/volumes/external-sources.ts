@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import type { PersistentVolume } from '@caulk/contracts';
 import { allContainers, type Pod, type Volume } from '@caulk/pod-spec';
 
@@ -24,9 +24,7 @@ export function inlineVolume(
   const source = {
     kind: 'csi' as const,
     driver,
-    volumeHandle: `csi-${createHash('sha256')
-      .update(metadata.uid + name)
-      .digest('hex')}`,
+    volumeHandle: `csi-${hash('sha256', metadata.uid + name)}`,
     fsType,
     volumeAttributes,
     nodePublishSecretRef: secret ? { namespace: metadata.namespace, name: secret } : undefined,
