@@ -150,7 +150,10 @@ export class PodVolume {
         else await this.#setUp(scope, phase);
         if (this.#phase === phase) this.#retries.succeed();
         // At once, so that no request can come between and find a volume whose task has ended.
-        if (this.#phase === phase && phase.is === 'unmounting') return scope.end();
+        if (this.#phase === phase && phase.is === 'unmounting') {
+          scope.end();
+          return;
+        }
       } catch (error) {
         scope.throwIfAborted();
         if (this.#phase === phase) this.#fail(scope, error);
