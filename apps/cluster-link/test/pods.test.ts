@@ -211,3 +211,18 @@ test('a field of a later Kubernetes is named, and the pod runs without it', () =
     ],
   });
 });
+
+test('device health is written only for a server that keeps it', () => {
+  const withHealth = (health) => {
+    const allocatedResourcesStatus = health && [
+      { name: 'claim:gpu', resources: [{ resourceID: 'a.io/gpu=0', health }] },
+    ];
+    const containerStatuses = [{ name: 'main', ready: true, allocatedResourcesStatus }];
+    return { metadata: {}, spec: { containers: [] }, status: { containerStatuses } };
+  };
+  const [none, good, bad] = [undefined, 'Healthy', 'Unhealthy'].map(withHealth);
+  expect(statusPatch(none, good, true)).toMatchObject(good.status);
+  expect(statusPatch(good, bad, true)).toMatchObject(bad.status);
+  expect(statusPatch(good, good, true)).toBeUndefined();
+  expect(statusPatch(none, good, false)).toBeUndefined();
+});

@@ -31,25 +31,28 @@ export function nextWrite(
   held: Pod | undefined,
   views: readonly PodView[],
   node: NodeRef | undefined,
+  keepsHealth = false,
 ): Write | undefined {
   if (held && !isMirror(held)) {
     const view = views.find(({ pod }) => pod.metadata.uid === held.metadata.uid);
     // Until pod-runner says that the pod has ended, it may be about to start it.
     if (!view) return undefined;
     const ended = held.metadata.deletionTimestamp && hasFinished(view.pod) && !view.stopping;
-    return patchOf(held, view) ?? (ended ? deletionOf(held) : undefined);
+    return patchOf(held, view, keepsHealth) ?? (ended ? deletionOf(held) : undefined);
   }
   const view = views.find(({ pod }) => !isScheduled(pod));
   if (!held) {
     if (!view || !node || view.pod.metadata.deletionTimestamp) return undefined;
     return { kind: 'create-mirror', mirror: mirrorOf(view.pod, node) };
   }
-  return view && reflects(held, view.pod, node) ? patchOf(held, view) : deletionOf(held);
+  return view && reflects(held, view.pod, node)
+    ? patchOf(held, view, keepsHealth)
+    : deletionOf(held);
 }
 
-function patchOf(pod: Pod, view: PodView): Write | undefined {
+function patchOf(pod: Pod, view: PodView, keepsHealth: boolean): Write | undefined {
   if (knowsBetter(pod, view)) return undefined;
-  const status = statusPatch(pod, view.pod);
+  const status = statusPatch(pod, view.pod, keepsHealth);
   return status && { kind: 'patch-status', pod, status };
 }
 

@@ -8,6 +8,7 @@ import { type Context, troubleOf } from '../context.js';
 import type { NodeKeeper } from '../node/keeper.js';
 import type { BoundPods } from './bound-pods.js';
 import { nextWrite, type Write } from './plan.js';
+import { showsHealth } from './status-patch.js';
 
 /** A write that changed nothing, or that the watch has not shown, is made again after this. */
 const REPEAT_MS = 10_000;
@@ -28,6 +29,8 @@ export class PodReporter {
   #views: Map<string, PodView[]> | undefined;
   #draining: boolean | undefined;
   #runnerAnsweredAt = performance.now();
+  /** Device health is behind a feature gate, and a server without it drops the field. */
+  #keepsHealth = true;
 
   constructor(context: Context, pods: BoundPods, node: NodeKeeper) {
     const { bus, scope } = context;
@@ -74,7 +77,8 @@ export class PodReporter {
     if (!this.#pods.listed || !this.#views) return undefined;
     const node = this.#node.current?.metadata;
     const owner = node && { name: node.name, uid: node.uid };
-    return nextWrite(this.#pods.named(name)?.pod, this.#views.get(name) ?? [], owner);
+    const held = this.#pods.named(name)?.pod;
+    return nextWrite(held, this.#views.get(name) ?? [], owner, this.#keepsHealth);
   }
 
   #review(name: string): void {
@@ -126,7 +130,10 @@ export class PodReporter {
         await api.delete(scope, path, { gracePeriodSeconds: 0, preconditions: { uid } });
       } else {
         const patch = { metadata: { uid }, status: write.status };
-        this.#pods.refresh(await api.patch<Pod>(scope, `${path}/status`, patch));
+        const patched = await api.patch<Pod>(scope, `${path}/status`, patch);
+        if (showsHealth({ ...patched, status: write.status }))
+          this.#keepsHealth = showsHealth(patched);
+        this.#pods.refresh(patched);
       }
     } catch (error) {
       // The pod has gone, or another has its name: the watch will say which. If it says nothing,

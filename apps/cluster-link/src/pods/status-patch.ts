@@ -12,13 +12,14 @@ import { isMirror } from './bound-pods.js';
 
 const REPLACE = { $patch: 'replace' };
 
-/**
- * Without `resources` the server knows that this node cannot resize a pod, and refuses the user's
- * request. Device health is behind a feature gate, and a server without it drops the field.
- */
-function forApi(status: ContainerStatus): ContainerStatus {
+/** Without `resources` the server knows that this node cannot resize a pod, and refuses to. */
+function forApi(status: ContainerStatus, keepsHealth: boolean): ContainerStatus {
   const { resources, allocatedResources, allocatedResourcesStatus, ...rest } = status;
-  return rest;
+  return keepsHealth && allocatedResourcesStatus ? { ...rest, allocatedResourcesStatus } : rest;
+}
+
+export function showsHealth(pod: Pod): boolean {
+  return containerStatusesOf(pod).some((each) => each.allocatedResourcesStatus?.length);
 }
 
 /**
@@ -38,7 +39,7 @@ function acceptable(held: Pod, status: ContainerStatus): ContainerStatus {
 }
 
 /** What makes the server's pod say what the local one does, or undefined if it already does. */
-export function statusPatch(held: Pod, local: Pod): object | undefined {
+export function statusPatch(held: Pod, local: Pod, keepsHealth = false): object | undefined {
   const before: PodStatus = held.status ?? {};
   const own: PodStatus = local.status ?? {};
   const conditionOf = (type: string): NonNullable<PodStatus['conditions']>[number] | undefined =>
@@ -52,7 +53,7 @@ export function statusPatch(held: Pod, local: Pod): object | undefined {
   const verdict = hasFinished(held) ? before : own;
   const { generation } = local.metadata;
   const listed = (statuses: ContainerStatus[]): ContainerStatus[] =>
-    statuses.map((status) => forApi(acceptable(held, status)));
+    statuses.map((status) => forApi(acceptable(held, status), keepsHealth));
   const wanted = {
     phase: verdict.phase,
     reason: verdict.reason ?? null,
