@@ -17,9 +17,7 @@ export default async function setUp(project: TestProject): Promise<() => Promise
   process.env.GOGC = '400';
   process.env.CAULK_TEST_DIR = directory;
   project.onTestsRerun(() => rmSync(join(directory, 'bundle'), { recursive: true, force: true }));
-  return () => {
-    // A test that ran out of time has not released its own.
-    releaseLoopDevices(directory);
-    return removeTree(directory);
-  };
+  // A test that was interrupted, or ran out of time, has not released its own.
+  process.once('exit', () => releaseLoopDevices(directory));
+  return () => removeTree(directory);
 }

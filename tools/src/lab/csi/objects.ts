@@ -44,9 +44,14 @@ export async function addBoundClaim(
       ...spec,
     },
   });
-  const bound = retry(scope, { firstDelayMs: 20, maxDelayMs: 250 }, async (attempt) => {
+  let tries = 0;
+  const bound = retry(scope, { firstDelayMs: 100, maxDelayMs: 3_000 }, async (attempt) => {
     const claim = await api.get<{ status: { phase: string } }>(attempt, `${VOLUME_CLAIMS}/${name}`);
-    if (claim.status.phase !== 'Bound') throw new Error(`it is ${claim.status.phase}`);
+    if (claim.status.phase === 'Bound') return;
+    // A binder that saw the claim before its volume would wait for its next round, 15 s later.
+    const nudge = { metadata: { annotations: { 'lab/tries': `${++tries}` } } };
+    await api.patch(attempt, `${VOLUME_CLAIMS}/${name}`, nudge);
+    throw new Error(`it is ${claim.status.phase}`);
   });
   await scope.wait(bound, BIND_TIMEOUT_MS, `the binding of ${name}`);
 }
