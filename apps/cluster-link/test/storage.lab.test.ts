@@ -199,4 +199,13 @@ describeWith(['nats-server', ...CONTROL_PLANE_PROGRAMS], 'storage in a cluster',
     const { census } = await bus.request(contracts.inspectionOf('cluster-link'), null);
     expect(JSON.stringify(census)).not.toMatch(/attachment-wait|"stuck"/);
   });
+
+  test('a new Node of the name gets a CSINode of its own', async () => {
+    await plane.api.delete(scope, NODE, { propagationPolicy: 'Orphan' });
+    await eventually(() => get(NODE).catch(({ code }) => code)).toBe(404);
+    const { metadata } = await create('/api/v1/nodes', { metadata: { name: 'node' } });
+    await eventually(
+      async () => (await get(`${CSI_NODES}/node`)).metadata.ownerReferences,
+    ).toMatchObject([{ uid: metadata.uid }]);
+  });
 });
