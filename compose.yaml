@@ -59,8 +59,16 @@ x-mounts:
     read_only: true
     bind: { propagation: rslave, create_host_path: true }
   - &plugins-registry ${CAULK_ROOT_DIR:-/var/lib/kubelet}/plugins_registry:${CAULK_ROOT_DIR:-/var/lib/kubelet}/plugins_registry:ro
-  # It has the staged volumes, which a copy that missed an unmount would keep busy.
-  - &plugins ${CAULK_ROOT_DIR:-/var/lib/kubelet}/plugins:${CAULK_ROOT_DIR:-/var/lib/kubelet}/plugins:ro,rslave
+  # With propagation, as a copy of a volume's mount that missed the unmount would keep it busy.
+  - &root-following
+    type: bind
+    source: *root
+    target: *root
+    bind: { propagation: rslave, create_host_path: true }
+  # As `tmpfs`, these hide the other services' passwords, the node's keys and the pods' volumes.
+  - &no-passwords ${CAULK_ROOT_DIR:-/var/lib/kubelet}/caulk:size=4k
+  - &no-keys ${CAULK_ROOT_DIR:-/var/lib/kubelet}/pki:size=4k
+  - &no-pods ${CAULK_ROOT_DIR:-/var/lib/kubelet}/pods:size=4k
 
 services:
   # Runs to its end before the others start. It makes the passwords once, and keeps them.
@@ -107,8 +115,15 @@ services:
     volumes:
       - *config
       - *plugins-registry
-      - *plugins
+      # For `plugins`, which Docker 20.10 cannot mount with propagation before it exists.
+      - { <<: *root-following, read_only: true }
       - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/caulk/plugin-watcher:${CAULK_ROOT_DIR:-/var/lib/kubelet}/caulk/plugin-watcher
+    tmpfs:
+      - *no-passwords
+      - *no-keys
+      - *no-pods
+      - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/device-plugins:size=4k
+      - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/pod-resources:size=4k
 
   device-manager:
     <<: *service
@@ -118,20 +133,10 @@ services:
     volumes:
       - *config
       - *plugins-registry
-      - *plugins
       # The DRA checkpoint is replaced by a rename in the root directory itself.
-      - type: bind
-        source: *root
-        target: *root
-        bind: { propagation: rslave, create_host_path: true }
-      - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/device-plugins:${CAULK_ROOT_DIR:-/var/lib/kubelet}/device-plugins
-      - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/pod-resources:${CAULK_ROOT_DIR:-/var/lib/kubelet}/pod-resources
+      - *root-following
       - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/caulk/device-manager:${CAULK_ROOT_DIR:-/var/lib/kubelet}/caulk/device-manager
-    # These hide the other services' passwords, the node's keys and the pods' volumes.
-    tmpfs:
-      - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/caulk:size=4k
-      - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/pki:size=4k
-      - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/pods:size=4k
+    tmpfs: [*no-passwords, *no-keys, *no-pods]
 
   volume-manager:
     <<: *service
@@ -152,10 +157,7 @@ services:
     volumes:
       - *config
       - /:/host:ro,rslave
-      - type: bind
-        source: *root
-        target: *root
-        bind: { propagation: rslave, create_host_path: true }
+      - *root-following
 
   pod-runner:
     <<: *service
@@ -229,8 +231,5 @@ services:
       - *runtime
       # For the machine's identity, and for how full its disks are.
       - /:/host:ro,rslave
-      - type: bind
-        source: *root
-        target: *root
-        bind: { propagation: rslave, create_host_path: true }
+      - *root-following
       - ${KUBECONFIG_MOUNT:-/etc/kubernetes}:${KUBECONFIG_MOUNT:-/etc/kubernetes}

@@ -47,9 +47,11 @@ export function containers(world: World): void {
         const sees = (user: string) => existsSync(join(root, ROOT_DIR, 'caulk', user, 'bus.json'));
         expect(['', ...APPS].filter(sees)).toEqual([service]);
       }
-      const rootOf = `/proc/${await stack.pidOf('device-manager')}/root`;
       writeFileSync(join(ROOT_DIR, 'pki/key'), '');
-      expect(existsSync(join(rootOf, ROOT_DIR, 'pki/key'))).toBe(false);
+      for (const service of ['plugin-watcher', 'device-manager']) {
+        const root = `/proc/${await stack.pidOf(service)}/root`;
+        expect(existsSync(join(root, ROOT_DIR, 'pki/key')), service).toBe(false);
+      }
       expect(statSync(join(ROOT_DIR, 'caulk')).mode & 0o777).toBe(0o700);
     });
 

@@ -17,6 +17,15 @@ import { StateFile } from '@caulk/state-file';
 import * as z from 'zod';
 import { brokerConfig } from './broker-config.js';
 
+/** With their modes. A container that has the root directory read-only cannot make them itself. */
+const MOUNT_POINTS = {
+  pods: 0o750,
+  pki: 0o750,
+  plugins: 0o755,
+  'device-plugins': 0o755,
+  'pod-resources': 0o755,
+};
+
 const passwords = z.record(z.string(), z.string().regex(/^[0-9a-f]{64}$/));
 type Passwords = z.infer<typeof passwords>;
 
@@ -33,6 +42,9 @@ export async function makeCredentials(parent: Scope, config: Config, log: Logger
   const stateDir = await claimStateDir(scope, realEnv, rootDir, 'credentials');
   for (const name of [...SERVICES, 'nats']) await ownerOnly(stateDirOf(rootDir, name));
   await ownerOnly(caulkDirOf(rootDir));
+  for (const [name, mode] of Object.entries(MOUNT_POINTS)) {
+    await mkdir(join(rootDir, name), { recursive: true, mode });
+  }
 
   const known = await keepPasswords(stateDir, log);
   const passwordOf = (user: string): string => known[user] ?? '';
