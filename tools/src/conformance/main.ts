@@ -98,16 +98,18 @@ async function testAgent(
     results.push(result);
     console.error(`${name} ${results.length}/${tests.length} ${result.outcome}: ${test}`);
   };
+  const serial = tests.filter((test) => test.includes('[Serial]'));
   // Those that only watch cost little, so they have places of their own.
   await Promise.all(
     [true, false].map((watching) =>
       inTurns(
-        tests.filter((test) => isWatching(test) === watching),
+        tests.filter((test) => isWatching(test) === watching && !serial.includes(test)),
         parallel,
         runOne,
       ),
     ),
   );
+  await inTurns(serial, 1, runOne);
   writeFileSync(resultsOf(name), `${JSON.stringify(results, null, 2)}\n`);
 }
 

@@ -1,20 +1,38 @@
-import { existsSync, rmSync, writeFileSync } from 'node:fs';
+import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf, type Scope } from '@caulk/scope';
 import { run, runOk } from '../lab/process.js';
 import { tempDir } from '../lab/temp-dir.js';
 import { program } from '../programs/find.js';
-import { focusOn, readReport } from './specs.js';
+import { focusOn, readReport, type Spec } from './specs.js';
 import type { Result } from './summary.js';
 
 /** A test waits five minutes for a pod that never starts, so most are cut off sooner. */
-const SECONDS = { usual: 180, watching: 600, slow: 3_000 };
+const SECONDS = { usual: 180, volume: 420, watching: 600, slow: 3_000 };
 /** These watch a pod for minutes, to see that nothing happens or that it keeps happening. */
 const WATCHING = /\*not\* be restarted|monotonically|\[Slow\]|Probing .*container/;
+/** These start several pods in turn, and are at work all the time even if marked as slow. */
+const LOCAL_VOLUME = /PersistentVolumes-local|\[Driver: local\]/;
+const WATCHING_VOLUME = /restarting containers|cannot be mounted|Stress with/;
 const CLEAN_UP_MS = 90_000;
 
 export function isWatching(name: string): boolean {
-  return WATCHING.test(name);
+  return (LOCAL_VOLUME.test(name) ? WATCHING_VOLUME : WATCHING).test(name);
+}
+
+function secondsFor(name: string): number {
+  if (name.includes('cap back-off')) return SECONDS.slow;
+  if (isWatching(name)) return SECONDS.watching;
+  return LOCAL_VOLUME.test(name) ? SECONDS.volume : SECONDS.usual;
+}
+
+/** A test that was killed has written no report, or half of one. */
+function specsIn(report: string): Spec[] {
+  try {
+    return readReport(report);
+  } catch {
+    return [];
+  }
 }
 
 /** Kubernetes' `e2e.test`, aimed at one cluster. */
@@ -46,8 +64,7 @@ export class Suite {
     await using scope = parent.child('test');
     const directory = tempDir(scope);
     const report = join(directory, 'report.json');
-    const seconds =
-      SECONDS[name.includes('cap back-off') ? 'slow' : isWatching(name) ? 'watching' : 'usual'];
+    const seconds = secondsFor(name);
     const args = [
       `--ginkgo.focus=${focusOn(name)}`,
       `--ginkgo.timeout=${seconds}s`,
@@ -59,7 +76,7 @@ export class Suite {
       timeoutMs: seconds * 1000 + CLEAN_UP_MS,
     }).then(({ stdout, stderr }) => stdout + stderr, messageOf);
     scope.throwIfAborted();
-    const specs = existsSync(report) ? readReport(report) : [];
+    const specs = specsIn(report);
     const spec =
       specs.find(({ state }) => state !== 'passed' && state !== 'skipped' && state !== 'pending') ??
       specs.find((each) => each.name === name);
