@@ -4,12 +4,14 @@ import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import type { Scope } from '@caulk/scope';
 import { ExitCode, runProcess } from '@caulk/service';
+import { CONTROL_PLANE_PROGRAMS } from '../../lab/cluster/index.js';
 import { currentSandbox } from '../../sandbox/command.js';
 import { startContender } from '../driver/contender.js';
 import { bareRuntime } from '../driver/floor.js';
 import { describeMachine, prepareLab, RESULTS_DIR } from '../driver/launch.js';
 import { chosen } from '../driver/options.js';
 import { clearNode, type Rig, startRig } from '../driver/rig.js';
+import { csiStart } from './csi-start.js';
 import { AGENTS_ONLY, type MeasureName, MEASURES, type Samples } from './measures.js';
 import { compare, type ContenderName, CONTENDERS, renderComparison } from './report.js';
 
@@ -19,6 +21,7 @@ async function measure(
   name: ContenderName,
   measures: MeasureName[],
 ): Promise<Samples> {
+  if (measures.length === 0) return {};
   await using scope = parent.child('trial', name);
   const contender =
     name === 'floor' ? bareRuntime(scope, rig) : await startContender(scope, name, rig.containerd);
@@ -36,9 +39,11 @@ await runProcess('bench', async (scope) => {
     options: { agents: { type: 'string' }, only: { type: 'string' } },
   });
   const contenders = chosen('agents', values.agents, CONTENDERS);
-  const measures = chosen('only', values.only, Object.keys(MEASURES) as MeasureName[]);
+  const parts = chosen('only', values.only, [...(Object.keys(MEASURES) as MeasureName[]), 'csi']);
+  const measures = parts.filter((part) => part !== 'csi');
+  const withCsi = parts.includes('csi');
   if (!currentSandbox()) {
-    const relaunch = await prepareLab(scope);
+    const relaunch = await prepareLab(scope, withCsi ? CONTROL_PLANE_PROGRAMS : []);
     throw new ExitCode(await relaunch(process.argv.slice(2)));
   }
 
@@ -46,6 +51,10 @@ await runProcess('bench', async (scope) => {
   const samples = new Map<ContenderName, Samples>();
   for (const name of contenders) {
     samples.set(name, await measure(scope, rig, name, measures));
+    await clearNode(rig);
+    if (!withCsi || name === 'floor') continue;
+    console.error(`${name}: csi`);
+    samples.set(name, { ...samples.get(name), ...(await csiStart(scope, rig, name)) });
     await clearNode(rig);
   }
   const [machine, rows] = [await describeMachine(scope), compare(samples)];

@@ -17,6 +17,7 @@ export const FIGURES = {
   startVolume: { title: 'the same, with a hostPath volume', unit: 'ms', atMost: 0.7 },
   startTen: { title: 'ten manifests → all run', unit: 'ms', atMost: 0.8 },
   startTenVolumes: { title: 'the same, with hostPath volumes', unit: 'ms', atMost: 0.8 },
+  startCsi: { title: 'pod with a CSI volume created → process runs', unit: 'ms', atMost: 1 },
   edit: { title: 'manifest edited → successor runs', unit: 'ms', atMost: 0.1 },
   exec: { title: 'exec of `true`', unit: 'ms', atMost: 1 },
   output: { title: 'exec output', unit: 'MB/s', atLeast: 1 },
@@ -39,7 +40,7 @@ const IDLE_WINDOW_MS = 20_000;
 const OUTPUT_MIB = 256;
 
 /** Spreads the samples over a second, so that none keeps in step with an agent's own clock. */
-function pause({ scope }: Trial, index: number): Promise<void> {
+export function pause({ scope }: Pick<Trial, 'scope'>, index: number): Promise<void> {
   return scope.sleep(300 + 1_000 * ((index * 0.618) % 1));
 }
 
