@@ -45,8 +45,10 @@ export async function releaseDevice(scope: Scope, env: Env, file: string): Promi
 
 /** The pod's link is made first and removed last, since it is how the rest is found. */
 export async function linkDevice({ disk }: Env, device: string, link: string): Promise<void> {
-  if ((await disk.readLink(link)) === device) return;
-  await disk.makeDirectory(dirname(link), DIRECTORY_MODE);
-  await disk.remove(link);
-  await disk.symlink(device, link);
+  if ((await disk.readLink(link)) !== device) {
+    await disk.makeDirectory(dirname(link), DIRECTORY_MODE);
+    await disk.remove(link);
+    await disk.symlink(device, link);
+  }
+  await disk.sync(dirname(link));
 }
