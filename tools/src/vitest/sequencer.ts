@@ -4,6 +4,7 @@ import { BaseSequencer, type TestSpecification } from 'vitest/node';
 const SLOW_FILES = [
   'compose/compose.lab',
   'test/soak.full.lab',
+  'volumes/volumes.lab',
   'workloads/workloads.lab',
   'cluster/faults.lab',
   'pods/faults.lab',

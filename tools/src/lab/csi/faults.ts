@@ -51,7 +51,7 @@ export class Faults {
     const { moment = 'before', handle, times = 1 } = options;
     const fault = { hits: 0, clear: (): void => void this.#entries.delete(entry) };
     const take: Act = (call) => {
-      if (++fault.hits >= times) fault.clear();
+      if (++fault.hits >= times) this.#entries.delete(entry);
       return act(call);
     };
     const entry = { method, moment, handle, take };
