@@ -73,3 +73,66 @@ scripted(
     cluster.driverFaults.clear();
   },
 );
+
+scripted(
+  'a volume that was never mounted is let go, though pod-runner has forgotten that it asked',
+  async ({ cluster, sleep, keepDown }) => {
+    keepDown('direct-csi');
+    cluster.create(podSpec('p', { volumes: ['direct'] }));
+    await sleep(5);
+    cluster.reachable = false;
+    await keepDown('pod-runner')();
+    await sleep(5);
+    cluster.reachable = true;
+    cluster.delete('p');
+    await sleep(5);
+  },
+);
+
+scripted(
+  'a new sandbox does not wait on a claim as it was before a resize',
+  async ({ cluster, runtime, sleep, keepDown }) => {
+    cluster.grow('staged');
+    cluster.create(podSpec('p', { volumes: ['staged'] }));
+    await sleep(10);
+    await keepDown('volume-manager')();
+    for (const sandbox of runtime.sandboxes.values()) runtime.endSandbox(sandbox);
+  },
+);
+
+scripted('NOT_FOUND from an undo ends it if nothing is mounted', async ({ cluster, sleep }) => {
+  cluster.create(podSpec('p', { volumes: ['staged', 'inline'] }));
+  await sleep(5);
+  const error = { code: status.NOT_FOUND, comes: 'after' };
+  const isUndo = (method, handle) => method.startsWith('un') && /^csi-|staged/.test(handle);
+  cluster.driverFaults.add((method, handle) => isUndo(method, handle) && { error });
+  cluster.delete('p');
+});
+
+scripted(
+  'NOT_FOUND from an undo does not end it while the mount is there',
+  async ({ cluster, sleep, mishandle }) => {
+    cluster.create(podSpec('p', { volumes: ['staged'] }));
+    await sleep(5);
+    for (const method of ['unpublish', 'unstage'])
+      mishandle(method, { error: { code: status.NOT_FOUND, comes: 'before' } });
+    cluster.delete('p');
+  },
+);
+
+scripted(
+  'a block volume is unpublished, though the power went as it was published',
+  async ({ cluster, kernel, sleep }) => {
+    // A power cut loses only some of what was not synced.
+    for (const id of ['p1', 'p2', 'p3']) {
+      cluster.storage.events.on('changing', function cut(step) {
+        if (step !== 'publish') return;
+        cluster.storage.events.off('changing', cut);
+        cluster.delete('p');
+        kernel.scheduler.after(0, () => kernel.cutPower());
+      });
+      cluster.create(podSpec(id, { volumes: ['block'] }));
+      await sleep(20);
+    }
+  },
+);

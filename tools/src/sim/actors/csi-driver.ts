@@ -120,8 +120,7 @@ function nodeService(
     }),
     nodePublishVolume: serve('publish', publish),
     nodeUnpublishVolume: serve('unpublish', ({ volumeId, targetPath }) => {
-      const volume = storage.volumes.get(volumeId);
-      if (!volume) return;
+      const volume = volumeOf(volumeId);
       begin('unpublish', volume, targetPath);
       if (isMountPoint(targetPath)) files.unmount(targetPath, false);
       files.remove(targetPath);

@@ -12,7 +12,7 @@ import { endContainer, endSandbox, sandboxesDieAtStart, sickenContainer } from '
 import { breakDevice } from './devices.js';
 import { fillDisk, hangFileServer, loseFileEvents, slowDisk } from './disk.js';
 import { drainNode } from './drain.js';
-import { delayDrivers, failDrivers } from './drivers.js';
+import { delayDrivers, failDrivers, interruptDriver } from './drivers.js';
 import type { Fault } from './fault.js';
 import { removeManifest, restoreManifest, writeManifest } from './manifests.js';
 import { delayMessages, loseMessages, repeatMessages, stopBroker } from './messages.js';
@@ -75,6 +75,7 @@ export const CLUSTER_FAULTS: Fault[] = [
   stopApiServer,
   failDrivers,
   delayDrivers,
+  interruptDriver,
   damageVolumeRecord,
   damageClaimCheckpoint,
 ];
