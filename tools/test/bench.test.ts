@@ -31,7 +31,7 @@ function recordOf({
     runtimeDescriptors: { containerd: 300 + runtime(at) },
     census: { 'pod-runner run': 35, ...(timers(at) && { 'stream-proxy timer': timers(at) }) },
   }));
-  return { agent: 'caulk', samples, failed: 0, firstFailures: [] };
+  return { agent: 'caulk', samples, leftovers: [], failed: 0, firstFailures: [] };
 }
 
 const growing = (record) =>
@@ -70,6 +70,11 @@ describe("the soak's verdict", () => {
   test('a node that refuses the work does not pass as flat', () => {
     const record = { ...recordOf({}), failed: 1, firstFailures: ['exec: refused'] };
     expect(growing(record)).toEqual(['failed operations']);
+  });
+
+  test('one mount that is left fails it', () => {
+    const record = { ...recordOf({}), leftovers: ['mount /var/lib/kubelet/plugins/x'] };
+    expect(growing(record)).toEqual(['mounts, records and claims left']);
   });
 
   test('a run in which no pod came and went does not pass', () => {

@@ -13,6 +13,7 @@ import {
 } from '../driver/rig.js';
 import { repeat } from '../driver/statistics.js';
 import { liveAndBeDeleted } from './scheduled.js';
+import { Storage } from './storage.js';
 
 const RESOURCE = 'example.com/widget';
 const HOLDS_A_DEVICE = { limits: { [RESOURCE]: 1 } };
@@ -43,18 +44,20 @@ export class Churn {
   pods = 0;
   failed = 0;
   readonly firstFailures: string[] = [];
+  readonly storage: Storage;
   readonly #trial: Trial;
   readonly #plane: ControlPlane;
   readonly #plugin: DevicePlugin;
   #rounds = 0;
 
-  private constructor(trial: Trial, plane: ControlPlane, plugin: DevicePlugin) {
+  private constructor(trial: Trial, plane: ControlPlane, plugin: DevicePlugin, storage: Storage) {
+    this.storage = storage;
     this.#plane = plane;
     this.#trial = trial;
     this.#plugin = plugin;
   }
 
-  /** Resolves once a plugin with 512 devices and 35 pods run. */
+  /** Resolves once the drivers, a plugin with 512 devices and 35 pods run. */
   static async start(trial: Trial, plane: ControlPlane): Promise<Churn> {
     const devices = numbered('widget', 512);
     const plugin = await startPlugin(trial.scope, { resourceName: RESOURCE, devices });
@@ -62,7 +65,7 @@ export class Churn {
     await Promise.all([runPods(trial, TALKERS, { background: TALKER }), runPods(trial, STEADY)]);
     await runPods(trial, HOLDERS, HOLDS_A_DEVICE);
     for (const pod of TALKERS) await untilReachable(trial, pod);
-    return new Churn(trial, plane, plugin);
+    return new Churn(trial, plane, plugin, await Storage.start(trial.scope, plane));
   }
 
   async round(seconds: number): Promise<void> {
@@ -74,10 +77,15 @@ export class Churn {
     const edited = namesOf('edited');
     const edits = edited.map((name) => this.#count('edit', this.#beEditedAndRemoved(name)));
     const names = namesOf('scheduled');
-    const scheduled = inTurns(names, SCHEDULED_AT_ONCE, (name) =>
+    const scheduled = inTurns(names, SCHEDULED_AT_ONCE, (name, index) =>
       this.#count(
         'schedule',
-        liveAndBeDeleted(this.#trial, this.#plane, { name, ...HOLDS_A_DEVICE }),
+        // An attachment takes the kubelet up to 10 s, so only one pod has one.
+        liveAndBeDeleted(this.#trial, this.#plane, this.storage, {
+          name,
+          attached: index === 0,
+          ...HOLDS_A_DEVICE,
+        }),
       ),
     );
     const registrations = repeat(seconds, async () => {

@@ -26,6 +26,8 @@ export interface Sample {
 export interface SoakRecord {
   agent: AgentName;
   samples: Sample[];
+  /** Mounts, records and the like that outlasted their pods. */
+  leftovers: string[];
   failed: number;
   firstFailures: string[];
 }

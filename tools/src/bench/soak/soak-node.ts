@@ -28,7 +28,7 @@ export interface SoakOptions {
 export async function soakNode(parent: Scope, options: SoakOptions): Promise<SoakRecord> {
   const { agent, seconds, roundSeconds, leak, onSample } = options;
   await using scope = parent.child('soak', agent);
-  const plane = await startControlPlane(scope);
+  const plane = await startControlPlane(scope, { volumes: true });
   const kubeconfig = await plane.nodeKubeconfig(NODE_NAME);
   const rig = await startRig(scope);
   const probe = await heapProbe(scope, leak);
@@ -41,12 +41,14 @@ export async function soakNode(parent: Scope, options: SoakOptions): Promise<Soa
   const churn = await Churn.start(trial, plane);
 
   const samples: Sample[] = [];
+  const leftovers: string[] = [];
   const start = performance.now();
   const elapsedMs = (): number => performance.now() - start;
   while (elapsedMs() < seconds * 1_000 || samples.length < FEWEST_ROUNDS) {
     const dueMs = elapsedMs() + roundSeconds * 1_000;
     await churn.round(roundSeconds);
     await scope.sleep(Math.max(SETTLE_MS, dueMs - elapsedMs()));
+    leftovers.push(...(await churn.storage.leftovers()));
     const at = {
       seconds: Math.round(elapsedMs() / 1_000),
       operations: churn.operations,
@@ -56,5 +58,5 @@ export async function soakNode(parent: Scope, options: SoakOptions): Promise<Soa
     samples.push(sample);
     onSample?.(sample);
   }
-  return { agent, samples, failed: churn.failed, firstFailures: churn.firstFailures };
+  return { agent, samples, leftovers, failed: churn.failed, firstFailures: churn.firstFailures };
 }

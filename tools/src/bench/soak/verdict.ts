@@ -62,7 +62,7 @@ function namesIn(samples: Sample[], part: (sample: Sample) => object): string[] 
   return [...new Set(samples.flatMap((sample) => Object.keys(part(sample))))];
 }
 
-/** Descriptors and the census, which need no long run to be exact. */
+/** Leftovers, descriptors and the census, which need no long run to be exact. */
 export function judgeCounts(record: SoakRecord): Finding[] {
   const samples = afterWarmUp(record);
   const trends = (suffix: string, part: (sample: Sample) => Record<string, number>): Finding[] =>
@@ -74,12 +74,17 @@ export function judgeCounts(record: SoakRecord): Finding[] {
     );
   const census = trends('census', (sample) => sample.census);
   const grown = census.filter(({ grows }) => grows);
-  const { failed, firstFailures } = record;
+  const { failed, firstFailures, leftovers } = record;
   return [
     {
       what: 'failed operations',
       trend: [failed, ...firstFailures.slice(0, 1)].join(', such as '),
       grows: failed > 0,
+    },
+    {
+      what: 'mounts, records and claims left',
+      trend: [leftovers.length, ...leftovers.slice(0, 1)].join(', such as '),
+      grows: leftovers.length > 0,
     },
     ...trends('descriptors', ({ processes, runtimeDescriptors }) => ({
       ...Object.fromEntries(Object.entries(processes).map(([name, of]) => [name, of.descriptors])),
