@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { NEEDS } from '../cluster/support.js';
 import { startCluster } from './lab.js';
 import { formatRecording, RECORDING } from './recording.js';
-import { QUICK_CASES, SLOW_CASES } from './requests.js';
+import { CASES } from './requests.js';
 import { Scene } from './scene.js';
 
 describeWith([...NEEDS, 'kubelet'], 'the real kubelet', () => {
@@ -12,7 +12,7 @@ describeWith([...NEEDS, 'kubelet'], 'the real kubelet', () => {
     await using scope = testScope();
     const lab = await startCluster(scope);
     await lab.startKubelet(scope);
-    const cases = Object.entries({ ...QUICK_CASES, ...SLOW_CASES }).map(async ([id, play]) => [
+    const cases = Object.entries(CASES).map(async ([id, play]) => [
       id,
       await play(new Scene(scope, lab, id)).catch((error) => [`failed: ${error.message}`]),
     ]);

@@ -3,10 +3,12 @@ import { readFileSync } from 'node:fs';
 import { request } from 'node:https';
 import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import { setTimeout as delay } from 'node:timers/promises';
 import { Runtime } from '@caulk/cri';
 import { realEnv } from '@caulk/env/real';
+import { listAndWatch } from '@caulk/kube-api';
 import { clusterKubeletConfig, startControlPlane } from '@caulk/tools/cluster';
-import { playAttacher } from '@caulk/tools/csi';
+import { playAttacher, volumeLeftovers } from '@caulk/tools/csi';
 import {
   NODE_IP,
   NODE_NAME,
@@ -15,11 +17,38 @@ import {
   startKubelet,
   tempDir,
 } from '@caulk/tools/lab';
-import { expect, vi } from 'vitest';
-import { admin, isReady } from '../cluster/support.js';
+import { expect } from 'vitest';
+import { admin, busOf, isReady, PODS } from '../cluster/support.js';
 
 /** Repeats an assertion until it holds. Unlike `expect.poll`, it works outside a test's own task. */
-export const soon = (check, timeout = 120_000) => vi.waitFor(check, { timeout, interval: 300 });
+export async function soon(check, timeoutMs = 120_000) {
+  const began = performance.now();
+  for (;;) {
+    const waitedMs = performance.now() - began;
+    try {
+      return await check();
+    } catch (error) {
+      if (waitedMs > timeoutMs) throw error;
+    }
+    // Ever less often, or many stories at once would take the CPU from the agent.
+    await delay(Math.min(100 + waitedMs / 8, 2_000));
+  }
+}
+
+/** A watch's copy of a collection, by name. */
+function follow(scope, plane, path) {
+  const all = new Map();
+  const onChange = (item, deleted = false) => {
+    if (deleted) all.delete(item.metadata.name);
+    else all.set(item.metadata.name, item);
+  };
+  const onList = (items) => {
+    all.clear();
+    for (const item of items) onChange(item);
+  };
+  listAndWatch(scope, plane.api, { path, fieldSelector: '', onList, onChange });
+  return all;
+}
 
 /** A control plane with the real volume controllers, a runtime, and a root directory for an agent. */
 export async function startCluster(scope) {
@@ -49,6 +78,8 @@ export async function startCluster(scope) {
     runtime,
     rootDir,
     attachAfter,
+    watchedPods: follow(scope, plane, PODS),
+    watchedEvents: follow(scope, plane, '/api/v1/namespaces/default/events'),
 
     async startCaulk(owner, { config = {}, args = [], ...options } = {}) {
       const agent = await startAgent(owner, {
@@ -95,6 +126,29 @@ export async function startCluster(scope) {
       const options = { host: NODE_IP, port: 10250, path, agent: false, rejectUnauthorized: false };
       const [response] = await once(request({ ...options, ...identity }).end(), 'response');
       return text(response);
+    },
+  };
+}
+
+/** The same, with Caulk as the node's agent. */
+export async function startLab(scope, options = {}) {
+  const cluster = await startCluster(scope);
+  const agent = await cluster.startCaulk(scope, options);
+  return {
+    ...cluster,
+    agent,
+
+    /** Joins anew each time, as the broker may have another port after a restart. */
+    async onBus(use) {
+      await using own = scope.child('bus');
+      return await use(await busOf(own, { agent, name: NODE_NAME }));
+    },
+
+    /** For a node with no pods. */
+    async expectClean() {
+      await soon(() => expect(volumeLeftovers(cluster.rootDir)).toEqual([]));
+      await soon(async () => expect((await cluster.getNode()).status.volumesInUse).toBeUndefined());
+      await soon(async () => expect((await agent.caulk('leaks')).stdout).toBe('No leaks.\n'));
     },
   };
 }

@@ -1,7 +1,4 @@
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { addDisk } from '@caulk/tools/csi';
-import { tempDir } from '@caulk/tools/lab';
 import { expect } from 'vitest';
 import { soon } from './lab.js';
 import { Transcript } from './transcript.js';
@@ -59,14 +56,11 @@ async function expanded(scene, transcript) {
   await scene.hasEvent(/^FileSystemResizeSuccessful/);
 }
 
-function directory(scene) {
-  const path = tempDir(scene.scope);
-  writeFileSync(join(path, 'kept'), 'precious', { mode: 0o600 });
-  return path;
-}
+/** The cases that wait for a pod's sync, which comes once a minute. */
+export const SLOW_CASES = ['republish', 'expand-in-use'];
 
-/** Each resolves to what the agent did. None waits for a period of the agent's. */
-export const QUICK_CASES = {
+/** Each resolves to what the agent did. */
+export const CASES = {
   attached: csi({
     driver: { object: null },
     volume: {
@@ -173,7 +167,7 @@ export const QUICK_CASES = {
   },
 
   async 'local-directory'(scene) {
-    await scene.addClaim({ local: { path: directory(scene) } });
+    await scene.addClaim({ local: { path: scene.addDirectory() } });
     return life(scene, FS_GROUP);
   },
 
@@ -191,12 +185,10 @@ export const QUICK_CASES = {
   },
 
   async 'host-path'(scene) {
-    await scene.addClaim({ hostPath: { path: directory(scene) } });
+    await scene.addClaim({ hostPath: { path: scene.addDirectory() } });
     return life(scene, { readOnly: true, ...FS_GROUP });
   },
-};
 
-export const SLOW_CASES = {
   async republish(scene) {
     await scene.addDriver({
       object: { requiresRepublish: true, tokenRequests: [{ audience: 'vault' }] },

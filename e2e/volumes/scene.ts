@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { uniqueVolumeName } from '@caulk/contracts';
+import { listVolumes, uniqueVolumeName } from '@caulk/contracts';
 import {
   addBoundClaim,
   CSI_DRIVERS,
@@ -10,7 +10,7 @@ import {
   VOLUME_CLAIMS,
   volumeLeftovers,
 } from '@caulk/tools/csi';
-import { mountsUnder, NODE_NAME } from '@caulk/tools/lab';
+import { mountsUnder, NODE_NAME, tempDir } from '@caulk/tools/lab';
 import { expect } from 'vitest';
 import { container, isReady, pod, PODS, POLITE } from '../cluster/support.js';
 import { soon } from './lab.js';
@@ -26,7 +26,10 @@ export class Scene {
   readonly pods = new Map();
   readonly #names = new Set<string>();
   readonly #handles = new Set<string>();
+  readonly #directories = new Set<string>();
   driver: LabCsiDriver;
+  /** Kills the agent once each story of the group is at such a point, and starts it again. */
+  crash: (whileDown?: () => unknown) => Promise<void>;
 
   constructor(
     readonly scope,
@@ -105,12 +108,12 @@ export class Scene {
     return made;
   }
 
-  ready(name = this.id) {
-    return soon(async () => {
-      const found = await this.lab.getPod(name);
-      expect(isReady(found), `${name} is ready: ${await this.whyWaiting(name)}`).toBe(true);
+  ready(name = this.id, timeout?) {
+    return soon(() => {
+      const found = this.lab.watchedPods.get(name);
+      if (!isReady(found)) throw new Error(`${name} is not ready: ${whyWaiting(found)}`);
       return found;
-    });
+    }, timeout);
   }
 
   async runPod(options = {}) {
@@ -119,15 +122,17 @@ export class Scene {
 
   /** What the pod's status says of its container's wait. */
   async whyWaiting(name = this.id) {
-    const { reason, message } =
-      (await this.lab.getPod(name))?.status.containerStatuses?.[0].state.waiting ?? {};
-    return `${reason}: ${message}`;
+    return whyWaiting(await this.lab.getPod(name));
   }
 
   hasEvent(pattern, name = this.id) {
-    return soon(async () =>
-      expect(await this.lab.eventsOf(name)).toContainEqual(expect.stringMatching(pattern)),
-    );
+    return soon(() => {
+      const events = [...this.lab.watchedEvents.values()]
+        .filter(({ involvedObject }) => involvedObject.name === name)
+        .map(({ reason, message }) => `${reason}: ${message}`);
+      if (events.some((event) => pattern.test(event))) return;
+      throw new Error(`${name} has no Event like ${pattern}, only: ${events.join(' | ')}`);
+    });
   }
 
   /** The pod has no container, and an Event says why. */
@@ -142,8 +147,12 @@ export class Scene {
     await this.lab.remove(`${PODS}/${name}`, options);
   }
 
-  gone(name = this.id) {
-    return soon(async () => expect((await this.lab.getPod(name))?.metadata.name).toBeUndefined());
+  gone(name = this.id, timeout?) {
+    return soon(async () => {
+      // The watch may not have seen a new pod yet.
+      const found = this.lab.watchedPods.get(name) ?? (await this.lab.getPod(name));
+      if (found) throw new Error(`${name} has not gone`);
+    }, timeout);
   }
 
   async removePod(name = this.id) {
@@ -208,7 +217,7 @@ export class Scene {
       ...(this.driver ? [this.driver.name] : []),
     ];
     return (
-      path.split(/[/ ]/).some((part) => parts.includes(part)) ||
+      path.split(/[/ "]/).some((part) => parts.includes(part)) ||
       path.includes(`${this.driver?.directory}/`)
     );
   };
@@ -219,6 +228,25 @@ export class Scene {
     );
   }
 
+  /** The rows of the agent's own list that are about this story. */
+  async listed() {
+    const { volumes } = await this.lab.onBus((bus) => bus.request(listVolumes, null));
+    return volumes.filter(({ path }) => this.owns(path));
+  }
+
+  logged(pattern) {
+    const lines = this.lab.agent.logs().split('\n');
+    return lines.filter((line) => this.owns(line) && pattern.test(line));
+  }
+
+  /** A directory that holds the file `kept`, which must still be there at the end. */
+  addDirectory(parent?) {
+    const path = tempDir(this.scope, parent);
+    writeFileSync(join(path, 'kept'), 'precious', { mode: 0o600 });
+    this.#directories.add(path);
+    return path;
+  }
+
   async removePods() {
     const names = [...this.pods.keys()];
     for (const name of names)
@@ -226,12 +254,27 @@ export class Scene {
     await Promise.all(names.map((name) => this.gone(name)));
   }
 
+  /** Adds what the driver and the agent have to say to a failure. */
+  async explained(error) {
+    const calls = (this.driver?.calls ?? []).filter(({ handle }) => handle);
+    const lines = [
+      ...calls.slice(-20).map(({ method, handle, outcome }) => `${method} ${handle}: ${outcome}`),
+      ...(await this.listed().catch(() => [])).map((row) => JSON.stringify(row)),
+      ...this.logged(/"level":"(warn|error)"/).slice(-5),
+    ];
+    error.message += ['', ...lines].join('\n  ');
+    return error;
+  }
+
   /** How each story ends: its pods go, nothing of them is left, and all data is still there. */
   async end() {
     await this.removePods();
     await soon(() => expect(this.leftovers()).toEqual([]));
+    const ofDriver = [...this.#handles].map((handle) => this.driver.dataOf(handle));
+    for (const directory of [...ofDriver, ...this.#directories]) {
+      expect(readFileSync(join(directory, 'kept'), 'utf8')).toBe('precious');
+    }
     for (const handle of this.#handles) {
-      expect(readFileSync(join(this.driver.dataOf(handle), 'kept'), 'utf8')).toBe('precious');
       await soon(async () => expect(await this.nodeLists('volumesInUse', handle)).toBe(false));
     }
     if (!this.driver) return;
@@ -242,4 +285,9 @@ export class Scene {
 
 function unlessGone(error) {
   if (error.code !== 404) throw error;
+}
+
+function whyWaiting(found) {
+  const { reason, message } = found?.status.containerStatuses?.[0].state.waiting ?? {};
+  return `${reason}: ${message}`;
 }
