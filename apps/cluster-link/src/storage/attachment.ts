@@ -91,16 +91,15 @@ export async function waitForAttachment(
     changed.notify();
   });
   let outcome = waiting(`${NOT_IN_USE}: the API server has not answered`);
-  try {
-    for (let looks = 1; ; looks++) {
+  for (let looks = 1; outcome.outcome === 'waiting'; looks++) {
+    try {
+      if (looks > 1 && (await changed.wait(scope, backoffMs(POLL, looks - 1)))) looks = 1;
       const seen = await check(scope, parts, volume);
-      scope.throwIfAborted();
-      outcome = seen;
-      if (outcome.outcome === 'attached') return outcome;
-      if (await changed.wait(scope, backoffMs(POLL, looks))) looks = 0;
+      if (!scope.aborted) outcome = seen;
+    } catch (error) {
+      if (!scope.aborted) throw error;
+      break;
     }
-  } catch (error) {
-    if (!scope.aborted) throw error;
-    return outcome;
   }
+  return outcome;
 }
