@@ -9,6 +9,7 @@ import {
 import { mountAt } from '@caulk/node';
 import { messageOf, type Scope } from '@caulk/scope';
 import type { Attempt, Context, Mounter, Wish } from './context.js';
+import { DriverError } from './csi/drivers.js';
 import { isPresent } from './mount-points.js';
 import { Retries } from './retries.js';
 
@@ -173,7 +174,8 @@ export class PodVolume {
 
   #fail(scope: Scope, error: unknown): void {
     if (!this.#retries.fail(scope, error)) return;
-    if (this.state === 'mounted')
+    // Just after a start, the driver has yet to register, and that is no news.
+    if (this.state === 'mounted' || (this.wish?.running && error instanceof DriverError))
       this.#warn('FailedMount', `it stays mounted as it is: ${messageOf(error)}`);
     if (this.state !== 'unmounting') return;
     this.#context.service.log.warn(

@@ -25,9 +25,9 @@ export function volumesInUse(mounters: Mounter[], stages: Stage[]): InUse {
 
 /** A volume that does not mount is its pod's problem, and pod-runner names that. */
 export function problemsOf(volumes: PodVolume[], stagings: VolumeView[]): string[] {
-  const ofPods = volumes.flatMap(({ state, failure, mounter: { path } }) => {
+  const ofPods = volumes.flatMap(({ state, failure, wish, mounter: { path } }) => {
     if (failure && state === 'unmounting') return `${path} cannot be unmounted: ${failure}`;
-    return failure && state === 'mounted' ? `${path} stays mounted as it is: ${failure}` : [];
+    return failure && wish?.running ? `${path} stays mounted as it is: ${failure}` : [];
   });
   const ofStagings = stagings.flatMap(({ path, message }) =>
     message ? `${path} cannot be unstaged: ${message}` : [],
