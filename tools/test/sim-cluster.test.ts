@@ -136,3 +136,20 @@ scripted(
     }
   },
 );
+
+scripted(
+  'after a damaged checkpoint, a new pod does not unprepare a claim under an old one',
+  async ({ cluster, kernel, sleep, kill }) => {
+    cluster.create(podSpec('p', { claims: ['single'] }));
+    await sleep(10);
+    // The old pod's tries to confirm its claim grow rare.
+    cluster.reachable = false;
+    kill('device-manager');
+    kernel.files.put('/var/lib/kubelet/dra_manager_state', '');
+    await sleep(18);
+    cluster.reachable = true;
+    cluster.create(podSpec('q', { claims: ['single'] }));
+    await sleep(1);
+    cluster.delete('q');
+  },
+);

@@ -1,4 +1,4 @@
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { GrpcError, implement, type Implementation, status } from '@caulk/grpc';
 import {
   NodeGetVolumeStatsResponse,
@@ -93,6 +93,7 @@ function nodeService(
     check(request, volume);
     begin('publish', volume, targetPath);
     const { block } = volume.kind;
+    files.makeDirectory(dirname(targetPath));
     if (!files.find(targetPath)) files.create(targetPath, block ? 'file' : 'directory', 0o750);
     volume.targets.add(targetPath);
     if (isMountPoint(targetPath)) return;
@@ -114,6 +115,7 @@ function nodeService(
       const volume = volumeOf(volumeId);
       check(request, volume);
       begin('stage', volume, path);
+      files.makeDirectory(path);
       if (volume.kind.block) files.put(join(path, BLOCK_NOTE), '');
       else if (!isMountPoint(path)) mount(volume, path);
       volume.stagedAt = path;
