@@ -123,8 +123,8 @@ function join(context: ClaimContext, request: Request, read: ResourceClaim[]): C
     const record = known ?? newRecord(claim);
     records.set(keyOf(claim), record);
     record.allocation = allocationOf(claim);
-    // The checkpoint was lost, so the other pods that use the claim may not have asked yet.
-    if (running && !known) {
+    // If the checkpoint was lost, other pods may be using the claim and not have asked again yet.
+    if (!known) {
       for (const uid of claim.reservedFor) if (mayRun(runs, uid)) record.pods.set(uid, '');
     }
     record.pods.set(pod.uid, pod.name);
