@@ -153,3 +153,15 @@ scripted(
     cluster.delete('q');
   },
 );
+
+scripted(
+  "a staging's damaged record is rebuilt from its pod's",
+  async ({ cluster, kernel, sleep, kill }) => {
+    cluster.create(podSpec('p', { volumes: ['staged'] }));
+    await sleep(5);
+    kill('volume-manager');
+    const { stagedAt } = cluster.storage.volumes.get('handle-of-staged');
+    kernel.files.put(stagedAt.replace('globalmount', 'vol_data.json'), '');
+    cluster.delete('p');
+  },
+);
