@@ -11,6 +11,8 @@ import type { World } from './world.js';
 const PAUSE_MS = { least: 1_000, most: 8_000 };
 const ROUND_MS = { least: 30_000, most: 240_000 };
 const ROUNDS = 2;
+/** The sweep of claims keeps its timer for this long after the last one, and the census shows that. */
+const CLAIM_SWEEP_RESTS_MS = 120_000;
 
 export interface Plan {
   /** The names of the faults to bring, in place of those that the seed chooses. */
@@ -36,6 +38,7 @@ export async function play(world: World, checker: Checker, plan: Plan): Promise<
     cluster?.create(plainScheduledSpec(`${id}-scheduled`));
     await checker.settle();
     await removeAll();
+    if (cluster) await world.scope.sleep(CLAIM_SWEEP_RESTS_MS);
   };
   await runOnePod('first');
   await checker.noteHoldings();

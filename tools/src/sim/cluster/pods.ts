@@ -51,7 +51,11 @@ export function randomScheduledSpec(
   const spec = randomSpec(random, id, name);
   const volumes = offered.volumes
     .filter(() => random.chance(Math.min(0.7, 2 / offered.volumes.length)))
-    .map(({ name }) => ({ name, subPath: random.chance(0.25), readOnly: random.chance(0.15) }));
+    .map(({ name, blank }) => ({
+      name,
+      subPath: random.chance(0.25),
+      readOnly: !blank && random.chance(0.15),
+    }));
   return {
     ...{ ...spec, ownUid: false, hostPort: undefined },
     containers: spec.containers.map((container) => ({ ...container, devices: undefined })),
