@@ -54,10 +54,6 @@ export class CsiNodeKeeper {
       }
       this.#wakeup.notify();
     });
-    scope.after(START_GRACE_MS, () => {
-      this.#seenInGrace = undefined;
-      this.#wakeup.notify();
-    });
     scope.on(node, 'change', this.#wakeup.notify);
     scope.task('csi-node-writer', '', (task) => this.#run(task));
   }
@@ -65,7 +61,9 @@ export class CsiNodeKeeper {
   async #run(scope: Scope): Promise<never> {
     const trouble = troubleOf(this.#context, scope, 'update the CSINode');
     let synced = { inputs: '', at: -Infinity, spared: [] as string[] };
+    const graceEndsAt = scope.clock.monotonic() + START_GRACE_MS;
     for (;;) {
+      if (scope.clock.monotonic() >= graceEndsAt) this.#seenInGrace = undefined;
       const isDue = scope.clock.monotonic() - synced.at >= RESYNC_MS;
       const hasGone = synced.spared.some((name) => !this.#mayReturn(name));
       if (isDue || hasGone || this.#inputs() !== synced.inputs) {
@@ -76,7 +74,8 @@ export class CsiNodeKeeper {
         trouble(undefined);
         await scope.sleep(MIN_PERIOD_MS);
       }
-      await this.#wakeup.wait(scope, RESYNC_MS);
+      const nextAt = this.#seenInGrace ? graceEndsAt : synced.at + RESYNC_MS;
+      await this.#wakeup.wait(scope, Math.max(1, nextAt - scope.clock.monotonic()));
     }
   }
 
