@@ -153,11 +153,13 @@ export function crashStories(story) {
       await scene.addDriver({ object: { requiresRepublish: true } });
       await scene.addVolume();
       const before = await scene.runPod();
-      const refusal = scene.faults.fail('nodePublishVolume', {
-        code: status.PERMISSION_DENIED,
-        ...ALWAYS,
+      let refusal;
+      await scene.crash(() => {
+        refusal = scene.faults.fail('nodePublishVolume', {
+          code: status.PERMISSION_DENIED,
+          ...ALWAYS,
+        });
       });
-      await scene.crash();
       await scene.reached(refusal, 3);
       await scene.hasEvent(/^FailedMount: .*injected nodePublishVolume failure/);
       expect(isMounted(join(scene.publishDir(), 'mount'))).toBe(true);

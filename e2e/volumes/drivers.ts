@@ -197,7 +197,7 @@ export function driverStories(story) {
     await scene.runPod();
     const fault = scene.faults.fail('nodeUnstageVolume', {
       moment: 'after',
-      code: status.NOT_FOUND,
+      code: status.UNAVAILABLE,
       ...ALWAYS,
     });
     await scene.removePod();
