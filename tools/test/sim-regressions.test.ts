@@ -401,3 +401,25 @@ scripted(
     kernel.callFaults.clear();
   },
 );
+
+scripted(
+  'a drained pod keeps its data if the record of its next run is lost as the last one goes',
+  async ({ manifests, kernel, sleep, kill, drainFor }) => {
+    manifests.write(podSpec('a', { graceSeconds: 1 }));
+    await sleep(10);
+    let suspended;
+    await drainFor(10, async () => {
+      await sleep(5);
+      suspended = JSON.parse(kernel.files.read(recordOf(2)));
+      kernel.callFaults.add(({ method }) =>
+        method === 'runPodSandbox' ? { does: 'fail', afterEffect: false } : undefined,
+      );
+    });
+    await sleep(1);
+    kill('pod-runner');
+    kernel.callFaults.clear();
+    suspended.data.phase.is = 'removing';
+    kernel.files.put(recordOf(2), JSON.stringify(suspended));
+    kernel.files.remove(recordOf(3));
+  },
+);

@@ -14,6 +14,7 @@ import { readNodeFacts } from './pod/node-facts.js';
 import { PodResources } from './resources/index.js';
 import type { RunContext } from './run/context.js';
 import { followDevices } from './run/device-health.js';
+import { afterRestart } from './run/phase.js';
 import { startProblems } from './run/problems.js';
 import { SOURCE } from './run/record.js';
 import { RunStore } from './run/store.js';
@@ -68,7 +69,10 @@ async function setUp(service: Service): Promise<void> {
     },
   };
   const reconciler: Reconciler = new Reconciler(scope.child('runs'), context);
-  for (const record of stored) reconciler.runs.begin(record, 'stored');
+  for (const record of stored) {
+    const phase = record.source === SOURCE.manifests ? afterRestart(record.phase) : record.phase;
+    reconciler.runs.begin({ ...record, phase }, 'stored');
+  }
   new Drain(service, reconciler, runChanged, interrupted);
   startFeeds(reconciler);
   startHousekeeping(reconciler);

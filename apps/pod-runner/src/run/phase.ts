@@ -92,6 +92,12 @@ export function afterRetirement(phase: Phase, stop: Stop): Phase {
   return isFinished(next) ? { ...next, is: 'removing' } : next;
 }
 
+/** A drained run that was handing its data on may have lost its heir, so its fate is decided again. */
+export function afterRestart(phase: Phase): Phase {
+  if (phase.is === 'running' || phase.stop.reason !== STOP_REASON.drained) return phase;
+  return phase.is === 'stopping' ? { ...phase, then: 'stay' } : { ...phase, is: 'suspended' };
+}
+
 /** Once nothing of a stopping run is left running. */
 export function afterLastExit(
   { then, stop, rejection }: Extract<Phase, { is: 'stopping' }>,
