@@ -7,7 +7,7 @@ import { RECORD_FORMAT, type RunRecord } from './record.js';
 
 const RECORD_NAME = /^run-(\d+)\.json$/;
 const COUNTER_NAME = /^highest-run\.(\d+)$/;
-/** Format 1 had the count inside `highest-run.json`. */
+/** Format 2 is the name alone. Format 1 had the count inside `highest-run.json`. */
 const COUNTER_FORMAT = { version: 1, parse: (data: unknown) => z.int().nonnegative().parse(data) };
 
 /**

@@ -46,7 +46,8 @@ test('version 2 opens, and is what version 1 comes to', async () => {
   const directory = stateDir(scope);
   const { records } = await open(directory);
   cpSync(join(import.meta.dirname, '../fixtures/runs-v2'), directory, { recursive: true });
-  expect((await open(directory)).records).toEqual(records);
+  const again = await open(directory);
+  expect([again.records, again.store.nextNumber()]).toEqual([records, 10]);
 });
 
 test.each([
