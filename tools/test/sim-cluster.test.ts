@@ -165,3 +165,20 @@ scripted(
     cluster.delete('p');
   },
 );
+
+scripted(
+  "a gone pod's staging is undone once a neighbour's damaged record is made good",
+  async ({ cluster, kernel, sleep, kill, mishandle }) => {
+    cluster.create(podSpec('p', { volumes: ['bound'] }));
+    cluster.create(podSpec('q', { volumes: ['staged'] }));
+    await sleep(10);
+    mishandle('unstage', { error: { code: status.UNAVAILABLE, comes: 'before' } });
+    const { targets } = cluster.storage.volumes.get('handle-of-staged');
+    cluster.delete('q');
+    while (targets.size > 0) await sleep(0.1);
+    await sleep(0.2);
+    kill('volume-manager');
+    const [target] = cluster.storage.volumes.get('handle-of-bound').targets;
+    kernel.files.put(target.replace(/mount$/, 'vol_data.json'), '');
+  },
+);

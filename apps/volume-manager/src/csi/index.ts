@@ -133,6 +133,8 @@ export class CsiMounter implements Mounter {
     // Also for an inline volume, as this refuses a driver's name that is no file's.
     const { directory } = this.#publication.staging(csi);
     if (!csi.inline) this.key = directory;
+    // The stagings from before the start may have been kept for this one.
+    if (this.isUnidentified) this.#context.stagings.wake();
     this.csi = { ...this.csi, ...csi };
     this.#context.inUseChanged();
   }
