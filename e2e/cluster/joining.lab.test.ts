@@ -191,13 +191,8 @@ describeWith([...NEEDS, 'kubelet'], 'joining a cluster', () => {
     const done = await lab.getPod('done');
     await lab.remove(`${PODS}/dropped`, { gracePeriodSeconds: 0 });
 
-    // As a CSI driver has published it for the kubelet.
-    const published = join(
-      rootDir,
-      'pods',
-      before.metadata.uid,
-      'volumes/kubernetes.io~csi/pv/mount',
-    );
+    // As a volume of a kind that only the kubelet mounts.
+    const published = join(rootDir, 'pods', before.metadata.uid, 'volumes/kubernetes.io~iscsi/pv');
     await runOk(scope, 'mount', ['-t', 'tmpfs', '-m', 'tmpfs', published]);
     writeFileSync(join(published, 'data'), 'precious');
 
@@ -244,7 +239,7 @@ describeWith([...NEEDS, 'kubelet'], 'joining a cluster', () => {
       expect(podCgroups().join()).not.toContain(metadata.uid);
     }
     await runOk(scope, 'umount', [published]);
-    // The sweep at a start finds that the driver has let go.
+    // The sweep at a start finds that the mount has gone.
     await agent.stop();
     await agent.start();
     await eventually(() => filesOfPods(agent)).toEqual([]);

@@ -107,9 +107,9 @@ export function restartTests(lab) {
     const pod = await runWithFiles('inherited');
     const token = await tokenIn(pod);
     await kubelet.stop();
-    // As a volume that one of the kubelet's drivers has mounted.
+    // As a volume of a kind that only the kubelet mounts.
     const directory = join(agent.rootDir, 'pods', pod.metadata.uid);
-    const [data, mounted] = [tempDir(scope), join(directory, 'volumes/kubernetes.io~csi/pv/mount')];
+    const [data, mounted] = [tempDir(scope), join(directory, 'volumes/kubernetes.io~iscsi/pv')];
     writeFileSync(join(data, 'precious'), '');
     mkdirSync(mounted, { recursive: true });
     await runOk(scope, 'mount', ['--bind', data, mounted]);
@@ -123,7 +123,9 @@ export function restartTests(lab) {
     await expectTakenOver(pod, token);
     await lab.remove(`${PODS}/inherited`);
     await lab.gone('inherited');
-    await eventually(() => readdirSync(join(directory, 'volumes'))).toEqual(['kubernetes.io~csi']);
+    await eventually(() => readdirSync(join(directory, 'volumes'))).toEqual([
+      'kubernetes.io~iscsi',
+    ]);
     await eventually(cgroups).toEqual([]);
     expect(readdirSync(mounted)).toEqual(['precious']);
     await runOk(scope, 'umount', [mounted]);

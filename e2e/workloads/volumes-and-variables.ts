@@ -160,13 +160,14 @@ export function volumeAndVariableTests(lab) {
   });
 
   test('what is unsupported is named in an Event', async () => {
-    const volumes = [{ name: 'share', nfs: { server: 'nfs.invalid', path: '/' } }];
-    await lab.addPod('nfs', {
+    const iscsi = { targetPortal: 'san.invalid', iqn: 'iqn.2001-04.invalid.san:disk', lun: 0 };
+    const volumes = [{ name: 'disk', iscsi }];
+    await lab.addPod('iscsi', {
       volumes,
       containers: [container(POLITE, { volumeMounts: mountsOf(volumes) })],
     });
-    await lab.hasEvent('nfs', /^Unsupported: spec\.volumes\[0\]\.nfs is not supported/);
-    expect((await lab.getPod('nfs')).status.phase).not.toBe('Running');
-    await lab.remove(`${PODS}/nfs`);
+    await lab.hasEvent('iscsi', /^Unsupported: spec\.volumes\[0\]\.iscsi is not supported/);
+    expect((await lab.getPod('iscsi')).status.phase).not.toBe('Running');
+    await lab.remove(`${PODS}/iscsi`);
   });
 }

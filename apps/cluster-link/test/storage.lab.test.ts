@@ -102,7 +102,7 @@ describeWith(['nats-server', ...CONTROL_PLANE_PROGRAMS], 'storage in a cluster',
       expect(annotations[NODE_IDS]).toBe(`{"${DRIVER}":"id-${DRIVER}"}`);
       expect(labels).toMatchObject({ 'example.com/rack': 'r1', 'example.com/zone': 'z' });
       await eventually(problems).toMatch(/collides.example is left out.*value collision/);
-      expect(await problems()).toMatch(/forbidden.example is left out.*not allowed/);
+      await eventually(problems).toMatch(/forbidden.example is left out.*not allowed/);
     }
     await eventually(entries).toEqual([]);
     await eventually(async () => (await get(NODE)).metadata.annotations).not.toHaveProperty([

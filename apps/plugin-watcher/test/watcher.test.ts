@@ -203,12 +203,18 @@ describe('bad input', () => {
   test.for([
     [{ type: 'Toaster' }, 'no handler is registered for the plugin type "Toaster"'],
     [{ endpoint: 'relative.sock' }, 'the endpoint "relative.sock" is invalid'],
-    [{ type: 'CSIPlugin', supportedVersions: ['0.3.0', '2.0.0'] }, 'none of the CSI versions'],
+    [
+      { type: 'CSIPlugin', name: 'disk', supportedVersions: ['0.3.0', '2.0.0'] },
+      'none of the CSI versions',
+    ],
     [
       { type: 'CSIPlugin', name: '', supportedVersions: ['1.0.0'] },
       'the driver name "" is invalid',
     ],
-    [{ type: 'DRAPlugin', supportedVersions: ['v1alpha3'] }, 'none of the DRA versions'],
+    [
+      { type: 'DRAPlugin', name: 'gpu', supportedVersions: ['v1alpha3'] },
+      'none of the DRA versions',
+    ],
   ])('%j is refused at both ends', async ([info, message]) => {
     await using scope = testScope();
     const lab = await runningWatcher(scope);
