@@ -423,3 +423,22 @@ scripted(
     kernel.files.remove(recordOf(3));
   },
 );
+
+test.for([
+  { graceSeconds: 1, diskLatencyMs: 100, isReported: false },
+  { graceSeconds: 30, diskLatencyMs: 600, isReported: true },
+])('only a slow disk is reported as slow: %j', async ({ isReported, ...given }) => {
+  const { violation, trace } = await simulate(1, {
+    async script({ manifests, kernel, scope }) {
+      manifests.write(podSpec('a', { graceSeconds: given.graceSeconds }));
+      await scope.sleep(10_000);
+      const usualMs = kernel.diskLatencyMs;
+      kernel.diskLatencyMs = given.diskLatencyMs;
+      manifests.remove('a');
+      await scope.sleep(60_000);
+      kernel.diskLatencyMs = usualMs;
+    },
+  });
+  expect(violation).toBeUndefined();
+  expect(trace.some((line) => /pod-killer.*waiting for the disk/.test(line))).toBe(isReported);
+});

@@ -1,4 +1,4 @@
-import { diskPatienceMs, type TerminateRequest } from '@caulk/contracts';
+import { diskPatienceMs, SLOW_DISK_MS, type TerminateRequest } from '@caulk/contracts';
 import { bootTimeOf, clockStepMs, retimed } from '@caulk/env';
 import { messageOf, type Scope, TimeoutError, Wakeup } from '@caulk/scope';
 import type { Logger, Service } from '@caulk/service';
@@ -116,33 +116,38 @@ export class Journal {
   /** A failure is reported, and the stop goes on without the disk. */
   async save(): Promise<void> {
     if (this.#discarded) return;
-    try {
-      await this.#onDisk(this.#file.write(this.#record));
-      this.#problem = undefined;
-    } catch (error) {
-      this.#scope.throwIfAborted();
-      const { namespace, name } = this.request.pod;
-      const mend =
-        error instanceof TimeoutError ? 'see what slows the disk' : 'free some disk space';
-      const problem = `the deadline of pod ${namespace}/${name} could not be stored in ${this.#file.path} (${messageOf(error)}): ${mend}. The stop goes on`;
-      if (!this.#problem) this.#log.error(problem);
-      this.#problem = problem;
-    }
+    await this.#onDisk(this.#file.write(this.#record), (error) => this.#noteSaved(error));
     this.#changed.notify();
   }
 
   /** A record that stays is harmless: the next start finds its target stopped, and removes it. */
   async discard(): Promise<void> {
     this.#discarded = true;
-    try {
-      await this.#onDisk(this.#file.remove());
-    } catch (error) {
-      this.#scope.throwIfAborted();
-      this.#log.warn(`could not remove ${this.#file.path}: ${messageOf(error)}`);
-    }
+    await this.#onDisk(this.#file.remove(), (error) => {
+      if (error) this.#log.warn(`could not remove ${this.#file.path}: ${messageOf(error)}`);
+    });
   }
 
-  #onDisk(change: Promise<void>): Promise<void> {
-    return this.#scope.wait(change, diskPatienceMs(this.request.graceSeconds), 'the disk');
+  #noteSaved(error?: unknown): void {
+    if (!error) {
+      this.#problem = undefined;
+      return;
+    }
+    const { namespace, name } = this.request.pod;
+    const mend = error instanceof TimeoutError ? 'see what slows the disk' : 'free some disk space';
+    const problem = `the deadline of pod ${namespace}/${name} could not be stored in ${this.#file.path} (${messageOf(error)}): ${mend}. The stop goes on`;
+    if (!this.#problem) this.#log.error(problem);
+    this.#problem = problem;
+  }
+
+  /** A short grace period ends the wait early, which says nothing about the disk. */
+  async #onDisk(change: Promise<void>, onOutcome: (error?: unknown) => void): Promise<void> {
+    const scope = this.#scope;
+    const judged = scope.wait(change, SLOW_DISK_MS, 'the disk').then(
+      () => onOutcome(),
+      (error: unknown) => scope.aborted || onOutcome(error),
+    );
+    await scope.wait(judged, diskPatienceMs(this.request.graceSeconds)).catch(() => undefined);
+    scope.throwIfAborted();
   }
 }

@@ -56,9 +56,12 @@ export type TerminateRequest = z.infer<typeof terminateRequest>;
 /** A stop that has gone on for this long past its deadline is a problem. */
 export const OVERDUE_MS = 3_000;
 
+/** A write that takes longer is reported. */
+export const SLOW_DISK_MS = 1_000;
+
 /** How long a stop waits for one write: a slow disk must not use up a short grace period. */
 export function diskPatienceMs(graceSeconds: number): number {
-  return Math.min(1_000, graceSeconds * 125);
+  return Math.min(SLOW_DISK_MS, graceSeconds * 125);
 }
 
 /** Answers as soon as the target has stopped, or after a second with what it still waits for. */
