@@ -424,6 +424,20 @@ scripted(
   },
 );
 
+scripted(
+  'a stop that its run has forgotten goes on to its end, and the pod then runs again',
+  async ({ manifests, kernel, sleep, kill }) => {
+    const spec = podSpec('a');
+    manifests.write(spec);
+    await sleep(10);
+    manifests.remove('a');
+    await sleep(2);
+    manifests.write(spec);
+    kill('pod-runner');
+    kernel.files.remove(recordOf(2));
+  },
+);
+
 test.for([
   { graceSeconds: 1, diskLatencyMs: 100, isReported: false },
   { graceSeconds: 30, diskLatencyMs: 600, isReported: true },

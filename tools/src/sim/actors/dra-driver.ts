@@ -27,7 +27,7 @@ export function draDrivers(cluster: Cluster): Actor[] {
 
 function draService(scope: Scope, world: World, cluster: Cluster, driver: string): Implementation {
   const { files, trace } = world.kernel;
-  const { prepared } = cluster.storage;
+  const { prepared, onRecord } = cluster.storage;
   const work = driverWork(scope, world, cluster);
 
   /** Resolves to the claim's error. Some failures fail the whole call. */
@@ -37,6 +37,7 @@ function draService(scope: Scope, world: World, cluster: Cluster, driver: string
     request: Claim,
   ): Promise<string> => {
     const cdiName = cdiNameOf(driver, request.uid);
+    if (method === 'prepare') onRecord.add(cdiName);
     try {
       await work(call, { method, subject: request.uid, request }, () => {
         trace.note(scope.name, `does ${method} of ${request.uid}`);

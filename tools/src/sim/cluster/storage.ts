@@ -31,6 +31,8 @@ export class Storage {
   readonly volumes = new Map<string, StoredVolume>();
   /** The CDI names of the claims that are prepared. */
   readonly prepared = new Set<string>();
+  /** Those that the agent has asked for since its checkpoint was last damaged. */
+  readonly onRecord = new Set<string>();
   readonly #kernel: Kernel;
 
   constructor(kernel: Kernel) {

@@ -19,6 +19,6 @@ export const damageVolumeRecord = inCluster('damage-volume-record', 1, (_cluster
 
 export const damageClaimCheckpoint = inCluster('damage-claim-checkpoint', 1, (cluster, world) => {
   damage(world, 'device-manager', join(world.config.rootDir, CLAIMS_CHECKPOINT));
-  // No agent can undo what only the checkpoint knew of.
-  cluster.storage.prepared.clear();
+  // No agent can undo what only the checkpoint knew of, even if its prepare lands later.
+  cluster.storage.onRecord.clear();
 });

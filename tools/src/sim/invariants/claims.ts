@@ -34,7 +34,7 @@ export const claimsConverge = ofCluster('claims-converge', (cluster, { kernel, c
     const checkpoint = kernel.files.read(join(config.rootDir, CLAIMS_CHECKPOINT))?.toString() ?? '';
     return [
       ...[...cluster.storage.prepared]
-        .filter((name) => !held.includes(name))
+        .filter((name) => !held.includes(name) && cluster.storage.onRecord.has(name))
         .map((name) => `${name} is still prepared`),
       ...(held.length === 0 && checkpoint.includes('ClaimUID')
         ? [`no pod has a claim, and the checkpoint is ${checkpoint}`]

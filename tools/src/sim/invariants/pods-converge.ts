@@ -1,4 +1,4 @@
-import { podsSnapshot, type PodView } from '@caulk/contracts';
+import { podsSnapshot, type PodView, terminationsSnapshot } from '@caulk/contracts';
 import { RESOURCES } from '../actors/device-plugin.js';
 import { FOREVER } from '../actors/runtime/behaviour.js';
 import { nameOf, type Sandbox } from '../actors/runtime/state.js';
@@ -17,11 +17,16 @@ export const podsConverge: Invariant = {
     async unsettled() {
       const { manifests, runtime } = world;
       const { pods, draining } = await (await world.bus).fetch(podsSnapshot);
+      const { terminations } = await (await world.bus).fetch(terminationsSnapshot);
       const idOf = ({ pod }: PodView): string =>
         pod.metadata.labels?.[SPEC_LABEL] ?? pod.metadata.name;
       const wanted = [...manifests.wanted.values()];
       return [
         ...(draining || manifests.drain ? ['the node is draining'] : []),
+        // A run that has lost its record does not know of a stop that goes on.
+        ...terminations
+          .filter(({ target }) => target.kind === 'sandbox')
+          .map(({ pod }) => `pod-killer still stops ${pod.name}`),
         ...[...runtime.sandboxes.values()]
           .filter((sandbox) => !manifests.isWanted(manifests.specOf(sandbox)))
           .map((sandbox) => `${nameOf(sandbox)} is not wanted, and is in the runtime`),
