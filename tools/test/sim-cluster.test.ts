@@ -182,3 +182,29 @@ scripted(
     kernel.files.put(target.replace(/mount$/, 'vol_data.json'), '');
   },
 );
+
+scripted(
+  'a staging that is used again still waits for a publication that is not identified',
+  async ({ cluster, kernel, runtime, sleep, kill }) => {
+    cluster.create(podSpec('p', { volumes: ['staged'] }));
+    await sleep(10);
+    const [target] = cluster.storage.volumes.get('handle-of-staged').targets;
+    const sandboxes = [...runtime.sandboxes.keys()];
+    // Until its sandbox has stopped, nobody asks about p's volume.
+    kernel.callFaults.add(({ method, request }) =>
+      method === 'stopPodSandbox' && sandboxes.includes(request.podSandboxId)
+        ? { does: 'fail', afterEffect: false }
+        : undefined,
+    );
+    cluster.delete('p');
+    kernel.cutPower();
+    await sleep(30);
+    kill('volume-manager');
+    kernel.files.put(target.replace(/mount$/, 'vol_data.json'), '');
+    cluster.create(podSpec('q', { volumes: ['staged'] }));
+    await sleep(20);
+    cluster.delete('q');
+    await sleep(20);
+    kernel.callFaults.clear();
+  },
+);

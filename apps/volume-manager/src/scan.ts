@@ -91,5 +91,5 @@ export async function recover(context: Context, volumes: Volumes): Promise<void>
     }
   }
   const mounters = volumes.all.map(({ mounter }) => mounter);
-  for (const stage of await findStages(context, mounters)) stagings.add(stage);
+  for (const stage of await findStages(context, mounters)) stagings.add(stage, true);
 }

@@ -17,6 +17,8 @@ interface Staging {
   stage: Stage;
   /** Anything but `staged` means that it may or may not be. */
   state: 'found' | 'mounting' | 'staged' | 'unstaging';
+  /** It is from before the start, even if a pod has staged it again since. */
+  wasFound: boolean;
   retries: Retries;
 }
 
@@ -64,7 +66,7 @@ export class Stagings {
 
   /** In the volume's turn. From here on it will be undone, whatever becomes of `work`. */
   async stage(stage: Stage, work: () => Promise<void>): Promise<void> {
-    const staging = this.#all.get(stage.directory) ?? this.add(stage);
+    const staging = this.#all.get(stage.directory) ?? this.add(stage, false);
     if (staging.state === 'staged') return;
     Object.assign(staging, { stage, state: 'mounting' });
     staging.retries.succeed();
@@ -79,8 +81,8 @@ export class Stagings {
     if (staging?.state === 'staged') staging.state = 'mounting';
   }
 
-  add(stage: Stage): Staging {
-    const staging: Staging = { stage, state: 'found', retries: new Retries() };
+  add(stage: Stage, wasFound: boolean): Staging {
+    const staging: Staging = { stage, state: 'found', wasFound, retries: new Retries() };
     this.#context().service.scope.task('staging', stage.directory, (scope) => {
       this.#all.set(scope, stage.directory, staging);
       return this.#undoOnceUnused(scope, staging);
@@ -99,7 +101,7 @@ export class Stagings {
       retries,
       stage: { directory },
     } = staging;
-    const isUsed = (): boolean => this.#isUsed(directory, staging.state === 'found');
+    const isUsed = (): boolean => this.#isUsed(directory, staging.wasFound);
     for (;;) {
       await retries.until(scope, () => !isUsed());
       try {

@@ -1,6 +1,5 @@
 import { basename, dirname, join, relative } from 'node:path';
-import { allocatable } from '@caulk/node';
-import { mount, mountsWithin } from '@caulk/node';
+import { allocatable, mount, mountsWithin } from '@caulk/node';
 import { type Pod, type Volume, wholeValue } from '@caulk/pod-spec';
 import type { Scope } from '@caulk/scope';
 import { podHugePages, podLimit } from '../../cri/resources.js';
