@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { existsSync, readdirSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { ownServer, ownSocket } from '@caulk/scope';
 import { testScope } from '@caulk/scope/testing';
@@ -8,8 +8,10 @@ import { expect, test } from 'vitest';
 import { brokerUrl, childOf, healthz, PATIENT, whileFrozen } from './support.js';
 
 const isAlive = (pid) => existsSync(`/proc/${pid}`);
-/** Its sockets close only when its last thread has ended. */
-const isDead = (pid) => readdirSync(`/proc/${pid}/task`).length === 1;
+/** Its sockets close only when its last thread has ended, and that may be the one that stays listed. */
+const isDead = (pid) =>
+  readdirSync(`/proc/${pid}/task`).length === 1 &&
+  /^State:\s+Z/m.test(readFileSync(`/proc/${pid}/status`, 'utf8'));
 
 /** Kills the broker, and has `take` listen on its port before its supervisor can react. */
 async function takePort(supervisor, rootDir, take) {

@@ -56,7 +56,9 @@ export const delayDrivers = upset('delay-drivers', 'be late with', (random) => (
 export const interruptDriver = inCluster('interrupt-driver', 6, async (cluster, world, scope) => {
   const { random } = world;
   const called = new Wakeup();
-  const notice = (): undefined => void (random.chance(0.5) && called.notify());
+  const notice = (): undefined => {
+    if (random.chance(0.5)) called.notify();
+  };
   cluster.driverFaults.add(notice);
   scope.defer(() => cluster.driverFaults.delete(notice));
   if (!(await called.wait(scope, 30_000))) return;
