@@ -41,6 +41,8 @@ export function respond(
       try {
         const request = isPage ? await paged.read(scope, reply, data) : data;
         const body = await answer(request, scope);
+        // A closing scope empties its maps, so "nothing is left" could be a wrong answer.
+        owner.throwIfAborted();
         checkSize(`the answer to ${name}`, body.length);
         if (body.length > pageBytes(link)) await sendPages(link, scope, reply, body);
         else link.publish(reply, frame(FRAME.whole, body));

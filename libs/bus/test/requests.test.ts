@@ -170,3 +170,19 @@ test('a stand-in hands what it holds to the owner that then starts, or refuses i
   standIn.handOver();
   expect(await answer).toBe('600000 letters');
 });
+
+test('a handler whose owner has begun to close gives no answer from what is left', async () => {
+  await using scope = testScope();
+  const nats = await startNats(scope);
+  const [shop, customer] = await Promise.all(['shop', 'customer'].map((n) => join(scope, nats, n)));
+  const owner = scope.child('owner');
+  shop.handle(owner, order, async () => {
+    owner.end();
+    return 'none in stock';
+  });
+  await shop.flush();
+  await expect(customer.request(order, { item: 'pear' })).rejects.toMatchObject({
+    code: 'unavailable',
+    message: 'shop is stopping',
+  });
+});
