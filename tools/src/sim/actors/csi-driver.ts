@@ -139,12 +139,19 @@ function nodeService(
     async nodeExpandVolume(request, call) {
       const { volumeId: subject, volumePath, capacityRange } = request;
       const volume = volumeOf(subject);
-      await work(call.scope, { method: 'expand', subject, request }, () => {
-        if (files.find(volumePath) !== volume.root)
-          throw new GrpcError(status.NOT_FOUND, `the volume is not at ${volumePath}`);
-        const bytes = capacityRange?.requiredBytes ?? 0n;
-        if (bytes > volume.bytes) volume.bytes = bytes;
-      });
+      storage.refusedInUse.delete(subject);
+      try {
+        await work(call.scope, { method: 'expand', subject, request }, () => {
+          if (files.find(volumePath) !== volume.root)
+            throw new GrpcError(status.NOT_FOUND, `the volume is not at ${volumePath}`);
+          const bytes = capacityRange?.requiredBytes ?? 0n;
+          if (bytes > volume.bytes) volume.bytes = bytes;
+        });
+      } catch (error) {
+        if (error instanceof GrpcError && error.code === status.FAILED_PRECONDITION)
+          storage.refusedInUse.add(subject);
+        throw error;
+      }
       return { capacityBytes: volume.bytes };
     },
     nodeGetVolumeStats: () =>

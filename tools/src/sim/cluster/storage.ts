@@ -33,6 +33,8 @@ export class Storage {
   readonly prepared = new Set<string>();
   /** Those that the agent has asked for since its checkpoint was last damaged. */
   readonly onRecord = new Set<string>();
+  /** The handles whose last expansion was refused as "not while in use". */
+  readonly refusedInUse = new Set<string>();
   readonly #kernel: Kernel;
 
   constructor(kernel: Kernel) {

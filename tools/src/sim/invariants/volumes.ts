@@ -157,11 +157,16 @@ export const volumesConverge = ofCluster('volumes-converge', (cluster, world) =>
   },
 }));
 
-function expansionFaults(cluster: Cluster, world: World, { kind, bytes }: StoredVolume): string[] {
+function expansionFaults(
+  cluster: Cluster,
+  world: World,
+  { kind, handle, bytes }: StoredVolume,
+): string[] {
   const size = cluster.sizes.get(kind.name);
   if (!size || size.volume === 1) return [];
   if (size.claim > 1 && bytes < BigInt(size.claim) << 30n)
     return [`the claim ${kind.name} shows ${size.claim}Gi, and has not been expanded`];
+  if (cluster.storage.refusedInUse.has(handle)) return [];
   const isWritten = world.runtime.running
     .flatMap((container) => usesOf(world, container))
     .some(({ name, readOnly }) => name === kind.name && !readOnly);
