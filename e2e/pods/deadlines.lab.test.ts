@@ -1,4 +1,12 @@
-import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  linkSync,
+  mkdirSync,
+  readdirSync,
+  rmSync,
+  statfsSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { testScope } from '@caulk/scope/testing';
 import { describeWith, runOk, startNats, tempDir } from '@caulk/tools/lab';
@@ -93,10 +101,18 @@ describeWith(['containerd', 'nats-server'], 'one deadline', () => {
     });
     await node.ready('full');
     await node.up('full');
-    const fill = (disk) => writeFileSync(join(disk, 'filler'), Buffer.alloc(1 << 20));
+    // Each file gets a second name, or the removal of a record would make room for the next.
+    const fill = (disk, round) => {
+      const filler = join(disk, 'filler', `${round}`);
+      mkdirSync(filler, { recursive: true });
+      expect(() => writeFileSync(join(filler, 'zeros'), Buffer.alloc(1 << 20))).toThrow('ENOSPC');
+      for (const name of readdirSync(disk).filter((each) => each.endsWith('.json'))) {
+        linkSync(join(disk, name), join(filler, name));
+      }
+    };
     // Twice, with a pause, as a record that is being replaced frees its old pages.
     for (const pauseMs of [500, 0]) {
-      for (const disk of disks) expect(() => fill(disk)).toThrow('ENOSPC');
+      for (const disk of disks) fill(disk, pauseMs);
       await scope.sleep(pauseMs);
     }
 
@@ -106,13 +122,15 @@ describeWith(['containerd', 'nats-server'], 'one deadline', () => {
       .toMatch(/deadline of pod default\/full-node could not be stored.*free some disk space/);
     await expect.poll(() => node.sandboxes(), LONG).toEqual([]);
     expect(node.notes('full')).toEqual(['full-up', 'full-term']);
+    await node.gone('full');
+    expect(disks.map((disk) => statfsSync(disk).bavail)).toEqual([0, 0]);
 
     node.write('next');
     await expect
       .poll(async () => (await node.view('next'))?.waiting?.reason)
       .toBe('StateNotStored');
     expect(await node.sandboxes()).toEqual([]);
-    for (const disk of disks) rmSync(join(disk, 'filler'));
+    for (const disk of disks) rmSync(join(disk, 'filler'), { recursive: true });
     await node.ready('next');
     node.remove('next');
     await node.expectClean();
