@@ -1,6 +1,6 @@
 import { rmSync, statfsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { isFullRun } from '@caulk/tools/lab';
+import { isFullRun, shimsOf } from '@caulk/tools/lab';
 import fc from 'fast-check';
 import { expect } from 'vitest';
 import { PATIENT } from './pods.js';
@@ -65,15 +65,28 @@ function brokerRestarted(store: 'with' | 'without'): Fault {
   };
 }
 
-const runtimeRestarted: Fault = {
-  name: 'containerd restarted',
-  holdsUpStops: true,
-  async inject({ containerd }, pastDeadline) {
-    await containerd.stop();
-    await pastDeadline();
-    await containerd.start();
-  },
-};
+function runtimeRestarted(): Fault {
+  let cutOff: number[];
+  return {
+    name: 'containerd restarted',
+    holdsUpStops: true,
+    async inject({ containerd }, pastDeadline) {
+      await containerd.stop();
+      cutOff = shimsOf(containerd.socket).map(({ pid }) => pid);
+      await pastDeadline();
+      await containerd.start();
+    },
+    // containerd forgets the shim of a sandbox that it was stopping, whoever its client is.
+    // Only one whose sandbox Caulk has since removed is ended here.
+    async check({ containerd, runtime }) {
+      const { items } = await runtime.call('listPodSandbox', { filter: undefined });
+      for (const { pid, sandboxId } of shimsOf(containerd.socket)) {
+        const isForgotten = cutOff.includes(pid) && !items.some(({ id }) => id === sandboxId);
+        if (isForgotten) process.kill(pid, 'SIGKILL');
+      }
+    },
+  };
+}
 
 const diskFull: Fault = {
   name: 'the state disk full',
@@ -136,7 +149,7 @@ export const FAULTS: Fault[] = [
   ...some(first('pod-killer', SERVICES)).map(killed),
   ...some(first('pod-killer', ALL)).map(frozen),
   ...some(['without', 'with'] as const).map(brokerRestarted),
-  runtimeRestarted,
+  runtimeRestarted(),
   diskFull,
   ...some([ALL.toReversed(), ...orders]).map(startedInOrder),
   ...some(first('device-manager', SERVICES)).map(secondCopy),

@@ -1,12 +1,17 @@
 import { allProcesses, commandLine, processTree } from './proc.js';
 
-/** The shims of the containerd that has this socket, and every process below them. */
-export function shimProcesses(socket: string): number[] {
-  const shims = allProcesses().filter((pid) => {
+/** The shims of the containerd that has this socket, each with the ID of its sandbox. */
+export function shimsOf(socket: string): { pid: number; sandboxId: string | undefined }[] {
+  return allProcesses().flatMap((pid) => {
     const [command, ...args] = commandLine(pid);
-    return command?.includes('containerd-shim') && args.includes(socket);
+    const isShim = command?.includes('containerd-shim') && args.includes(socket);
+    return isShim ? { pid, sandboxId: args[args.indexOf('-id') + 1] } : [];
   });
-  return processTree(...shims);
+}
+
+/** Those shims, and every process below them. */
+export function shimProcesses(socket: string): number[] {
+  return processTree(...shimsOf(socket).map(({ pid }) => pid));
 }
 
 export function killShims(socket: string): void {
