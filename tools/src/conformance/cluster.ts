@@ -20,13 +20,18 @@ export async function startCluster(
   scope: Scope,
   name: AgentName,
   images: string,
+  gates: readonly string[],
 ): Promise<{ plane: ControlPlane; agent: Daemon }> {
-  const plane = await startControlPlane(scope, { everyController: true });
+  const plane = await startControlPlane(scope, {
+    everyController: true,
+    featureGates: gates.map((gate) => `${gate}=true`),
+  });
   const containerd = await startContainerd(scope);
   await containerd.ctr('images', 'import', images);
   const config = clusterKubeletConfig(plane, {
     cgroupsPerQOS: true,
     enforceNodeAllocatable: ['pods'],
+    featureGates: Object.fromEntries(gates.map((gate) => [gate, true])),
   });
   const rootDir = '/var/lib/kubelet';
   const agent =

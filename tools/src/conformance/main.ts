@@ -1,5 +1,5 @@
 // usage: npm run conformance -- --e2e-test PATH [--images ARCHIVE] [--agents caulk,kubelet]
-//                               [--set node|local-volumes] [--focus PATTERN] [--parallel N]
+//                               [--set NAME] [--focus PATTERN] [--parallel N]
 import { existsSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { delimiter, join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
@@ -16,7 +16,7 @@ import { type AgentName, AGENTS, startCluster } from './cluster.js';
 import { pullImages } from './images.js';
 import { detachLoopDevices } from './loop-devices.js';
 import { replaceTmp } from './private-tmp.js';
-import { isChosen, SET_NAMES, type SetName } from './specs.js';
+import { isChosen, POD_GATES, SET_NAMES, type SetName } from './specs.js';
 import { isWatching, Suite } from './suite.js';
 import { type Result, summarize } from './summary.js';
 
@@ -61,7 +61,8 @@ function readOptions(): Options {
     throw new Error('--parallel must be a whole number of 1 or more');
   }
   const set = SET_NAMES.find((name) => name === values.set);
-  if (values.set !== undefined && !set) throw new Error(`--set must be ${SET_NAMES.join(' or ')}`);
+  if (values.set !== undefined && !set)
+    throw new Error(`--set must be one of ${SET_NAMES.join(', ')}`);
   return {
     set,
     e2eTest: fileAt('e2e-test', values['e2e-test']),
@@ -86,7 +87,12 @@ async function testAgent(
   rmSync(directory, { recursive: true, force: true });
   mkdirSync(directory, { recursive: true });
   console.error(`${name}: starting a cluster`);
-  const { plane, agent } = await startCluster(scope, name, images);
+  const { plane, agent } = await startCluster(
+    scope,
+    name,
+    images,
+    set === 'gated' ? POD_GATES : [],
+  );
   scope.defer(() => writeFileSync(join(directory, 'agent.log'), agent.output()));
   const suite = new Suite(e2eTest, plane.adminKubeconfig);
   const tests = (await suite.list(scope)).filter((test) => isChosen(test, focus, set));

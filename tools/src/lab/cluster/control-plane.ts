@@ -95,6 +95,8 @@ export class ControlPlane {
       'kubelet-preferred-address-types': 'InternalIP',
       // With etcd 3.4 this only fills the log with timeouts.
       'feature-gates': ['SizeBasedListCostEstimate=false', ...featureGates].join(),
+      // The APIs behind gates, which are served only while their gates are on.
+      'runtime-config': 'certificates.k8s.io/v1beta1=true,certificates.k8s.io/v1alpha1=true',
       'client-ca-file': this.caFile,
       'tls-cert-file': pki('apiserver.crt'),
       'tls-private-key-file': pki('apiserver.key'),
