@@ -1,7 +1,8 @@
 import { POD } from './fields/pod.js';
 import { walk } from './fields/shape.js';
 import { parseImageReference } from './image-reference.js';
-import { allContainers } from './pod-facts.js';
+import { allContainers, everyContainer, hasPodResources, peakOf } from './pod-facts.js';
+import { formatBytes, milliValue } from './quantity.js';
 import type { Container, DraftPod } from './types.js';
 
 const APPARMOR_ANNOTATION = 'container.apparmor.security.beta.kubernetes.io/';
@@ -21,7 +22,7 @@ export function withDefaults(draft: DraftPod): DraftPod {
     if (Object.keys(volume).length === 1) volume.emptyDir = {};
     if (volume.image) volume.image.pullPolicy ??= defaultPullPolicy(volume.image.reference ?? '');
   }
-  for (const { container } of allContainers(pod)) {
+  for (const { container } of everyContainer(pod)) {
     container.imagePullPolicy ??= defaultPullPolicy(container.image ?? '');
     const resources = (container.resources ??= {});
     if (resources.limits) resources.requests = { ...resources.limits, ...resources.requests };
@@ -31,7 +32,32 @@ export function withDefaults(draft: DraftPod): DraftPod {
     const profile = annotatedAppArmor(pod, container);
     if (profile) (container.securityContext ??= {}).appArmorProfile ??= profile;
   }
+  defaultPodResources(pod);
   return pod;
+}
+
+/** A request that is left out is what the containers ask for, or else the pod's limit. */
+function defaultPodResources(pod: DraftPod): void {
+  const { resources } = pod.spec;
+  if (!resources || !hasPodResources(pod)) return;
+  const summed = (side: 'requests' | 'limits', names: RegExp): Record<string, string> =>
+    Object.fromEntries(
+      allContainers(pod)
+        .flatMap(({ container }) => Object.keys(container.resources?.[side] ?? {}))
+        .filter((name) => names.test(name) && resources.requests?.[name] === undefined)
+        .map((name) => {
+          const milli = peakOf(pod, (each) => milliValue(each.resources?.[side]?.[name]));
+          return [name, name === 'cpu' ? `${milli}m` : formatBytes((milli + 999n) / 1000n)];
+        }),
+    );
+  const limits = { ...summed('limits', /^hugepages-/), ...resources.limits };
+  if (Object.keys(limits).length === 0) return;
+  resources.requests = {
+    ...limits,
+    ...summed('requests', /^(cpu|memory)$/),
+    ...resources.requests,
+  };
+  resources.limits = limits;
 }
 
 function defaultPullPolicy(image: string): string {

@@ -1,10 +1,14 @@
 export {
   allContainers,
+  type AnyContainerKind,
   type ContainerKind,
   CRITICAL_PRIORITY,
   deviceLimits,
+  everyContainer,
   fullName,
+  hasPodResources,
   isExtendedResource,
+  peakOf,
   type PodContainer,
   priorityOf,
   type QosClass,
@@ -13,6 +17,7 @@ export {
   restartsAfter,
 } from './pod-facts.js';
 export {
+  formatBytes,
   milliValue,
   parseQuantity,
   type Quantity,
@@ -38,3 +43,4 @@ export { isScheduled, readScheduledPod } from './scheduled-pod.js';
 export { expand, probeCommand } from './expansion.js';
 export { decodeBytes, readSettingsText } from './text/encoding.js';
 export { TextError } from './text/limits.js';
+export { type FeatureGates, POD_GATES, withGates } from './feature-gates.js';

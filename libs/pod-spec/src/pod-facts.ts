@@ -4,10 +4,12 @@ import type { Container, Pod } from './types.js';
 export type ContainerKind = 'init' | 'sidecar' | 'app';
 export type QosClass = 'Guaranteed' | 'Burstable' | 'BestEffort';
 
-export interface PodContainer {
+export interface PodContainer<Kind = ContainerKind> {
   container: Container;
-  kind: ContainerKind;
+  kind: Kind;
 }
+
+export type AnyContainerKind = ContainerKind | 'ephemeral';
 
 /** A pod at or above this priority is critical. */
 export const CRITICAL_PRIORITY = 2_000_000_000;
@@ -28,16 +30,52 @@ export function allContainers({ spec }: Pick<Pod, 'spec'>): PodContainer[] {
   ];
 }
 
-/** A container's own policy, which Kubernetes 1.35 allows on any container, beats its pod's. */
+/** Also the ephemeral ones, which come last. They have no part in a pod's needs or its phase. */
+export function everyContainer(pod: Pick<Pod, 'spec'>): PodContainer<AnyContainerKind>[] {
+  const ephemeral = pod.spec.ephemeralContainers ?? [];
+  return [
+    ...allContainers(pod),
+    ...ephemeral.map((container) => ({ container, kind: 'ephemeral' as const })),
+  ];
+}
+
+/** A container's own policy beats its pod's. */
 export function restartPolicyOf(pod: Pod, name: string): string {
-  const own = allContainers(pod).find(({ container }) => container.name === name);
+  const own = everyContainer(pod).find(({ container }) => container.name === name);
+  if (own?.kind === 'ephemeral') return 'Never';
   return own?.container.restartPolicy ?? pod.spec.restartPolicy ?? 'Always';
 }
 
-/** Whether that policy has a container run again after an exit. */
-export function restartsAfter(pod: Pod, name: string, succeeded: boolean): boolean {
+/** Whether a container's rules, or else that policy, have it run again after an exit. */
+export function restartsAfter(
+  pod: Pod,
+  name: string,
+  exitCode: number,
+  succeeded = exitCode === 0,
+): boolean {
+  const own = allContainers(pod).find(({ container }) => container.name === name);
+  const byRule = own?.container.restartPolicyRules?.some(
+    ({ exitCodes }) =>
+      exitCodes && (exitCodes.values ?? []).includes(exitCode) === (exitCodes.operator === 'In'),
+  );
   const policy = restartPolicyOf(pod, name);
-  return policy === 'Always' || (policy === 'OnFailure' && !succeeded);
+  return byRule === true || policy === 'Always' || (policy === 'OnFailure' && !succeeded);
+}
+
+export function hasPodResources({ spec: { resources } }: Pick<Pod, 'spec'>): boolean {
+  return Object.keys({ ...resources?.requests, ...resources?.limits }).length > 0;
+}
+
+/** The most that the pod's containers have at any one time: during init, or after it. */
+export function peakOf(pod: Pick<Pod, 'spec'>, amountOf: (container: Container) => bigint): bigint {
+  let running = 0n;
+  let peak = 0n;
+  for (const { container, kind } of allContainers(pod)) {
+    const withThis = running + amountOf(container);
+    if (withThis > peak) peak = withThis;
+    if (kind !== 'init') running = withThis;
+  }
+  return peak;
 }
 
 /** `<name>_<namespace>`. One pod at a time runs under each. */
@@ -46,7 +84,10 @@ export function fullName({ metadata }: { metadata: { name: string; namespace: st
 }
 
 export function qosClass(pod: Pick<Pod, 'spec'>): QosClass {
-  const amounts = allContainers(pod).flatMap(({ container: { resources } }) =>
+  const parts = hasPodResources(pod)
+    ? [pod.spec]
+    : allContainers(pod).map(({ container }) => container);
+  const amounts = parts.flatMap(({ resources }) =>
     ['cpu', 'memory'].map((resource) => ({
       request: milliValue(resources?.requests?.[resource]),
       limit: milliValue(resources?.limits?.[resource]),

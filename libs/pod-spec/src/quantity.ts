@@ -54,3 +54,15 @@ function inUnitsOf(unit: bigint, quantity: Quantity | string | number = 0): bigi
 function divideUp(dividend: bigint, divisor: bigint): bigint {
   return (dividend + divisor - 1n) / divisor;
 }
+
+/** The shortest exact spelling of a number of bytes, such as `100Mi`. */
+export function formatBytes(bytes: bigint | number): string {
+  let amount = BigInt(bytes);
+  let suffix = '';
+  for (const larger of ['Ki', 'Mi', 'Gi', 'Ti']) {
+    if (amount === 0n || amount % 1024n !== 0n) break;
+    amount /= 1024n;
+    suffix = larger;
+  }
+  return `${amount}${suffix}`;
+}

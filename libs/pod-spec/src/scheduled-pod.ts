@@ -9,9 +9,11 @@ import type { Pod } from './types.js';
 
 /** What a pod may refer to once there is an API server to read it from. */
 const READABLE_KINDS = new Set([
+  'ClusterTrustBundle',
   'ConfigMap',
   'CSIDriver',
   'PersistentVolumeClaim',
+  'PodCertificateRequest',
   'ResourceClaim',
   'Secret',
   'ServiceAccount',

@@ -34,6 +34,10 @@ export function checkStatic(pod: DraftPod, nodeName: string): Finding[] {
       error(path, `a static pod cannot refer to a ${refersTo}: ${mendFor(refersTo, path.at(-1))}`),
     );
   });
+  if (pod.spec.ephemeralContainers) {
+    const message = 'can only be added to a running pod of a cluster: move them to containers';
+    findings.push(error(['spec', 'ephemeralContainers'], message));
+  }
   const { namespace = '', uid } = pod.metadata;
   const name = staticName(pod, nodeName);
   // The log directory is named `<namespace>_<name>_<uid>`.

@@ -5,9 +5,13 @@ export function hasFinished({ status }: Pod): boolean {
   return status?.phase === 'Succeeded' || status?.phase === 'Failed';
 }
 
-/** Those of init containers and sidecars come first. */
+/** Those of init containers and sidecars come first, and those of ephemeral ones last. */
 export function containerStatusesOf({ status }: Pod): ContainerStatus[] {
-  return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
+  return [
+    ...(status?.initContainerStatuses ?? []),
+    ...(status?.containerStatuses ?? []),
+    ...(status?.ephemeralContainerStatuses ?? []),
+  ];
 }
 
 /** The READY column, such as `1/2`. Sidecars count, and other init containers do not. */

@@ -5,7 +5,6 @@ import { parseImageReference } from './image-reference.js';
 import type { DraftPod } from './types.js';
 import { type Findings, placedContainers } from './validation/common.js';
 
-const NO_EVICTION = 'is not enforced, because Caulk does not evict pods';
 const SECCOMP_ANNOTATION = /^(container\.)?seccomp\.security\.alpha\.kubernetes\.io\//;
 
 /** Errors for what a valid pod asks and Caulk cannot give, and warnings for what will not work. */
@@ -28,16 +27,8 @@ function* caveats(pod: DraftPod): Findings {
       );
     }
   }
-  for (const [index, { emptyDir }] of (pod.spec.volumes ?? []).entries()) {
-    if (emptyDir?.sizeLimit && !emptyDir.medium) {
-      yield warning(['spec', 'volumes', index, 'emptyDir', 'sizeLimit'], NO_EVICTION);
-    }
-  }
   for (const { container, path } of placedContainers(pod)) {
-    const { image = '', resources } = container;
-    if (resources?.limits?.['ephemeral-storage']) {
-      yield warning([...path, 'resources', 'limits', 'ephemeral-storage'], NO_EVICTION);
-    }
+    const { image = '' } = container;
     if (!parseImageReference(image)) {
       yield warning(
         [...path, 'image'],

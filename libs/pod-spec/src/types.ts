@@ -17,6 +17,7 @@ export type ContainerStatus = NonNullable<PodStatus['containerStatuses']>[number
 export type Probe = NonNullable<Container['livenessProbe']>;
 export type LifecycleHandler = NonNullable<NonNullable<Container['lifecycle']>['preStop']>;
 export type Volume = NonNullable<PodSpec['volumes']>[number];
+export type Projection = NonNullable<NonNullable<Volume['projected']>['sources']>[number];
 
 /** A pod that has been validated and has its defaults, name and UID. */
 export interface Pod {

@@ -2,6 +2,7 @@ export { Counter, Gauge, Histogram, type Registry } from 'prom-client';
 export { type Answer, askEachService, whyNoBroker, whyNotReady } from './ask-each-service.js';
 export { type BusAddress, busAddressFile } from './bus-address.js';
 export { privateBrokerDial } from './broker-dial.js';
+export { formatCpuList, parseCpuList } from './config/cpu-list.js';
 export { ConfigError } from './config/errors.js';
 export { loadConfig, type LoadedConfig } from './config/load.js';
 export { type Setting, variableOf } from './config/setting.js';

@@ -7,7 +7,9 @@ import {
   headerName,
   ipAddress,
   portName,
+  signalName,
   trimmed,
+  volumeFilePath,
 } from './rules.js';
 import { containerSecurity } from './security.js';
 import {
@@ -24,7 +26,6 @@ import {
   port,
   quantity,
   reference,
-  refused,
   required,
   string,
 } from './shape.js';
@@ -72,7 +73,12 @@ const variable = object({
       'status.podIP',
       'status.podIPs',
     ),
-    fileKeyRef: refused('Caulk does not read variables from files'),
+    fileKeyRef: object({
+      key: required(string(envName)),
+      optional: boolean,
+      path: required(string(volumeFilePath)),
+      volumeName: required(string(dnsLabel)),
+    }),
     resourceFieldRef,
     secretKeyRef: reference('Secret'),
   }),
@@ -88,9 +94,16 @@ const volumeMount = object({
   subPathExpr: string(descendingPath),
 });
 
+const restartRule = object({
+  action: required(oneOf('Restart')),
+  exitCodes: required(
+    object({ operator: required(oneOf('In', 'NotIn')), values: list(integer(-(2 ** 31))) }),
+  ),
+});
+
 export const amounts = map(containerResource, quantity);
 
-export const container = object({
+const containerFields = {
   args: list(string()),
   command: list(string()),
   env: list(variable),
@@ -106,7 +119,7 @@ export const container = object({
   lifecycle: object({
     postStart: hook,
     preStop: hook,
-    stopSignal: refused("the runtime sends the image's own stop signal", string()),
+    stopSignal: string(signalName),
   }),
   livenessProbe: probe,
   name: required(string(dnsLabel)),
@@ -120,14 +133,14 @@ export const container = object({
     }),
   ),
   readinessProbe: probe,
-  resizePolicy: harmless(list(opaque)),
+  resizePolicy: list(opaque),
   resources: object({
     claims: reference('ResourceClaim', list(opaque)),
     limits: amounts,
     requests: amounts,
   }),
-  restartPolicy: oneOf('Always'),
-  restartPolicyRules: refused("Caulk restarts by the pod's restartPolicy alone", list(opaque)),
+  restartPolicy: oneOf('Always', 'OnFailure', 'Never'),
+  restartPolicyRules: list(restartRule),
   securityContext: containerSecurity,
   startupProbe: probe,
   stdin: boolean,
@@ -138,4 +151,7 @@ export const container = object({
   volumeDevices: reference('PersistentVolumeClaim', list(opaque)),
   volumeMounts: list(volumeMount),
   workingDir: string(),
-});
+};
+
+export const container = object(containerFields);
+export const ephemeralContainer = object({ ...containerFields, targetContainerName: string() });

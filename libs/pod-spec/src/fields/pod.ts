@@ -1,4 +1,4 @@
-import { amounts, container } from './container.js';
+import { amounts, container, ephemeralContainer } from './container.js';
 import {
   annotationKey,
   dnsLabel,
@@ -6,6 +6,7 @@ import {
   ipAddress,
   labelValue,
   oneWord,
+  podResource,
   qualifiedName,
   searchDomain,
   uid,
@@ -22,6 +23,7 @@ import {
   object,
   oneOf,
   opaque,
+  quantity,
   reference,
   refused,
   required,
@@ -71,16 +73,16 @@ const spec = object({
     'ClusterFirst',
     oneOf('ClusterFirst', 'ClusterFirstWithHostNet', 'Default', 'None'),
   ),
-  ephemeralContainers: refused('Caulk does not run ephemeral containers', list(opaque)),
+  ephemeralContainers: list(ephemeralContainer),
   hostAliases: list(
     object({ hostnames: list(string(dnsSubdomain)), ip: required(string(ipAddress)) }),
   ),
   hostIPC: boolean,
   hostNetwork: boolean,
   hostPID: boolean,
-  hostUsers: refused('Caulk cannot give a pod a user namespace', nullable(boolean), [true]),
+  hostUsers: nullable(boolean),
   hostname: string(dnsLabel),
-  hostnameOverride: refused('Caulk takes the host name from spec.hostname', string()),
+  hostnameOverride: string(dnsSubdomain),
   imagePullSecrets: reference('Secret', list(opaque)),
   initContainers: list(container),
   os: object({
@@ -95,8 +97,8 @@ const spec = object({
   resourceClaims: reference('ResourceClaim', list(opaque)),
   resources: object({
     claims: reference('ResourceClaim', list(opaque)),
-    limits: refused('Caulk takes limits from each container', amounts),
-    requests: refused('Caulk takes requests from each container', amounts),
+    limits: map(podResource, quantity),
+    requests: map(podResource, quantity),
   }),
   restartPolicy: defaultsTo('Always', oneOf('Always', 'OnFailure', 'Never')),
   runtimeClassName: string(dnsSubdomain),

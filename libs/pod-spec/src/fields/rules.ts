@@ -116,3 +116,15 @@ export function fieldPath(...others: string[]): Rule<string> {
       : `must be one of ${paths.join(', ')}, metadata.labels['KEY'], metadata.annotations['KEY']`;
   };
 }
+
+export const signalName = matching(
+  'SIG(ABRT|ALRM|BUS|CH?LD|CONT|FPE|HUP|ILL|INT|IOT?|KILL|PIPE|POLL|PROF|PWR|QUIT|SEGV|STKFLT|STOP|SYS|TERM|TRAP|TSTP|TTIN|TTOU|URG|USR[12]|VTALRM|WINCH|XCPU|XFSZ|RTMIN(\\+([1-9]|1[0-5]))?|RTMAX(-([1-9]|1[0-4]))?)',
+  Infinity,
+  "a signal's name, such as SIGQUIT",
+);
+
+export const podResource = matching(
+  'cpu|memory|hugepages-\\d+[KMGT]?i?',
+  Infinity,
+  'cpu, memory or hugepages-SIZE: set others on a container',
+);

@@ -19,6 +19,7 @@ const ENV_SOURCES = [
   'secretKeyRef',
   'fileKeyRef',
 ];
+const MAX_RESTART_RULES = 20;
 /** Past this many volumes, a hint for each bad mount would take quadratic time. */
 const MAX_VOLUMES_FOR_HINTS = 100;
 
@@ -31,9 +32,7 @@ export function* checkContainers(pod: DraftPod): Findings {
   for (const placed of containers) {
     const { container, kind, path } = placed;
     if (kind !== 'app') yield* unique(hostPorts(placed));
-    if (kind === 'app' && container.restartPolicy) {
-      yield error([...path, 'restartPolicy'], 'can be set only on an init container');
-    }
+    yield* checkRestartRules(placed);
     for (const name of kind === 'init' ? [...PROBES, 'lifecycle'] : []) {
       if (name in container) {
         yield error(
@@ -43,12 +42,22 @@ export function* checkContainers(pod: DraftPod): Findings {
       }
     }
     yield* checkPorts(pod, container, [...path, 'ports']);
-    yield* checkEnv(container, path);
+    yield* checkEnv(pod, container, path);
     yield* checkProbes(container, path);
     yield* checkHooks(pod, container, [...path, 'lifecycle']);
     yield* checkMounts(container, volumes, [...path, 'volumeMounts']);
     yield* checkResources(container, [...path, 'resources']);
   }
+}
+
+function* checkRestartRules({ container, kind, path }: PlacedContainer): Findings {
+  const { restartPolicy, restartPolicyRules: rules } = container;
+  if (!rules) return;
+  const at = [...path, 'restartPolicyRules'];
+  if (!restartPolicy) yield error(at, "needs the container's own restartPolicy beside it");
+  if (kind === 'sidecar') yield error(at, 'cannot be set on a sidecar, which always restarts');
+  if (rules.length > MAX_RESTART_RULES)
+    yield error(at, `may have at most ${MAX_RESTART_RULES} entries`);
 }
 
 function hostPorts({ container, path }: PlacedContainer): [string | undefined, FieldPath][] {
@@ -67,12 +76,20 @@ function* checkPorts(pod: DraftPod, { ports = [] }: Container, path: FieldPath):
   }
 }
 
-function* checkEnv({ env = [], envFrom = [] }: Container, path: FieldPath): Findings {
+function* checkEnv(
+  pod: DraftPod,
+  { env = [], envFrom = [] }: Container,
+  path: FieldPath,
+): Findings {
   for (const [index, { value, valueFrom }] of env.entries()) {
     if (!valueFrom) continue;
     const at = [...path, 'env', index, 'valueFrom'];
     if (value !== undefined) yield error(at, 'cannot be set together with value');
     yield* exactlyOne(valueFrom, ENV_SOURCES, at);
+    const { volumeName } = valueFrom.fileKeyRef ?? {};
+    if (volumeName && !pod.spec.volumes?.find(({ name }) => name === volumeName)?.emptyDir) {
+      yield error([...at, 'fileKeyRef', 'volumeName'], 'must name an emptyDir in spec.volumes');
+    }
     if (valueFrom.resourceFieldRef)
       yield* checkDivisor(valueFrom.resourceFieldRef, [...at, 'resourceFieldRef']);
   }
@@ -100,6 +117,9 @@ function* checkProbes(container: Container, path: FieldPath): Findings {
 
 function* checkHooks(pod: DraftPod, { lifecycle }: Container, path: FieldPath): Findings {
   const grace = pod.spec.terminationGracePeriodSeconds ?? 0;
+  if (lifecycle?.stopSignal && !pod.spec.os) {
+    yield error([...path, 'stopSignal'], 'needs spec.os.name: linux');
+  }
   for (const name of ['postStart', 'preStop'] as const) {
     const hook = lifecycle?.[name];
     if (!hook) continue;

@@ -2,11 +2,13 @@ import { error, type Finding } from '../findings.js';
 import type { DraftPod } from '../types.js';
 import type { Findings } from './common.js';
 import { checkContainers } from './containers.js';
+import { checkPodResources } from './resources.js';
 import { checkSecurity } from './security.js';
 import { checkValues } from './values.js';
 import { checkVolumes } from './volumes.js';
 
 const MAX_ANNOTATION_BYTES = 256 * 1024;
+const MAX_HOSTNAME_LENGTH = 64;
 const MAX_NAMESERVERS = 3;
 const MAX_SEARCHES = 32;
 const MAX_SEARCH_CHARACTERS = 2048;
@@ -17,6 +19,8 @@ export function validatePod(pod: DraftPod): Finding[] {
     ...checkValues(pod),
     ...checkAnnotations(pod),
     ...checkDns(pod),
+    ...checkHostname(pod),
+    ...checkPodResources(pod),
     ...checkVolumes(pod),
     ...checkContainers(pod),
     ...checkSecurity(pod),
@@ -29,6 +33,16 @@ function* checkAnnotations({ metadata: { annotations = {} } }: DraftPod): Findin
     .reduce((sum, text) => sum + Buffer.byteLength(text), 0);
   if (bytes > MAX_ANNOTATION_BYTES)
     yield error(['metadata', 'annotations'], 'must be at most 256 KiB in all');
+}
+
+function* checkHostname({ spec }: DraftPod): Findings {
+  if (spec.hostnameOverride === undefined) return;
+  const path = ['spec', 'hostnameOverride'];
+  for (const name of ['hostNetwork', 'setHostnameAsFQDN'] as const) {
+    if (spec[name]) yield error(path, `cannot be set with ${name}`);
+  }
+  if (spec.hostnameOverride.length > MAX_HOSTNAME_LENGTH)
+    yield error(path, `must be at most ${MAX_HOSTNAME_LENGTH} characters long`);
 }
 
 function* checkDns({ spec }: DraftPod): Findings {

@@ -1,8 +1,8 @@
 import { error, type FieldPath } from '../findings.js';
-import { isExtendedResource } from '../pod-facts.js';
+import { isExtendedResource, peakOf } from '../pod-facts.js';
 import { milliValue, wholeValue } from '../quantity.js';
-import type { Container } from '../types.js';
-import type { Findings } from './common.js';
+import type { Container, DraftPod } from '../types.js';
+import { type Findings, placedContainers } from './common.js';
 
 const HUGE_PAGES = 'hugepages-';
 const BYTE_DIVISORS = [1000n, 1024n].flatMap((base) =>
@@ -10,7 +10,10 @@ const BYTE_DIVISORS = [1000n, 1024n].flatMap((base) =>
 );
 
 /** Expects defaults, so that whatever has a limit has a request too. */
-export function* checkResources({ resources }: Container, path: FieldPath): Findings {
+export function* checkResources(
+  { resources }: Pick<Container, 'resources'>,
+  path: FieldPath,
+): Findings {
   const { limits = {}, requests = {} } = resources ?? {};
   for (const [name, request] of Object.entries(requests)) {
     const limit = Object.hasOwn(limits, name) ? limits[name] : undefined;
@@ -35,6 +38,30 @@ export function* checkResources({ resources }: Container, path: FieldPath): Find
       }
       if (!('cpu' in requests) && !('memory' in requests)) {
         yield error(limitPath, 'needs a cpu or memory request or limit beside it');
+      }
+    }
+  }
+}
+
+export function* checkPodResources(pod: DraftPod): Findings {
+  const path = ['spec', 'resources'];
+  const { limits = {}, requests = {} } = pod.spec.resources ?? {};
+  yield* checkResources(pod.spec, path);
+  for (const [name, request] of Object.entries(requests)) {
+    if (peakOf(pod, (each) => milliValue(each.resources?.requests?.[name])) > milliValue(request)) {
+      yield error(
+        [...path, 'requests', name],
+        "must be at least the sum of the containers' requests",
+      );
+    }
+  }
+  for (const { container, kind, path: at } of placedContainers(pod)) {
+    for (const [name, limit] of kind === 'app' ? Object.entries(limits) : []) {
+      if (milliValue(container.resources?.limits?.[name]) > milliValue(limit)) {
+        yield error(
+          [...at, 'resources', 'limits', name],
+          `must be at most the pod's limit, ${limit}`,
+        );
       }
     }
   }

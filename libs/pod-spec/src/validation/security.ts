@@ -22,6 +22,10 @@ export function* checkSecurity(pod: DraftPod): Findings {
   if (spec.shareProcessNamespace && spec.hostPID) {
     yield error(['spec', 'shareProcessNamespace'], 'cannot be true with hostPID');
   }
+  for (const name of ['hostNetwork', 'hostPID', 'hostIPC'] as const) {
+    if (spec[name] && spec.hostUsers === false)
+      yield error(['spec', name], 'cannot be true with hostUsers: false');
+  }
   for (const { container, path } of placedContainers(pod)) {
     yield* checkContext(pod, container.securityContext ?? {}, [...path, 'securityContext']);
   }

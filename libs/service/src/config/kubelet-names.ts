@@ -66,7 +66,8 @@ export const KUBELET_FIELDS = words(`
   imageMaximumGCAge imageMinimumGCAge imagePullCredentialsVerificationPolicy imageServiceEndpoint
   iptablesDropBit iptablesMasqueradeBit kernelMemcgNotification kubeAPIBurst kubeAPIQPS
   kubeReserved kubeReservedCgroup kubeletCgroups localStorageCapacityIsolation logging
-  makeIPTablesUtilChains maxOpenFiles maxParallelImagePulls maxPods memoryManagerPolicy memorySwap
+  makeIPTablesUtilChains maxOpenFiles maxParallelImagePulls maxPods memoryManagerPolicy
+  memorySwap.swapBehavior
   memoryThrottlingFactor mergeDefaultEvictionSettings nodeLeaseDurationSeconds nodeStatusMaxImages
   nodeStatusReportFrequency nodeStatusUpdateFrequency oomScoreAdj podCIDR podLogsDir podPidsLimit
   podsPerCore port preloadedImagesVerificationAllowlist protectKernelDefaults providerID
@@ -77,6 +78,6 @@ export const KUBELET_FIELDS = words(`
   singleProcessOOMKill staticPodPath staticPodURL staticPodURLHeader
   streamingConnectionIdleTimeout syncFrequency systemCgroups systemReserved systemReservedCgroup
   tlsCertFile tlsCipherSuites tlsMinVersion tlsPrivateKeyFile topologyManagerPolicy
-  topologyManagerPolicyOptions topologyManagerScope tracing userNamespaces volumePluginDir
-  volumeStatsAggPeriod
+  topologyManagerPolicyOptions topologyManagerScope tracing userNamespaces.idsPerPod
+  volumePluginDir volumeStatsAggPeriod
 `);

@@ -2,6 +2,7 @@ import { dirname } from 'node:path';
 import { nearest } from '@caulk/pod-spec';
 import { completeConfig, type Config, SETTINGS, type Settings } from '../settings/index.js';
 import { type FileValue, readConfigFiles } from './config-file.js';
+import { checkConsistency } from './consistency.js';
 import { ConfigError } from './errors.js';
 import { parseFlags } from './flags.js';
 import { KUBELET_BOOLEAN_FLAGS, KUBELET_FIELDS, KUBELET_VALUE_FLAGS } from './kubelet-names.js';
@@ -38,10 +39,7 @@ export function loadConfig(args: readonly string[], env: Environment): LoadedCon
   );
   const settings = Object.fromEntries(ALL_SETTINGS.map(([key]) => [key, valueOf(key, fields)]));
   const config = completeConfig(settings);
-  if (config.bootstrapKubeconfig !== undefined && config.kubeconfig === undefined) {
-    throw new ConfigError('--bootstrap-kubeconfig needs --kubeconfig, the file that it will write');
-  }
-  return { config, warnings: reviewUnused(flags, fields) };
+  return { config, warnings: [...checkConsistency(config), ...reviewUnused(flags, fields)] };
 }
 
 function readFlags(args: readonly string[]): Map<string, string[]> {

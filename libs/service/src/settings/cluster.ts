@@ -1,4 +1,3 @@
-import { parseQuantity } from '@caulk/pod-spec';
 import { optionalSetting, setting } from '../config/setting.js';
 import {
   boolean,
@@ -8,7 +7,6 @@ import {
   mapOf,
   path,
   text,
-  textThat,
   type ValueType,
 } from '../config/value-types.js';
 
@@ -48,12 +46,6 @@ const taint: ValueType<{ key: string; value: string; effect: string }> = {
     return valid ? { key, value, effect } : undefined;
   },
 };
-
-const threshold = textThat('a quantity or a percentage, such as 100Mi or 10%', (value) =>
-  value.endsWith('%')
-    ? /^\d+(\.\d+)?%$/.test(value) && parseFloat(value) <= 100
-    : (parseQuantity(value)?.nanos ?? -1n) >= 0n,
-);
 
 export const CLUSTER_SETTINGS = {
   kubeconfig: optionalSetting({
@@ -115,26 +107,5 @@ export const CLUSTER_SETTINGS = {
     type: integer(1, 2 ** 31 - 1),
     default: 40,
     field: 'nodeLeaseDurationSeconds',
-  }),
-  evictionHard: setting({
-    about: 'Where the Node reports memory, disk or PID pressure. No pod is evicted',
-    type: mapOf(threshold, '<'),
-    default: {
-      'memory.available': '100Mi',
-      'nodefs.available': '10%',
-      'nodefs.inodesFree': '5%',
-      'imagefs.available': '15%',
-      'imagefs.inodesFree': '5%',
-    },
-    flag: 'eviction-hard',
-    field: 'evictionHard',
-    zeroIsAValue: true,
-  }),
-  evictionPressureTransitionPeriodMs: setting({
-    about: 'How long a pressure condition stays after its cause has gone',
-    type: duration,
-    default: 300_000,
-    flag: 'eviction-pressure-transition-period',
-    field: 'evictionPressureTransitionPeriod',
   }),
 };

@@ -1,5 +1,5 @@
 import { optionalSetting, type Setting, setting } from '../config/setting.js';
-import { duration, oneOf, path } from '../config/value-types.js';
+import { duration, path } from '../config/value-types.js';
 
 function deadline(about: string, defaultMs: number, flag: string): Setting<number> {
   return setting({ about, type: duration, default: defaultMs, flag });
@@ -23,20 +23,6 @@ export const DEVICE_SETTINGS = {
     type: duration,
     default: 300_000,
     flag: 'device-expiry',
-  }),
-  topologyManagerPolicy: setting({
-    about: "How a container's devices are kept to NUMA nodes",
-    type: oneOf('none', 'best-effort', 'restricted', 'single-numa-node'),
-    default: 'none',
-    flag: 'topology-manager-policy',
-    field: 'topologyManagerPolicy',
-  }),
-  topologyManagerScope: setting({
-    about: 'Whether devices are aligned for each container or for the whole pod',
-    type: oneOf('container', 'pod'),
-    default: 'container',
-    flag: 'topology-manager-scope',
-    field: 'topologyManagerScope',
   }),
   pluginDialTimeoutMs: deadline(
     "How long a plugin's socket is dialled",

@@ -13,7 +13,7 @@ import {
 } from '../config/value-types.js';
 import { ipAddress } from './node.js';
 
-const amount: ValueType<string> = {
+export const amount: ValueType<string> = {
   expects: 'a quantity, such as 500m or 1Gi',
   read: (value) => {
     if (typeof value !== 'string' && typeof value !== 'number') return undefined;
@@ -29,6 +29,14 @@ const namespacedSysctl = textThat(
   'a sysctl under kernel.shm, kernel.msg, kernel.sem, fs.mqueue or net, or a prefix and "*"',
   (value) => /^(kernel[./](shm|msg|sem)|fs[./]mqueue[./]|net[./])[\w./-]*\*?$/.test(value),
 );
+
+const idCount: ValueType<number> = {
+  expects: 'a multiple of 65536',
+  read: (value, directory) => {
+    const count = integer(1, 2 ** 31).read(value, directory);
+    return count !== undefined && count % 65_536 === 0 ? count : undefined;
+  },
+};
 
 /** What a pod gets from the node. */
 export const HOST_SETTINGS = {
@@ -184,6 +192,18 @@ export const HOST_SETTINGS = {
     default: false,
     flag: 'fail-swap-on',
     field: 'failSwapOn',
+  }),
+  swapBehavior: setting({
+    about: 'With LimitedSwap, Burstable containers may swap, in proportion to their requests',
+    type: oneOf('NoSwap', 'LimitedSwap'),
+    default: 'NoSwap',
+    field: 'memorySwap.swapBehavior',
+  }),
+  idsPerPod: setting({
+    about: "How many user and group IDs a pod's user namespace has",
+    type: idCount,
+    default: 65_536,
+    field: 'userNamespaces.idsPerPod',
   }),
   failCgroupV1: setting({
     about: 'Whether cgroup v1 stops the start',

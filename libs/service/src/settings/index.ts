@@ -4,15 +4,19 @@ import { basename, dirname, join } from 'node:path';
 import { API_SETTINGS } from './api.js';
 import { CLUSTER_SETTINGS } from './cluster.js';
 import { DEVICE_SETTINGS } from './devices.js';
+import { DEFAULT_EVICTION_HARD, EVICTION_SETTINGS } from './eviction.js';
 import { HOST_SETTINGS } from './host.js';
 import { IMAGE_SETTINGS } from './images.js';
 import { NODE_SETTINGS } from './node.js';
+import { PINNING_SETTINGS } from './pinning.js';
 import { POD_SETTINGS } from './pods.js';
 
 export const SETTINGS = {
   ...NODE_SETTINGS,
   ...DEVICE_SETTINGS,
+  ...PINNING_SETTINGS,
   ...POD_SETTINGS,
+  ...EVICTION_SETTINGS,
   ...HOST_SETTINGS,
   ...IMAGE_SETTINGS,
   ...API_SETTINGS,
@@ -30,6 +34,14 @@ export type Config = Readonly<Settings> & {
 export function completeConfig(given: Partial<Settings>): Config {
   const defaults = Object.entries(SETTINGS).map(([key, setting]) => [key, setting.default]);
   const settings = { ...(Object.fromEntries(defaults) as Settings), ...given };
+  if (settings.mergeDefaultEvictionSettings) {
+    settings.evictionHard = { ...DEFAULT_EVICTION_HARD, ...settings.evictionHard };
+  }
+  if (settings.reservedSystemCpus.length > 0) {
+    const cpu = String(settings.reservedSystemCpus.length);
+    settings.kubeReserved = { ...settings.kubeReserved, cpu: '0' };
+    settings.systemReserved = { ...settings.systemReserved, cpu };
+  }
   const agentId = createHash('sha256')
     .update(realPathOf(settings.rootDir))
     .digest('hex')

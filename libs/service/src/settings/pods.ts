@@ -1,5 +1,5 @@
 import { setting } from '../config/setting.js';
-import { duration, integer } from '../config/value-types.js';
+import { boolean, duration, integer, mapOf } from '../config/value-types.js';
 
 export const POD_SETTINGS = {
   maxPods: setting<number>({
@@ -14,6 +14,13 @@ export const POD_SETTINGS = {
     type: duration,
     default: 300_000,
     field: 'crashLoopBackOff.maxContainerRestartPeriod',
+  }),
+  featureGates: setting({
+    about: 'The features of pods that are turned off, such as HostnameOverride=false',
+    type: mapOf(boolean),
+    default: {},
+    flag: 'feature-gates',
+    field: 'featureGates',
   }),
   drainTimeoutMs: setting<number>({
     about: 'The time that `caulk drain` takes unless it is given one',

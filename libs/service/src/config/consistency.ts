@@ -1,0 +1,59 @@
+import { milliValue, POD_GATES } from '@caulk/pod-spec';
+import type { Config } from '../settings/index.js';
+import { ConfigError } from './errors.js';
+
+const GATES = new Set([
+  ...POD_GATES,
+  'DisableCPUQuotaWithExclusiveCPUs',
+  'GracefulNodeShutdown',
+  'InPlacePodVerticalScaling',
+]);
+/** Caulk always has these, so turning one on asks for nothing. */
+const ALWAYS_ON =
+  /^(ClusterTrustBundle|NodeSwap|MemoryManager|GracefulNodeShutdownBasedOnPodPriority|(CPU|Topology)Manager(Policy(Alpha|Beta)?Options)?)$/;
+
+function* contradictions(config: Config): Generator<string> {
+  if (config.bootstrapKubeconfig !== undefined && config.kubeconfig === undefined) {
+    yield '--bootstrap-kubeconfig needs --kubeconfig, the file that it will write';
+  }
+  for (const signal of Object.keys(config.evictionSoft)) {
+    if (!(signal in config.evictionSoftGracePeriod))
+      yield `evictionSoft has ${signal}: give it an evictionSoftGracePeriod`;
+  }
+  const { shutdownGracePeriodMs: totalMs, shutdownGracePeriodCriticalPodsMs: criticalMs } = config;
+  if (criticalMs > totalMs) {
+    yield 'shutdownGracePeriodCriticalPods is a part of shutdownGracePeriod, and so must not be longer';
+  }
+  if (totalMs > 0 && config.shutdownGracePeriodByPodPriority.length > 0) {
+    yield 'shutdownGracePeriodByPodPriority replaces shutdownGracePeriod: remove one of them';
+  }
+  const { cpuManagerPolicy, cpuManagerPolicyOptions: options } = config;
+  const reserved = milliValue(config.kubeReserved.cpu) + milliValue(config.systemReserved.cpu);
+  if (cpuManagerPolicy === 'static' && reserved === 0n) {
+    yield 'cpuManagerPolicy static must leave some CPUs to share: set reservedSystemCPUs, or the cpu of kubeReserved or systemReserved';
+  }
+  if (cpuManagerPolicy === 'none' && Object.keys(options).length > 0) {
+    yield 'cpuManagerPolicyOptions need cpuManagerPolicy: static';
+  }
+  if (options['distribute-cpus-across-numa'] && options['prefer-align-cpus-by-uncorecache']) {
+    yield 'distribute-cpus-across-numa and prefer-align-cpus-by-uncorecache exclude each other: remove one';
+  }
+}
+
+/** Throws if settings contradict each other. Returns a warning for each part that has no effect. */
+export function checkConsistency(config: Config): string[] {
+  const [contradiction] = contradictions(config);
+  if (contradiction) throw new ConfigError(contradiction);
+  const gates = Object.entries(config.featureGates)
+    .filter(([name, on]) => !GATES.has(name) && !(on && ALWAYS_ON.test(name)))
+    .map(([name]) => name);
+  const signals = Object.keys({ ...config.evictionHard, ...config.evictionSoft }).filter((name) =>
+    name.startsWith('containerfs.'),
+  );
+  return [
+    ...(gates.length > 0 ? [`Caulk does not act on these feature gates: ${gates.join(', ')}`] : []),
+    ...signals.map(
+      (name) => `${name} has no effect: writable layers have the thresholds of imagefs`,
+    ),
+  ];
+}
