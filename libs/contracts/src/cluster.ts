@@ -1,6 +1,7 @@
 import { defineEvent, defineKeyedSnapshot, defineRequest } from '@caulk/bus';
+import type { Projection } from '@caulk/pod-spec';
 import * as z from 'zod';
-import { pod, podIdentity, runNumber } from './pods.js';
+import { containerAmounts, pod, podIdentity, runNumber } from './pods.js';
 
 // Requests and snapshots never reach the broker's disk, so they may carry secrets. Events do.
 // A request here fails while the API server has not yet given the answer: ask again with a backoff.
@@ -36,6 +37,8 @@ const podFit = z.object({
   startTime: z.string().optional(),
   /** The containers that have passed their startup probe, by the runtime's ID. */
   startedContainers: z.array(z.object({ id: z.string(), ready: z.boolean() })),
+  /** By container, what an earlier agent had in force. Set only if a resize may be under way. */
+  resourcesInForce: z.record(z.string(), containerAmounts).optional(),
 });
 
 export type PodFit = z.infer<typeof podFit>;
@@ -57,8 +60,9 @@ export const runtimeHandlerOf = defineRequest({
 });
 
 const objectName = z.object({
-  kind: z.enum(['ConfigMap', 'Secret']),
+  kind: z.enum(['ConfigMap', 'Secret', 'ClusterTrustBundle']),
   namespace: z.string(),
+  /** For trust bundles it is `trustBundleName`, and their anchors are the text `pem`. */
   name: z.string(),
 });
 
@@ -81,6 +85,12 @@ const objectContent = z.object({
   base64: entries,
 });
 
+/** Stands for all the bundles that a projection selects. */
+export function trustBundleName({ name, signerName, labelSelector }: TrustBundleSource): string {
+  return JSON.stringify({ name, signerName, labelSelector });
+}
+
+export type TrustBundleSource = Omit<NonNullable<Projection['clusterTrustBundle']>, 'path'>;
 export type ObjectName = z.infer<typeof objectName>;
 export type ObjectContent = z.infer<typeof objectContent>;
 
@@ -117,6 +127,17 @@ export const serviceAccountToken = defineRequest({
     expirationSeconds: z.int().positive().optional(),
   }),
   reply: z.object({ token: z.string(), renewAt: z.number(), expiresAt: z.number() }),
+});
+
+/**
+ * The key and certificate of one `podCertificate` projection, in PEM. It fails until the signer has
+ * issued one. The same ones come back until their successors are there.
+ */
+export const podCertificate = defineRequest({
+  owner,
+  name: 'pod-certificate',
+  request: z.object({ podUid: z.string(), volume: z.string(), source: z.int().nonnegative() }),
+  reply: z.object({ key: z.string(), chain: z.string(), renewAt: z.number() }),
 });
 
 /** `KUBERNETES_SERVICE_HOST` and the like, sorted by name. */

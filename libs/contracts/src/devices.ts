@@ -1,6 +1,6 @@
 import { defineEvent, defineRequest, defineSnapshot } from '@caulk/bus';
 import * as z from 'zod';
-import { containerKind, heldDevices, podIdentity, runNumber } from './pods.js';
+import { containerKind, heldDevices, pinRequest, podIdentity, runNumber } from './pods.js';
 
 const owner = 'device-manager';
 
@@ -13,6 +13,7 @@ const allocateRequest = z.object({
       name: z.string(),
       kind: containerKind,
       limits: z.record(z.string(), z.int().nonnegative()),
+      pin: pinRequest.optional(),
     }),
   ),
   /** The containers that are about to start, and so may get another device for one that is lost. */
@@ -92,6 +93,26 @@ export const resourcesSnapshot = defineSnapshot({
   name: 'resources',
   state: z.object({ resources: z.array(resource) }),
 });
+
+/** Where containers run, in the kernel's notation for lists. Empty means anywhere. */
+export const pinsSnapshot = defineSnapshot({
+  owner,
+  name: 'pins',
+  state: z.object({
+    /** For every container that has no CPUs of its own. */
+    sharedCpus: z.string(),
+    pins: z.array(
+      z.object({
+        podUid: z.string(),
+        container: z.string(),
+        cpus: z.string(),
+        memoryNodes: z.string(),
+      }),
+    ),
+  }),
+});
+
+export type Pins = ReturnType<typeof pinsSnapshot.state.parse>;
 
 const holder = z.object({
   uid: z.string(),

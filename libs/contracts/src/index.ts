@@ -4,6 +4,7 @@ export * from './devices.js';
 export * from './permissions.js';
 export * from './plugins.js';
 export * from './pods.js';
+export * from './pressure.js';
 export * from './service.js';
 export * from './storage.js';
 export * from './streams.js';

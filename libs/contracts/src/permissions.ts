@@ -4,6 +4,7 @@ import * as cluster from './cluster.js';
 import * as devices from './devices.js';
 import * as plugins from './plugins.js';
 import * as pods from './pods.js';
+import * as pressure from './pressure.js';
 import {
   healthOf,
   inspectionOf,
@@ -53,6 +54,7 @@ export function busClients(): BusClient[] {
       claims.prepareClaims,
       claims.unprepareClaims,
       cluster.checkPodFit,
+      cluster.podCertificate,
       cluster.runtimeHandlerOf,
       cluster.scheduledPodsSnapshot,
       cluster.objectVersionsSnapshot,
@@ -60,6 +62,7 @@ export function busClients(): BusClient[] {
       cluster.serviceAccountToken,
       cluster.serviceVariables,
       devices.allocate,
+      devices.pinsSnapshot,
       devices.preStart,
       devices.resourcesSnapshot,
       storage.readVolumeClaim,
@@ -85,7 +88,10 @@ export function busClients(): BusClient[] {
       pods.podsSnapshot,
       pods.containerStarted,
       pods.containerUnhealthy,
+      pods.podResized,
       pods.podWaiting,
+      pressure.evictionThresholdMet,
+      pressure.pressureSnapshot,
       terminations.containerStopping,
       terminations.preStopFailed,
       plugins.socketsSnapshot,
@@ -100,6 +106,7 @@ export function busClients(): BusClient[] {
     devices,
     plugins,
     pods,
+    pressure,
     storage,
     streams,
     terminations,

@@ -11,6 +11,23 @@ export const podIdentity = z.object({ uid: z.string(), name: z.string(), namespa
 export const containerKind = z.enum(['init', 'sidecar', 'app']);
 export const heldDevices = z.object({ resource: z.string(), ids: z.array(z.string()) });
 
+/** How many CPUs a container is to have to itself, and the bytes of each kind of memory to place. */
+export const pinRequest = z.object({
+  cpus: z.int().nonnegative(),
+  memory: z.record(z.string(), z.number()),
+});
+
+export type PinRequest = z.infer<typeof pinRequest>;
+
+const amounts = z.record(z.string(), z.string());
+/** What a resize can change. */
+export const containerAmounts = z.object({
+  requests: amounts.optional(),
+  limits: amounts.optional(),
+});
+
+export type ContainerAmounts = z.infer<typeof containerAmounts>;
+
 const podShape = z.object({
   metadata: podIdentity,
   spec: z.object({ containers: z.array(z.object({ name: z.string() })) }),
@@ -30,8 +47,12 @@ const unfinishedRun = z.object({
       devices: z.array(heldDevices),
       /** The extended resources that it asks for. Absent for a pod that is known only from the runtime. */
       resources: z.array(z.string()).optional(),
+      /** Absent for an init container that has done its work. */
+      pin: pinRequest.optional(),
     }),
   ),
+  /** Its sandbox is up, so that what it lacks of its pins is made up without a request. */
+  isUp: z.boolean().optional(),
 });
 
 /** The unfinished runs: those that may still have, or get, a running container. */
@@ -80,7 +101,7 @@ export const podsSnapshot = defineKeyedSnapshot({
   version: 2,
   list: 'pods',
   entry: podView,
-  rest: z.object({ draining: z.boolean().optional() }),
+  rest: z.object({ draining: z.boolean().optional(), shuttingDown: z.boolean().optional() }),
 });
 
 /** Stops all pods in priority order and starts no more. A repeat can only shorten the time. */
@@ -148,6 +169,9 @@ export const podReadinessChanged = defineEvent({
   name: 'pod-readiness-changed',
   payload: aboutPod.extend({ ready: z.boolean() }),
 });
+
+/** Every container has the resources that the pod was last resized to. */
+export const podResized = defineEvent({ owner, name: 'pod-resized', payload: aboutPod });
 
 export const podStopping = defineEvent({
   owner,

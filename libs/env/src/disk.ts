@@ -18,6 +18,11 @@ export interface Access {
 export interface FileStatus extends Access {
   kind: FileKind;
   size: number;
+  /** What it takes of the disk, which for a sparse file is less than its size. */
+  allocatedBytes: number;
+  /** How many names it has. */
+  links: number;
+  writtenAtMs: number;
   /** The same for two paths only if they lead to one file. */
   identity: string;
   /** Differs after any write, as far as the file system's clock can tell. */
@@ -49,6 +54,12 @@ export interface Disk {
   /** Undefined for what is not a symlink. */
   readLink(path: string): Promise<string | undefined>;
   realPath(path: string): Promise<string | undefined>;
+
+  /**
+   * What each tree takes of its disk, by another process and without entering a mount. A path that
+   * leads nowhere is left out.
+   */
+  usage(scope: Scope, trees: string[], unit: 'bytes' | 'inodes'): Promise<Map<string, number>>;
 
   /** In place, and not synced. A new file is private until it has its `access`. */
   write(path: string, content: string | Uint8Array, access?: Access): Promise<void>;
@@ -97,6 +108,7 @@ export interface IsolatedDisk extends Pick<
   Disk,
   'stat' | 'readLink' | 'write' | 'makeDirectory' | 'setAccess'
 > {
+  readText(path: string): Promise<string>;
   /**
    * Holds on to what `path` names now, without following a symlink at its end. Resolves to a path
    * that leads to that very file, for programs too, whatever becomes of the name.

@@ -30,6 +30,12 @@ export interface Programs {
    * If it fails, the error has the program's own words, and its exit status as `code`.
    */
   run(scope: Scope, program: string, args: string[], timeoutMs?: number): Promise<string>;
+  /**
+   * Starts a program that holds something while a command of its own runs, and gives it one that
+   * lasts until `scope` closes or this process dies. Resolves once that runs. If the program ends
+   * before, it ends `scope`.
+   */
+  hold(scope: Scope, program: string, args: string[]): Promise<void>;
 }
 
 export type Channel<C extends Client> = Pick<

@@ -2,4 +2,4 @@ export { type CallOptions, KubeClient } from './client.js';
 export { ApiError, hasCode } from './errors.js';
 export { type Access, readKubeconfig } from './kubeconfig.js';
 export { type ApiObject, apiPath, apiTime, microTime, type ObjectMeta } from './objects.js';
-export { listAndWatch, type WatchOptions } from './watch.js';
+export { fieldIs, listAndWatch, type WatchOptions } from './watch.js';

@@ -119,3 +119,8 @@ function slimmed<T extends ApiObject>(item: T): T {
   delete item.metadata.managedFields;
   return item;
 }
+
+/** A field selector in which the value stays text. */
+export function fieldIs(field: string, value: string): string {
+  return `${field}=${value.replace(/[\\,=]/g, '\\$&')}`;
+}

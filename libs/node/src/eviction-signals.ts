@@ -1,17 +1,40 @@
 import { join } from 'node:path';
 import type { Env } from '@caulk/env';
-import { thresholdValue } from '@caulk/pod-spec';
-import type { Config } from '@caulk/service';
-import type { NodeSize } from './size.js';
+import type { CgroupLayout } from './cgroups.js';
 import { readAvailableMemory, readFilesystem } from './usage.js';
 
 /** By name, such as `memory.available`. One that cannot be read is left out. */
 export type EvictionSignals = Record<string, { available: number; capacity: number }>;
 
-/** When each signal was last below its threshold. */
-export type Breaches = Readonly<Record<string, number>>;
+/** A cgroup's memory, less the cache that is first to be dropped. Undefined if there is none. */
+export function readWorkingSet(
+  { disk }: Env,
+  { version, controllers }: CgroupLayout,
+  path: string,
+): number | undefined {
+  const tree = controllers.get('memory');
+  const stat = tree && disk.now.read(join(tree, path, 'memory.stat'));
+  if (!tree || !stat) return undefined;
+  const figure = (name: string): number =>
+    Number(new RegExp(`^${name} (\\d+)`, 'm').exec(stat)?.[1] ?? 0);
+  const usage = disk.now.read(
+    join(tree, path, version === 1 ? 'memory.usage_in_bytes' : 'memory.current'),
+  );
+  // The top of the v2 tree has no sum.
+  const usedBytes = usage === undefined ? figure('anon') + figure('file') : Number(usage);
+  return Math.max(0, usedBytes - figure(version === 1 ? 'total_inactive_file' : 'inactive_file'));
+}
 
-function filesystemSignals(env: Env, name: string, path: string): EvictionSignals {
+export function readMemorySignal(env: Env, layout: CgroupLayout): EvictionSignals {
+  const capacity = env.machine.memoryBytes();
+  const used = readWorkingSet(env, layout, '/');
+  // Some boards' kernels boot without the memory controller.
+  const available = used === undefined ? readAvailableMemory(env) : Math.max(0, capacity - used);
+  return available === undefined ? {} : { 'memory.available': { available, capacity } };
+}
+
+/** `name` is `nodefs` or `imagefs`. */
+export function readDiskSignals(env: Env, name: string, path: string): EvictionSignals {
   const filesystem = readFilesystem(env, path);
   if (!filesystem) return {};
   const { availableBytes, capacityBytes, inodes, inodesFree } = filesystem;
@@ -22,40 +45,7 @@ function filesystemSignals(env: Env, name: string, path: string): EvictionSignal
   };
 }
 
-function pidSignal({ disk }: Env, capacity: number): EvictionSignals {
+export function readPidSignal({ disk }: Env, capacity: number): EvictionSignals {
   const threads = Number(/\/(\d+)/.exec(disk.now.read('/proc/loadavg') ?? '')?.[1]);
   return threads > 0 ? { 'pid.available': { available: capacity - threads, capacity } } : {};
-}
-
-export function readEvictionSignals(
-  env: Env,
-  { hostRoot, rootDir, evictionHard }: Config,
-  { capacity }: NodeSize,
-  imageDir: string | undefined,
-): EvictionSignals {
-  const available = readAvailableMemory(env);
-  return {
-    ...(available !== undefined && {
-      'memory.available': { available, capacity: Number(capacity.memoryBytes) },
-    }),
-    ...filesystemSignals(env, 'nodefs', rootDir),
-    ...(imageDir && filesystemSignals(env, 'imagefs', join(hostRoot, imageDir))),
-    ...('pid.available' in evictionHard && pidSignal(env, Number(capacity.pids))),
-  };
-}
-
-/** A breach is kept for the transition period, so that a signal near its threshold does not flap. */
-export function nextBreaches(
-  before: Breaches,
-  signals: EvictionSignals,
-  thresholds: Record<string, string>,
-  { now, transitionMs }: { now: number; transitionMs: number },
-): Breaches {
-  const kept = Object.entries(before).filter(([, at]) => now - at < transitionMs);
-  const found = Object.entries(signals)
-    .filter(([name, { available, capacity }]) => {
-      return available < thresholdValue(thresholds[name], BigInt(Math.floor(capacity)));
-    })
-    .map(([name]): [string, number] => [name, now]);
-  return Object.fromEntries([...kept, ...found]);
 }

@@ -9,17 +9,21 @@ export {
 } from './cgroup-limits.js';
 export { applyCgroup, removeCgroup } from './cgroupfs.js';
 export { type CgroupLayout, readCgroupLayout } from './cgroups.js';
+export { findDeletedFiles } from './deleted-files.js';
 export {
-  type Breaches,
   type EvictionSignals,
-  nextBreaches,
-  readEvictionSignals,
+  readDiskSignals,
+  readMemorySignal,
+  readPidSignal,
+  readWorkingSet,
 } from './eviction-signals.js';
 export { ARCHITECTURE, type NodeInfo, readMaxInotifyWatches, readNodeInfo } from './info.js';
 export { type KernelFeatures, readKernelFeatures } from './kernel-features.js';
 export { MOUNT_TABLE, type MountEntry, parseMountInfo } from './mount-table.js';
-export { mount, mountAt, mountsWithin, readMounts, unmountWithin } from './mounts.js';
+export { deviceOf, mount, mountAt, mountsWithin, readMounts, unmountWithin } from './mounts.js';
 export { nodePrograms } from './programs.js';
+export { sortedBy } from './ranking.js';
 export { checkNodeRequirements, differingTunables, enforcedReservations } from './requirements.js';
 export { allocatable, measureNode, type NodeAmounts, type NodeSize, unreserved } from './size.js';
+export { type Cpu, type NumaNode, readTopology, type Topology } from './topology.js';
 export { type Filesystem, parseMachineUsage, readFilesystem, readMachineUsage } from './usage.js';

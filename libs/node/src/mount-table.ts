@@ -1,6 +1,7 @@
 export const MOUNT_TABLE = '/proc/self/mountinfo';
 
 export interface MountEntry {
+  id: string;
   path: string;
   type: string;
   /** The file system's device number, and the directory of it that is mounted here. */
@@ -17,8 +18,9 @@ export function parseMountInfo(text = ''): MountEntry[] {
     .map((line) => {
       const fields = line.split(' ');
       const [type = '', , options = ''] = fields.slice(fields.indexOf('-', 6) + 1);
-      const [, , device = '', root = '', path = ''] = fields;
+      const [id = '', , device = '', root = '', path = ''] = fields;
       return {
+        id,
         path: unescaped(path),
         type,
         device,

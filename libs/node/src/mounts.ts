@@ -22,6 +22,13 @@ export async function mountAt(disk: Disk, path: string): Promise<MountEntry | un
     : (await readMounts(disk)).findLast((each) => each.path === real);
 }
 
+/** The same for two paths that are on one file system. */
+export async function deviceOf(disk: Disk, path: string): Promise<string | undefined> {
+  const real = (await disk.realPath(path)) ?? path;
+  const holders = (await readMounts(disk)).filter((each) => isWithin(each.path, real));
+  return holders.toSorted((a, b) => a.path.length - b.path.length).at(-1)?.device;
+}
+
 /** The path's own end is not touched, as what is mounted there may hang. */
 async function withRealParent(disk: Disk, path: string): Promise<string | undefined> {
   const above = await disk.realPath(dirname(path));

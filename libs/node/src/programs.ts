@@ -15,5 +15,6 @@ export function nodePrograms(
   return {
     run: (scope, program, args, timeoutMs) =>
       programs.run(scope, by, [...start, program, ...args], timeoutMs),
+    hold: (scope, program, args) => programs.hold(scope, by, [...start, program, ...args]),
   };
 }

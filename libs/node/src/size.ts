@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import type { Env } from '@caulk/env';
 import { milliValue, thresholdValue, wholeValue } from '@caulk/pod-spec';
 import type { Config } from '@caulk/service';
+import { readSwapBytes } from './usage.js';
 
 export interface NodeAmounts {
   milliCpu: bigint;
@@ -14,12 +15,13 @@ export interface NodeSize {
   capacity: NodeAmounts;
   /** Bytes set aside, by page size. Every size that the kernel has is listed. */
   hugePages: ReadonlyMap<bigint, bigint>;
+  swapBytes: bigint;
 }
 
 /** An operator may add huge pages or grow a disk while the agent runs. */
-export function measureNode({ disk, machine }: Env, { hostRoot, rootDir }: Config): NodeSize {
+export function measureNode(env: Env, { hostRoot, rootDir }: Config): NodeSize {
+  const { disk, machine } = env;
   const numberIn = (...path: string[]): bigint => BigInt(disk.now.read(join(...path)) ?? 0);
-  const pageSizes = join(hostRoot, 'sys/kernel/mm/hugepages');
   const pidMax = numberIn('/proc/sys/kernel/pid_max');
   const threadsMax = numberIn('/proc/sys/kernel/threads-max');
   return {
@@ -29,13 +31,19 @@ export function measureNode({ disk, machine }: Env, { hostRoot, rootDir }: Confi
       storageBytes: BigInt(disk.now.space(rootDir).capacityBytes),
       pids: pidMax < threadsMax ? pidMax : threadsMax,
     },
-    hugePages: new Map(
-      disk.now.list(pageSizes).map(({ name }) => {
-        const size = BigInt(/\d+/.exec(name)?.[0] ?? 0) * 1024n;
-        return [size, size * numberIn(pageSizes, name, 'nr_hugepages')];
-      }),
-    ),
+    hugePages: readHugePages(env, join(hostRoot, 'sys/kernel/mm/hugepages')),
+    swapBytes: readSwapBytes(env),
   };
+}
+
+/** Bytes by page size, from the machine's `hugepages` directory or a NUMA node's. */
+export function readHugePages({ disk }: Env, directory: string): Map<bigint, bigint> {
+  return new Map(
+    disk.now.list(directory).map(({ name }) => {
+      const size = BigInt(/\d+/.exec(name)?.[0] ?? 0) * 1024n;
+      return [size, size * BigInt(disk.now.read(join(directory, name, 'nr_hugepages')) ?? 0)];
+    }),
+  );
 }
 
 /** What is left for pods once the reservations are taken off. Huge pages are still in it. */

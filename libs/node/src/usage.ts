@@ -42,7 +42,7 @@ export function parseMachineUsage(text: string, time: number): MachineUsage {
     },
     memory: {
       time,
-      // What the kernel cannot give back: the same measure as the Node's MemoryPressure.
+      // What the kernel cannot give back.
       workingSetBytes: bytes('MemTotal') - bytes('MemAvailable'),
       availableBytes: bytes('MemAvailable'),
       usageBytes: bytes('MemTotal') - bytes('MemFree'),
@@ -72,4 +72,9 @@ export function readFilesystem({ disk }: Env, path: string): Filesystem | undefi
   } catch {
     return undefined;
   }
+}
+
+export function readSwapBytes({ disk }: Env): bigint {
+  const [kibibytes = 0] = numbersIn(disk.now.read('/proc/meminfo') ?? '', 'SwapTotal');
+  return BigInt(kibibytes) * 1024n;
 }

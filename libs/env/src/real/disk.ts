@@ -8,6 +8,7 @@ import { syncDirectory, writeFileAtomically } from './atomic-write.js';
 import { basics, kindOfMode, LEADS_NOWHERE } from './basics.js';
 import { isolate } from './isolated-disk.js';
 import { takeLock } from './lock.js';
+import { usage } from './usage.js';
 
 function ifPresent<T>(work: Promise<T>): Promise<T | undefined> {
   return ignoring(work, ...LEADS_NOWHERE);
@@ -54,6 +55,7 @@ export const disk: Disk = {
   list: async (directory) =>
     entriesOf(await ifPresent(promised.readdir(directory, { withFileTypes: true }))),
   realPath: (path) => ifPresent(promised.realpath(path)),
+  usage,
 
   replace: writeFileAtomically,
   compress: ({ signal }, from, to, mode) =>

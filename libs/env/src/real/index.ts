@@ -5,13 +5,13 @@ import { connect, serve, socketAnswers, socketIncarnation } from '@caulk/grpc';
 import { systemClock } from '@caulk/scope';
 import type { Env } from '../env.js';
 import { disk } from './disk.js';
-import { runProgram } from './programs.js';
+import { holdProgram, runProgram } from './programs.js';
 
 export const realEnv: Env = {
   clock: systemClock,
   random: { integer: (limit) => randomInt(limit) },
   disk,
-  programs: { run: runProgram },
+  programs: { run: runProgram, hold: holdProgram },
   sockets: { connect, serve, answers: socketAnswers, incarnation: socketIncarnation },
   transport: natsTransport,
   machine: {

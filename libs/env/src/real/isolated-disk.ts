@@ -44,6 +44,7 @@ export function isolate(scope: Scope, key: string): IsolatedDisk {
   const call: Call = async (...args) => (await (started ??= startChild(scope, key)))(...args);
   return {
     ...basics(call),
+    readText: (path) => call('readFile', path, 'utf8') as Promise<string>,
     async pin(path) {
       const opening = call('open', path, O_PATH | constants.O_NOFOLLOW) as Promise<number>;
       const descriptor = await ignoring(opening, ...LEADS_NOWHERE);

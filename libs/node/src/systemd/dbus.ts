@@ -1,4 +1,4 @@
-/** As much of the D-Bus wire format as it takes to ask systemd for a slice. */
+/** As much of the D-Bus wire format as it takes to talk to systemd and logind. */
 
 const LITTLE_ENDIAN = 0x6c;
 const METHOD_CALL = 1;
@@ -15,7 +15,9 @@ export interface Message {
   kind: 'reply' | 'error' | 'signal' | 'other';
   /** The signal's or the error's name. */
   name: string;
-  /** The leading values of the body that are text or 32-bit numbers. */
+  /** Set for one that was sent to this connection alone. */
+  isAddressed: boolean;
+  /** The leading values of the body that are text or numbers. A boolean is 0 or 1. */
   values: (string | number)[];
 }
 
@@ -99,25 +101,32 @@ export function decodeMessage(buffer: Buffer): [Message, number] | undefined {
 
   let at = FIXED_HEADER_BYTES;
   const read = (type: string): string | number => {
+    if (type === 'v') return read(String(read('g')));
+    if (type === 't') {
+      at = alignUp(at, 8) + 8;
+      const isLittle = buffer[0] === LITTLE_ENDIAN;
+      return Number(isLittle ? buffer.readBigUInt64LE(at - 8) : buffer.readBigUInt64BE(at - 8));
+    }
     let size: number;
     if (type === 'g') {
       size = buffer.readUInt8(at++);
     } else {
       at = alignUp(at, 4) + 4;
       size = uint32At(at - 4);
-      if (type === 'u') return size;
+      if (type === 'u' || type === 'b') return size;
     }
     at += size + 1;
     return buffer.toString('utf8', at - size - 1, at - 1);
   };
   const fields = new Map<number, string>();
   for (; at < fieldsEnd; at = alignUp(at, 8)) {
-    fields.set(buffer.readUInt8(at++), String(read(String(read('g')))));
+    fields.set(buffer.readUInt8(at++), String(read('v')));
   }
-  const types = /^[uso]*/.exec(fields.get(FIELD.signature) ?? '')?.[0] ?? '';
+  const types = /^[busov]*/.exec(fields.get(FIELD.signature) ?? '')?.[0] ?? '';
   const message: Message = {
     kind: KINDS.get(buffer.readUInt8(1)) ?? 'other',
     name: fields.get(FIELD.errorName) ?? fields.get(FIELD.member) ?? '',
+    isAddressed: fields.has(FIELD.destination),
     values: types.split('').map(read),
   };
   return [message, length];

@@ -2,17 +2,18 @@ import { basename, dirname, join } from 'node:path';
 import { type Disk, type Entry, hasCode, type IsolatedDisk } from '@caulk/env';
 import { NO_DEADLINE, type Scope } from '@caulk/scope';
 import type { FileSystem } from './file-system.js';
-import { errno } from './inode.js';
+import { errno, type Inode } from './inode.js';
 import type { Process } from './process.js';
 
 const CAPACITY_BYTES = 100 * 1024 ** 3;
 const INODES = 6_000_000;
+const WALK_MS = 20;
 const LOCK_POLL_MS = 50;
 /** The real one's. */
 const ISOLATED = { startMs: 30, timeoutMs: 10_000 };
 
 type Perform = <T>(name: string, path: string, effect: () => T) => Promise<T>;
-type Basics = Omit<IsolatedDisk, 'pin' | 'giveToGroup'>;
+type Basics = Omit<IsolatedDisk, 'pin' | 'giveToGroup' | 'readText'>;
 
 export function diskOf(process: Process): Disk {
   const { files, random, events, trace } = process.kernel;
@@ -40,6 +41,20 @@ export function diskOf(process: Process): Disk {
     list: (path) => perform('list', path, () => list(files, path)),
     realPath: (path) =>
       perform('realPath', path, () => files.find(path) && (files.locate(path).path || '/')),
+    async usage(scope, trees, unit) {
+      await scope.sleep(random.latency(WALK_MS));
+      const sumOf = (inode: Inode): number =>
+        [...inode.entries.values()].reduce(
+          (sum, each) => sum + sumOf(each),
+          unit === 'bytes' ? inode.status.allocatedBytes : 1,
+        );
+      return new Map(
+        trees.flatMap((tree) => {
+          const inode = files.find(tree);
+          return inode ? [[tree, sumOf(inode)]] : [];
+        }),
+      );
+    },
     async replace(path, content, mode) {
       const temporary = join(dirname(path), `.${basename(path)}.${random.hex(8)}.tmp`);
       try {
@@ -189,6 +204,7 @@ function isolate(process: Process, scope: Scope): IsolatedDisk {
   };
   return {
     ...basics(files, perform),
+    readText: (path) => perform('read', path, () => files.read(path)?.toString() ?? ''),
     giveToGroup: (path) =>
       perform('giveToGroup', path, () => (files.find(path) ? undefined : 'ENOENT')),
     pin: (path) =>

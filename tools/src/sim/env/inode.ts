@@ -14,6 +14,8 @@ export class Inode {
   gid = 0;
   /** A symlink's is its target. */
   content: Buffer = Buffer.alloc(0);
+  /** What it takes of the disk beyond its content. */
+  bulkBytes = 0;
   changedAtMs = 0;
   writes = 0;
   readonly entries = new Map<string, Inode>();
@@ -39,7 +41,9 @@ export class Inode {
     const { kind, mode, uid, gid, changedAtMs } = this;
     const identity = `${this.device.id} ${this.number}`;
     const stamp = `${identity} ${this.writes}`;
-    return { kind, mode, uid, gid, changedAtMs, identity, stamp, size: this.content.length };
+    const size = this.content.length;
+    const use = { size, allocatedBytes: size + this.bulkBytes, links: 1, writtenAtMs: changedAtMs };
+    return { kind, mode, uid, gid, changedAtMs, identity, stamp, ...use };
   }
 }
 

@@ -39,6 +39,7 @@ export function programsOf(process: Process): Programs {
     wouldHang(files, path) ||
     (files.fileServerHangs && files.mountable.get(path)?.root.device.type === 'nfs');
   return {
+    hold: (_scope, name) => Promise.reject(new Error(`the ${name} program is not simulated`)),
     async run(parent, name, args, timeoutMs = 30_000) {
       await using scope = parent.child('process', name);
       scope.throwIfAborted();
