@@ -7,7 +7,10 @@ import type { Assignment } from './checkpoint-format.js';
 import { idleWhile } from './choice.js';
 import { healthyIds, type Inventory, isHealthy, type Session } from './inventory.js';
 import type { Holding, Ledger } from './ledger.js';
-import { MustWait, Plan, type Shelf, shortage, type Step } from './plan.js';
+import { MustWait } from './must-wait.js';
+import type { Pinning } from './pinning/index.js';
+import type { PodPins } from './pinning/pod-pins.js';
+import { Plan, type Shelf, shortage, type Step } from './plan.js';
 
 /** How long a pod lets an earlier one finish choosing among the same devices. */
 const TURN_MS = 1_000;
@@ -17,6 +20,7 @@ const STOPPING_MS = 1_000;
 export interface AllocationParts {
   inventory: Inventory;
   ledger: Ledger;
+  pinning?: Pinning | undefined;
   config: Pick<Config, 'topologyManagerPolicy' | 'topologyManagerScope'>;
   /** Devices have been taken or given back. */
   changed: () => void;
@@ -28,7 +32,7 @@ export function noPlugin(resource: string): MustWait {
   return new MustWait('DevicePluginUnavailable', message);
 }
 
-/** Gives a pod all of its devices, or none. No lock is held while a plugin is asked. */
+/** Gives a pod all of its devices and pins, or none. No lock is held while a plugin is asked. */
 export class Allocations {
   readonly #parts: AllocationParts;
   /** By resource. */
@@ -43,12 +47,13 @@ export class Allocations {
     scope: Scope,
     request: AllocateRequest,
   ): Promise<{ holding: Holding; fresh: boolean }> {
-    const { ledger, changed } = this.#parts;
+    const { ledger, changed, pinning } = this.#parts;
     const existing = ledger.of(request.run)?.assignments ?? [];
     const stale = this.#replaceable(request, existing);
     const demand = this.#rehearse(request, existing, stale);
     const holding = ledger.of(request.run) ?? ledger.open(request.run, request.pod);
-    const plan = this.#plan(request, existing, stale);
+    const pins = pinning?.draft(request.pod.uid, request.containers, scope);
+    const plan = this.#plan(request, existing, stale, pins);
     // Set aside by number, not by ID, so that each plugin still chooses among all that are free.
     const promised = new Map(demand);
     const settle = (): void => {
@@ -72,6 +77,7 @@ export class Allocations {
       }
       scope.throwIfAborted();
       holding.assignments = plan.assignments;
+      if (pins) pinning?.commit(request.pod.uid, pins.pins);
       return { holding, fresh };
     } finally {
       ledger.rollBack(holding);
@@ -123,7 +129,8 @@ export class Allocations {
     existing: readonly Assignment[],
     stale: readonly Assignment[],
   ): Map<string, number> {
-    const plan = this.#plan(request, existing, stale);
+    const pins = this.#parts.pinning?.draft(request.pod.uid, request.containers);
+    const plan = this.#plan(request, existing, stale, pins);
     for (const step of plan.steps()) if (!step.take().response) this.#serving(step.resource);
     for (const [resource, count] of plan.taken) {
       const available = this.#shelfOf(resource).free.length - this.#parts.ledger.promised(resource);
@@ -136,6 +143,7 @@ export class Allocations {
     { containers }: AllocateRequest,
     existing: readonly Assignment[],
     stale: readonly Assignment[],
+    pins: PodPins | undefined,
   ): Plan {
     const { topologyManagerPolicy: policy, topologyManagerScope } = this.#parts.config;
     const shelfOf = (resource: string): Shelf => this.#shelfOf(resource);
@@ -145,6 +153,7 @@ export class Allocations {
       stale,
       shelfOf,
       policy,
+      pins,
       alignWholePod: topologyManagerScope === 'pod',
     });
   }

@@ -14,11 +14,11 @@ import { messageOf, NO_DEADLINE, type Scope, ScopedMap } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import { type AllocationParts, Allocations, noPlugin } from './allocation.js';
 import type { Assignment } from './checkpoint-format.js';
-import type { CheckpointFile } from './checkpoint.js';
+import type { KeptFile } from './kept-file.js';
 import { isHealthy } from './inventory.js';
 import type { Holding } from './ledger.js';
 import { mergeResponses } from './merge.js';
-import { MustWait } from './plan.js';
+import { MustWait } from './must-wait.js';
 
 const MAX_EVENT_IDS = 100;
 
@@ -29,14 +29,14 @@ export class Allocator {
   readonly runs: Followed<Runs>;
   readonly #service: Service;
   readonly #parts: AllocationParts;
-  readonly #checkpoint: CheckpointFile;
+  readonly #checkpoint: KeptFile;
   readonly #allocations: Allocations;
   readonly #underWay = new ScopedMap<number, Promise<AllocateReply>>();
   /** Devices that have been seen healthy since this service started, and so since the last boot. */
   readonly #proven = new WeakSet<Assignment['devices']>();
   #following = false;
 
-  constructor(service: Service, parts: AllocationParts, checkpoint: CheckpointFile) {
+  constructor(service: Service, parts: AllocationParts, checkpoint: KeptFile) {
     this.#service = service;
     this.#parts = parts;
     this.#checkpoint = checkpoint;
@@ -67,7 +67,10 @@ export class Allocator {
     const holding = ledger.of(run);
     if (holding) holding.askedAt = Math.max(holding.askedAt ?? 0, askedAt ?? 0);
     // If this fails the run keeps its devices, and a repeat of the request writes again.
-    await call.wait(this.#checkpoint.flush(), NO_DEADLINE);
+    await call.wait(
+      Promise.all([this.#checkpoint.flush(), this.#parts.pinning?.flush()]),
+      NO_DEADLINE,
+    );
     return reply;
   }
 
@@ -129,7 +132,11 @@ export class Allocator {
     const scope = this.#service.scope.child('allocation', `run ${run}`, {
       heldFor: heldForRun(run),
     });
-    const reply = this.#allocate(scope, request).finally(() => scope.end());
+    const reply = this.#allocate(scope, request).finally(() => {
+      scope.end();
+      // A pod is passed over while its allocation is under way.
+      this.#followPins(this.runs.current);
+    });
     this.#underWay.set(scope, run, reply);
     return reply;
   }
@@ -172,6 +179,17 @@ export class Allocator {
     if (changed) this.#afterChange(released);
     else if (!this.#following) this.#parts.changed();
     this.#following = true;
+    this.#followPins(runs);
+  }
+
+  #followPins(runs: Runs | undefined): void {
+    const { pinning, ledger } = this.#parts;
+    if (!runs || this.#service.scope.aborted) return;
+    pinning?.follow(runs, (run, name) =>
+      (ledger.of(run)?.assignments ?? [])
+        .filter(({ container }) => container === name)
+        .flatMap(({ devices }) => [...devices.values()].flat()),
+    );
   }
 
   #afterChange(released: readonly Holding[]): void {

@@ -1,8 +1,7 @@
 import * as z from 'zod';
+import { fnv1a } from './fnv.js';
 
 const NO_NUMA_NODE = '-1';
-const FNV_OFFSET = 2166136261;
-const FNV_PRIME = 16777619;
 
 const idLists = z.array(z.string()).nullable();
 const entrySchema = z.object({
@@ -111,7 +110,6 @@ function fromStored(entry: StoredEntry): CheckpointEntry {
   };
 }
 
-/** FNV-1a over the data as Go's spew package prints it. */
 function checksumOf({
   PodDeviceEntries: entries,
   RegisteredDevices: registered,
@@ -119,12 +117,7 @@ function checksumOf({
   const text =
     `(checkpoint.checkpointData){PodDeviceEntries:([]checkpoint.PodDevicesEntry)${printList(entries?.map(printEntry))}` +
     ` RegisteredDevices:(map[string][]string)${printMap(registered, byBytes)}}`;
-  const bytes = Buffer.from(text);
-  let hash = FNV_OFFSET;
-  for (let index = 0; index < bytes.length; index++) {
-    hash = Math.imul(hash ^ (bytes[index] ?? 0), FNV_PRIME);
-  }
-  return hash >>> 0;
+  return fnv1a(text);
 }
 
 function printEntry(entry: StoredEntry): string {

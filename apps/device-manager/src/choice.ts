@@ -43,7 +43,7 @@ export function demandOf(containers: readonly ContainerRequest[]): Map<string, n
 
 /** The containers that cannot be running while these start: none runs beside an earlier init one. */
 export function idleWhile(
-  containers: readonly ContainerRequest[],
+  containers: readonly Pick<ContainerRequest, 'name' | 'kind'>[],
   starting: readonly string[],
 ): string[] {
   const isIdle = (own: number): boolean =>

@@ -17,12 +17,13 @@ import { checkDevicePlugin, refuseLiveDirectory } from '@caulk/plugin-client';
 import { messageOf, type Scope } from '@caulk/scope';
 import { type Config, makeOnceThereIsRoom, type Service, startService } from '@caulk/service';
 import { Allocator } from './allocator.js';
-import { CheckpointFile, loadCheckpoint } from './checkpoint.js';
+import { keepCheckpoint, loadCheckpoint } from './checkpoint.js';
 import { loadClaims, serveClaims } from './claims/index.js';
 import { countsOf, Inventory, isRepeat, type Stock } from './inventory.js';
 import { keepKubeletSocket } from './kubelet-socket.js';
 import { Ledger } from './ledger.js';
 import { createMetrics } from './metrics.js';
+import { startPinning } from './pinning/index.js';
 import { servePodResources } from './pod-resources.js';
 import { Registry } from './registry.js';
 import { checkpointOf, deviceProblems, deviceViews, pluginViews, resourceViews } from './views.js';
@@ -44,6 +45,7 @@ async function setUp(service: Service): Promise<void> {
 
   const stored = await loadCheckpoint(service, directory);
   const storedClaims = await loadClaims(service);
+  const pinning = await startPinning(service);
   const metrics = createMetrics(service.metrics);
   const ledger = new Ledger(stored.entries);
   const inventory = new Inventory(scope, config.deviceExpiryMs, (resource, before, now) => {
@@ -52,7 +54,7 @@ async function setUp(service: Service): Promise<void> {
     resources.changed();
     plugins.changed();
   });
-  const checkpoint = new CheckpointFile(service, directory, () => checkpointOf(inventory, ledger));
+  const checkpoint = keepCheckpoint(service, directory, () => checkpointOf(inventory, ledger));
   for (const resource of stored.registered.keys()) inventory.remember(resource);
   const resources = bus.share(scope, resourcesSnapshot, () => ({
     resources: resourceViews(inventory, ledger),
@@ -78,6 +80,7 @@ async function setUp(service: Service): Promise<void> {
   const parts = {
     inventory,
     ledger,
+    pinning,
     config,
     changed: resources.changed,
     timed: metrics.allocation,
@@ -99,6 +102,7 @@ async function setUp(service: Service): Promise<void> {
   await servePodResources(service, {
     inventory,
     ledger,
+    pinning,
     metrics,
     claims,
     runs: () => allocator.runs.current,

@@ -10,17 +10,9 @@ import {
   reusableAfter,
 } from './choice.js';
 import { assignmentOf } from './ledger.js';
+import { MustWait } from './must-wait.js';
+import type { PodPins } from './pinning/pod-pins.js';
 import { align, type TopologyPolicy, type TopologyPool } from './topology.js';
-
-/** The pod cannot have its devices now, but may later. */
-export class MustWait extends Error {
-  readonly reason: string;
-
-  constructor(reason: string, message: string) {
-    super(message);
-    this.reason = reason;
-  }
-}
 
 export function shortage(resource: string, requested: number, available: number): MustWait {
   return new MustWait(
@@ -44,6 +36,8 @@ export interface PlanInput {
   shelfOf: (resource: string) => Shelf;
   policy: TopologyPolicy;
   alignWholePod: boolean;
+  /** Takes the containers' CPUs and memory nodes along with their devices. */
+  pins?: PodPins | undefined;
 }
 
 /** One container's devices of one resource. Its methods look at the shelf as it is when called. */
@@ -72,14 +66,15 @@ export class Plan {
 
   /** Each step must be taken before the next is asked for. */
   *steps(): Generator<Step> {
-    const { containers, existing, stale, alignWholePod } = this.#input;
+    const { containers, existing, stale, alignWholePod, pins } = this.#input;
     const byPod = alignWholePod && existing.length === 0;
-    const podHint = byPod ? this.#hintFor([...demandOf(containers)]) : undefined;
+    const podHint = byPod ? this.#hintFor([...demandOf(containers)], containers) : undefined;
     for (const container of containers) {
       const limits = limitsOf(container);
       for (const own of stale) if (own.container === container.name) this.#salvage(own);
       const wanted = limits.filter(([resource, limit]) => !this.#kept(container, resource, limit));
-      const hint = byPod ? podHint : this.#hintFor(wanted);
+      const hint = byPod ? podHint : this.#hintFor(wanted, [container]);
+      pins?.take(container, hint);
       for (const [resource, limit] of limits) {
         const kept = this.#kept(container, resource, limit);
         const old = assignmentOf(stale, container.name, resource);
@@ -149,12 +144,18 @@ export class Plan {
     };
   }
 
-  #hintFor(limits: [string, number][]): number[] | undefined {
-    const { policy } = this.#input;
-    if (policy === 'none') return undefined;
+  #hintFor(
+    limits: [string, number][],
+    containers: readonly ContainerRequest[],
+  ): number[] | undefined {
+    const { policy, pins } = this.#input;
+    // What a pod has already is not judged again.
+    const wantsMore = limits.length > 0 || containers.some((each) => pins?.lacks(each));
+    if (policy === 'none' || !wantsMore) return undefined;
     const { hint, refusal } = align(
       policy,
       limits.map((each) => this.#pool(...each)),
+      pins?.placing(containers),
     );
     if (refusal !== undefined) throw this.#misaligned(refusal);
     return hint;

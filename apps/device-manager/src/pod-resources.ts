@@ -4,8 +4,10 @@ import { GrpcError, implement, status } from '@caulk/grpc';
 import { withLocalAuthority } from '@caulk/plugin-client';
 import {
   type ContainerDevices,
+  type ContainerResources,
   type PodResources,
   PodResourcesListerService,
+  type TopologyInfo,
 } from '@caulk/proto/podresources';
 import type { Clock } from '@caulk/scope';
 import { makeOnceThereIsRoom, type Service } from '@caulk/service';
@@ -13,6 +15,8 @@ import type { Claims } from './claims/index.js';
 import { healthyIds, type Inventory } from './inventory.js';
 import type { Ledger } from './ledger.js';
 import type { DeviceMetrics, PodResourcesCall } from './metrics.js';
+import type { Pinning } from './pinning/index.js';
+import type { Pin } from './pinning/pin.js';
 import { placedDevices } from './views.js';
 
 const CALLS_PER_SECOND = 100;
@@ -26,6 +30,7 @@ const V1ALPHA1 = {
 export interface PodResourcesParts {
   inventory: Inventory;
   ledger: Ledger;
+  pinning: Pinning | undefined;
   claims: Claims;
   runs: () => Runs | undefined;
   metrics: DeviceMetrics;
@@ -72,7 +77,7 @@ export async function servePodResources(service: Service, parts: PodResourcesPar
             return entriesOf(resource, id, stock?.list?.devices.get(id)?.numaNodes ?? []);
           });
         });
-        return { devices, cpuIds: [], memory: [] };
+        return { devices, ...allocatableOf(service, parts.pinning) };
       }),
   });
   const v1alpha1 = implement(V1ALPHA1, { list: () => answer('list', 'v1alpha1', list) });
@@ -88,7 +93,7 @@ export async function servePodResources(service: Service, parts: PodResourcesPar
 
 function podResourcesOf(
   { run, pod, containers }: Runs['runs'][number],
-  { ledger, inventory, claims }: PodResourcesParts,
+  { ledger, inventory, claims, pinning }: PodResourcesParts,
 ): PodResources {
   const assignments = ledger.of(run)?.assignments ?? [];
   const devicesOf = (name: string): ContainerDevices[] =>
@@ -107,16 +112,50 @@ function podResourcesOf(
       .map(({ name }) => ({
         name,
         devices: devicesOf(name),
-        cpuIds: [],
-        memory: [],
+        ...pinnedOf(pinning?.of(pod.uid, name)),
         dynamicResources: claims.dynamicResources(pod.uid, name),
       })),
   };
 }
 
+type Pinned = Pick<ContainerResources, 'cpuIds' | 'memory'>;
+
+function topologyOf(nodes: readonly number[]): TopologyInfo {
+  return { nodes: nodes.map((node) => ({ ID: BigInt(node) })) };
+}
+
+function pinnedOf(pin: Pin | undefined): Pinned {
+  const { cpus = [], nodes = [], memory = {} } = pin ?? {};
+  return {
+    cpuIds: cpus.map(BigInt),
+    memory: Object.entries(memory).map(([memoryType, size]) => ({
+      memoryType,
+      size: BigInt(size),
+      topology: topologyOf(nodes),
+    })),
+  };
+}
+
+function allocatableOf({ config }: Service, pinning: Pinning | undefined): Pinned {
+  const { cpus = [], reservedCpus = [], nodes = [] } = pinning?.machine ?? {};
+  const exclusive =
+    config.cpuManagerPolicy === 'static' ? cpus.filter(({ id }) => !reservedCpus.includes(id)) : [];
+  return {
+    cpuIds: exclusive.map(({ id }) => BigInt(id)),
+    memory: (config.memoryManagerPolicy === 'Static' ? nodes : []).flatMap(({ id, tables }) =>
+      Object.entries(tables)
+        .filter(([, { allocatable }]) => allocatable > 0)
+        .map(([memoryType, { allocatable }]) => ({
+          memoryType,
+          size: BigInt(allocatable),
+          topology: topologyOf([id]),
+        })),
+    ),
+  };
+}
+
 function entriesOf(resourceName: string, id: string, nodes: readonly number[]): ContainerDevices[] {
-  const topologies =
-    nodes.length > 0 ? nodes.map((node) => ({ nodes: [{ ID: BigInt(node) }] })) : [undefined];
+  const topologies = nodes.length > 0 ? nodes.map((node) => topologyOf([node])) : [undefined];
   return topologies.map((topology) => ({ resourceName, deviceIds: [id], topology }));
 }
 

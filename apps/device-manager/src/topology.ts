@@ -1,3 +1,4 @@
+import { sortedBy } from '@caulk/node';
 import type { DevicePool } from './choice.js';
 
 /** Every set of nodes is tried, so the work doubles with each node. */
@@ -10,6 +11,23 @@ export interface TopologyPool extends DevicePool {
   all: readonly string[];
 }
 
+/** CPUs or memory that a container or a pod asks for. */
+export interface Demand {
+  /** Such as `CPUs`. */
+  what: string;
+  serves: (nodes: readonly number[]) => boolean;
+  /** Whether they could, were all of the machine free. */
+  couldServe: (nodes: readonly number[]) => boolean;
+}
+
+/** What is to be aligned with the devices. */
+export interface Placing {
+  nodes: readonly number[];
+  demands: readonly Demand[];
+  /** Breaks the tie between sets of one size, before their numbers do. */
+  distanceWithin?: ((nodes: readonly number[]) => number) | undefined;
+}
+
 export interface Alignment {
   /** The NUMA nodes to take devices from. Absent if anywhere will do. */
   hint?: number[];
@@ -18,11 +36,16 @@ export interface Alignment {
 }
 
 /** The narrowest set of NUMA nodes that serves all of a container's or a pod's resources. */
-export function align(policy: TopologyPolicy, pools: readonly TopologyPool[]): Alignment {
+export function align(
+  policy: TopologyPolicy,
+  pools: readonly TopologyPool[],
+  placing?: Placing,
+): Alignment {
+  const { demands = [], distanceWithin } = placing ?? {};
   if (policy === 'none') return {};
   const placed = pools.filter(({ all, nodesOf }) => all.some((id) => nodesOf(id).length > 0));
-  if (placed.length === 0) return {};
-  const known = new Set<number>();
+  if (placed.length + demands.length === 0) return {};
+  const known = new Set(demands.length > 0 ? placing?.nodes : []);
   for (const { all, nodesOf } of placed) {
     for (const id of all) for (const node of nodesOf(id)) known.add(node);
   }
@@ -34,19 +57,35 @@ export function align(policy: TopologyPolicy, pools: readonly TopologyPool[]): A
     );
   }
 
-  const masks = Array.from({ length: 2 ** nodes.length - 1 }, (_, index) => index + 1);
-  masks.sort((a, b) => widthOf(a) - widthOf(b) || a - b);
-  const judges = placed.map((pool) => judge(pool, nodes, masks));
+  const nodesIn = (mask: number): number[] => nodes.filter((_, bit) => mask & (1 << bit));
+  const masks = sortedBy(
+    Array.from({ length: 2 ** nodes.length - 1 }, (_, index) => index + 1),
+    (mask) => [widthOf(mask), distanceWithin?.(nodesIn(mask)) ?? 0, mask],
+  );
+  const judges = [
+    ...placed.map((pool) => judge(pool, nodes, masks)),
+    ...demands.map(({ serves, couldServe }): Judge => {
+      const narrowest = masks.find((mask) => couldServe(nodesIn(mask)));
+      return {
+        narrowest: narrowest === undefined ? nodes.length : widthOf(narrowest),
+        serves: (mask) => serves(nodesIn(mask)),
+      };
+    }),
+  ];
+  const what = [
+    ...demands.map((each) => each.what),
+    ...(placed.length > 0 ? ['devices'] : []),
+  ].join(' and ');
   const best = masks.find((mask) => judges.every(({ serves }) => serves(mask)));
-  if (best === undefined) return refuse('no set of NUMA nodes has enough free devices');
+  if (best === undefined) return refuse(`no set of NUMA nodes has enough free ${what}`);
   const width = widthOf(best);
   if (policy === 'single-numa-node' && width > 1) {
-    return refuse('no single NUMA node has enough free devices');
+    return refuse(`no single NUMA node has enough free ${what}`);
   }
   if (policy === 'restricted' && judges.some(({ narrowest }) => narrowest < width)) {
-    return refuse(`the free devices span ${width} NUMA nodes, where fewer could serve`);
+    return refuse(`the free ${what} span ${width} NUMA nodes, where fewer could serve`);
   }
-  return { hint: nodes.filter((_, bit) => best & (1 << bit)) };
+  return { hint: nodesIn(best) };
 }
 
 interface Judge {
