@@ -163,8 +163,11 @@ services:
     <<: *service
     image: caulk/pod-runner
     build: { <<: *build, dockerfile: apps/pod-runner/Dockerfile }
-    # To mount pods' volumes, to own, open and delete the files in them, and to run the node's iptables.
-    cap_add: [SYS_ADMIN, CHOWN, DAC_OVERRIDE, FOWNER, FSETID, SYS_CHROOT, NET_ADMIN, NET_RAW]
+    # To mount pods' volumes, to own, open and delete the files in them, to run the node's iptables,
+    # and to count the deleted files that pods hold open.
+    pid: host
+    cap_add:
+      [SYS_ADMIN, CHOWN, DAC_OVERRIDE, FOWNER, FSETID, SYS_CHROOT, NET_ADMIN, NET_RAW, SYS_PTRACE]
     # Docker's AppArmor profile forbids mounts.
     security_opt: ['no-new-privileges:true', 'apparmor:unconfined']
     cgroup: host

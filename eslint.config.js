@@ -30,6 +30,7 @@ const SIMULATED = [
 /** From the top down. A folder imports only from itself and from those after it. */
 const POD_RUNNER_LAYERS = [
   'sources',
+  'eviction',
   'admission',
   'node',
   'run',

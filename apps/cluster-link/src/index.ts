@@ -8,6 +8,7 @@ import { reportLifecycle } from './events/reasons.js';
 import { connectToCluster } from './identity/index.js';
 import { keepLease } from './node/lease.js';
 import { NodeKeeper } from './node/keeper.js';
+import { answerPodCertificates } from './objects/pod-certificates.js';
 import { answerAdmission } from './pods/admission.js';
 import { BoundPods } from './pods/bound-pods.js';
 import { PodReporter } from './pods/reporter.js';
@@ -30,6 +31,7 @@ export function start(scope: Scope, config: Config, env: Env): Promise<void> {
     answerAdmission(context, pods, node);
     answerObjects(context, pods);
     answerTokens(context, pods);
+    answerPodCertificates(context, pods, node);
     answerServices(context);
     answerReviews(context);
     serveStorage(context, pods, node);

@@ -1,12 +1,14 @@
 import { Runtime } from '@caulk/cri';
 import type { Env } from '@caulk/env';
-import { allContainers } from '@caulk/pod-spec';
+import { everyContainer, hasFinished, isScheduled, type Pod } from '@caulk/pod-spec';
 import { type Scope, Wakeup } from '@caulk/scope';
 import { type Config, type Service, startService } from '@caulk/service';
 import { Drain, interruptedDrain } from './admission/drain.js';
 import { startHousekeeping } from './admission/housekeeping.js';
 import { Reconciler } from './admission/reconciler.js';
+import { delayShutdown } from './admission/shutdown.js';
 import { podViews, shareViews } from './admission/views.js';
+import { startEviction } from './eviction/index.js';
 import { createImages } from './images/index.js';
 import { addPodMetrics } from './metrics.js';
 import { prepareNode } from './node/index.js';
@@ -42,24 +44,22 @@ async function setUp(service: Service): Promise<void> {
   const shared = { service, runtime, facts, objects, node: readNodeFacts(env, config) };
   const views = shareViews(service, () => reconciler);
   const runChanged = new Wakeup();
-  const wantedImages = (): string[] | undefined =>
-    reconciler
-      .knownPods(SOURCE.manifests)
-      ?.flatMap((pod) => [
-        ...allContainers(pod).flatMap(({ container }) => container.image ?? []),
-        ...(pod.spec.volumes ?? []).flatMap(({ image }) => image?.reference ?? []),
-      ]);
+  const images = createImages(service, runtime, objects, () =>
+    reconciler.knownPods(SOURCE.manifests)?.flatMap(imagesOf),
+  );
+  const devices = followDevices(service, () => {
+    for (const { state } of reconciler.runs.all) state.waits.retryNow('devices');
+    views.onViewChange();
+  });
   const context: RunContext = {
     ...shared,
     store,
     watch: new RuntimeWatch(service, runtime, facts),
     resources: new PodResources(shared),
-    images: createImages(service, runtime, objects, wantedImages),
+    images: images.puller,
     readmit: (step, record) => reconciler.readmit(step, record),
-    deviceHealth: followDevices(service, () => {
-      for (const { state } of reconciler.runs.all) state.waits.retryNow('devices');
-      views.onViewChange();
-    }),
+    deviceHealth: devices,
+    deviceCounts: devices.counts,
     onViewChange: views.onViewChange,
     onRunChange: (run) => {
       views.onRunChange(run);
@@ -74,6 +74,8 @@ async function setUp(service: Service): Promise<void> {
     reconciler.runs.begin({ ...record, phase }, 'stored');
   }
   new Drain(service, reconciler, runChanged, interrupted);
+  delayShutdown(reconciler);
+  startEviction(reconciler, images.reclaim);
   startFeeds(reconciler);
   startHousekeeping(reconciler);
   addPodMetrics(service.metrics, () => podViews(reconciler));
@@ -82,7 +84,15 @@ async function setUp(service: Service): Promise<void> {
     ...reconciler.runs.all.flatMap(({ problems }) => problems),
     ...podViews(reconciler).flatMap(startProblems),
   ]);
-  log.info('Caulk does not evict or preempt pods: give them limits, and watch memory and disk');
+}
+
+/** A scheduled pod that has finished never runs again. */
+function imagesOf(pod: Pod): string[] {
+  if (isScheduled(pod) && hasFinished(pod)) return [];
+  return [
+    ...everyContainer(pod).flatMap(({ container }) => container.image ?? []),
+    ...(pod.spec.volumes ?? []).flatMap(({ image }) => image?.reference ?? []),
+  ];
 }
 
 function startFeeds(reconciler: Reconciler): void {

@@ -9,7 +9,7 @@ import {
 import { messageOf, type Scope } from '@caulk/scope';
 import { askEachService, ExitCode, printError } from '@caulk/service';
 import type { Command } from 'commander';
-import { table } from '../output/format.js';
+import { size, table } from '../output/format.js';
 import { printJson, printLines } from '../output/print.js';
 import {
   addCommand,
@@ -126,11 +126,4 @@ function podName(pod: VolumeView['pod']): string {
 function useOf({ usedBytes, capacityBytes }: Partial<VolumeView['stats']> = {}): string {
   if (capacityBytes === undefined) return '-';
   return `${usedBytes === undefined ? '-' : size(usedBytes)}/${size(capacityBytes)}`;
-}
-
-/** In its largest fitting unit, such as `1.5Gi`. */
-function size(bytes: number): string {
-  const units = ['', 'Ki', 'Mi', 'Gi', 'Ti', 'Pi'];
-  const power = Math.min(units.length - 1, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
-  return `${Number((bytes / 1024 ** power).toFixed(1))}${units[power] ?? ''}`;
 }

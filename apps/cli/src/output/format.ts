@@ -24,3 +24,13 @@ export function age(durationMs: number): string {
   if (seconds < 48 * 3600) return `${Math.floor(seconds / 3600)}h`;
   return `${Math.floor(seconds / 86_400)}d`;
 }
+
+/** Bytes for a person to read, such as `1.5Gi`. */
+export function size(bytes: number): string {
+  const units = ['', 'Ki', 'Mi', 'Gi', 'Ti', 'Pi'];
+  const power = Math.min(
+    units.length - 1,
+    Math.floor(Math.log2(Math.max(1, Math.abs(bytes))) / 10),
+  );
+  return `${Number((bytes / 1024 ** power).toFixed(1))}${units[power] ?? ''}`;
+}

@@ -6,9 +6,11 @@ import {
   type PluginView,
   podsSnapshot,
   type PodView,
+  readSignals,
   type Resource,
   resourcesSnapshot,
   type ServiceName,
+  type SignalView,
   streamsSnapshot,
   terminationsSnapshot,
   type TerminationView,
@@ -49,6 +51,7 @@ export interface Status {
   pods: PodSummary[] | null;
   terminations: TerminationView[] | null;
   streams: OpenStream[] | null;
+  signals: SignalView[] | null;
   /** Those of `agent` are the broker's and the disk's. */
   problems: { service: ServiceName | 'agent'; message: string }[];
 }
@@ -56,7 +59,7 @@ export interface Status {
 export async function readStatus(scope: Scope, { bus, nodeName, rootDir }: Agent): Promise<Status> {
   const fetch = <State>(snapshot: SnapshotDefinition<State>): Promise<State | undefined> =>
     bus.fetch(snapshot, { timeoutMs: SNAPSHOT_TIMEOUT_MS }).catch(() => undefined);
-  const [noBroker, fullDisk, health, plugins, devices, pods, terminations, streams] =
+  const [noBroker, fullDisk, health, plugins, devices, pods, terminations, streams, signals] =
     await Promise.all([
       whyNoBroker(bus),
       whyDiskIsFull(scope, rootDir),
@@ -66,6 +69,7 @@ export async function readStatus(scope: Scope, { bus, nodeName, rootDir }: Agent
       fetch(podsSnapshot),
       fetch(terminationsSnapshot),
       fetch(streamsSnapshot),
+      bus.request(readSignals, null, { timeoutMs: SNAPSHOT_TIMEOUT_MS }).catch(() => undefined),
     ]);
   return {
     node: nodeName,
@@ -81,6 +85,7 @@ export async function readStatus(scope: Scope, { bus, nodeName, rootDir }: Agent
     pods: pods?.pods.map(summarize) ?? null,
     terminations: terminations?.terminations ?? null,
     streams: streams?.streams ?? null,
+    signals: signals?.signals ?? null,
     problems: [
       ...[noBroker, fullDisk].flatMap((message) =>
         message === undefined ? [] : [{ service: 'agent' as const, message }],

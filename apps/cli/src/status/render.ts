@@ -1,4 +1,4 @@
-import { age, type Cell, table } from '../output/format.js';
+import { age, type Cell, size, table } from '../output/format.js';
 import type { Status } from './read.js';
 
 /** Keeps the status to about one screen. JSON has every row. */
@@ -107,6 +107,20 @@ function sectionsOf(status: Status, now: number): Section[] {
         age(now - startedAt),
       ]),
       more: 'streams',
+    },
+    {
+      what: 'thresholds',
+      header: ['SIGNAL', 'AVAILABLE', 'EVICTS BELOW', 'MARGIN', 'FIRST TO GO'],
+      rows: status.signals?.map(
+        ({ signal, available, threshold, margin, firstToGo, measuring }) => [
+          signal,
+          ...[available, threshold, margin].map((amount) =>
+            /inodes|pid/.test(signal) ? amount : size(amount),
+          ),
+          firstToGo ?? (measuring ? 'still measuring' : 'nobody'),
+        ],
+      ),
+      more: 'status -o json',
     },
     {
       what: 'problems',

@@ -3,9 +3,11 @@ import {
   containerStarted,
   containerStopping,
   containerUnhealthy,
+  evictionThresholdMet,
   imagePulled,
   imagePulling,
   nodeConditionChanged,
+  podResized,
   podWaiting,
   podWarning,
   preStopFailed,
@@ -67,6 +69,7 @@ export function reportLifecycle(
     reason === UNSUPPORTED ? [] : [warning(WAITING_EVENTS.get(reason) ?? reason, message)],
   );
   report(podWarning, ({ reason, message }) => [warning(reason, message)]);
+  report(podResized, () => [normal('ResizeCompleted', 'Pod resize completed')]);
   report(imagePulling, ({ image }) => [normal('Pulling', `Pulling image "${image}"`)]);
   report(imagePulled, ({ image, durationMs }) => [
     normal('Pulled', `Successfully pulled image "${image}" in ${durationMs / 1000}s`),
@@ -97,12 +100,16 @@ export function reportLifecycle(
     recorder.record({ claim, ...said });
   });
 
+  bus.subscribe(scope, evictionThresholdMet, ({ resource }) => {
+    recorder.record(warning('EvictionThresholdMet', `Attempting to reclaim ${resource}`));
+  });
+
   bus.subscribe(scope, nodeConditionChanged, ({ type, status, message }) => {
     const reason = NODE_EVENTS.get(`${type} ${status}`);
     if (reason) recorder.record(normal(reason, message));
   });
 
-  // Said here, as a pod that is already running can gain such a field: an ephemeral container.
+  // Said here, as a pod that is already running can gain such a field, in an ephemeral container.
   scope.on(pods, 'scheduled', ({ pod, scheduled }: BoundPod) => {
     const { uid, name, namespace, deletionTimestamp } = pod.metadata;
     if (deletionTimestamp || hasFinished(pod)) return;

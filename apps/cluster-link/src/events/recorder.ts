@@ -138,8 +138,10 @@ export class EventRecorder {
     // kubectl finds a Node's events by its name in place of a UID.
     if (!pod) return { kind: 'Node', name: nodeName, uid: nodeName };
     const spec = this.#pods.named(fullName({ metadata: pod }))?.pod.spec;
-    const isInit = spec?.initContainers?.some(({ name }) => name === container);
-    const fieldPath = container && `spec.${isInit ? 'initContainers' : 'containers'}{${container}}`;
+    const list = (['initContainers', 'ephemeralContainers'] as const).find((each) =>
+      spec?.[each]?.some(({ name }) => name === container),
+    );
+    const fieldPath = container && `spec.${list ?? 'containers'}{${container}}`;
     return { apiVersion: 'v1', kind: 'Pod', ...pod, fieldPath };
   }
 }

@@ -3,18 +3,17 @@ import type { Followed } from '@caulk/bus';
 import {
   nodeConditionChanged,
   nodeRegistered,
+  type Pressure,
+  pressureSnapshot,
   type Resource,
   resourcesSnapshot,
 } from '@caulk/contracts';
 import { apiPath, hasCode, listAndWatch } from '@caulk/kube-api';
 import {
   ARCHITECTURE,
-  type Breaches,
   measureNode,
-  nextBreaches,
   nodeAddressReader,
   type NodeInfo,
-  readEvictionSignals,
   readNodeInfo,
 } from '@caulk/node';
 import { type Scope, Wakeup } from '@caulk/scope';
@@ -53,9 +52,9 @@ export class NodeKeeper extends EventEmitter {
   readonly #runtime: RuntimeReader;
   readonly #addresses: () => readonly string[];
   readonly #resources: Followed<{ resources: Resource[] }>;
+  readonly #pressure: Followed<{ pressures: Pressure[] }>;
   readonly #wakeup = new Wakeup();
   #node: ApiNode | undefined;
-  #breaches: Breaches = {};
   #reportedAt = -Infinity;
 
   constructor(context: Context, runnerProblem: () => string | undefined) {
@@ -69,6 +68,7 @@ export class NodeKeeper extends EventEmitter {
     this.#runtime = new RuntimeReader(context);
     this.#addresses = nodeAddressReader(env, config);
     this.#resources = bus.follow(scope, resourcesSnapshot, this.#wakeup.notify);
+    this.#pressure = bus.follow(scope, pressureSnapshot, this.#wakeup.notify);
     scope.task('node', config.nodeName, (task) => this.#run(task));
   }
 
@@ -143,11 +143,8 @@ export class NodeKeeper extends EventEmitter {
 
   #problems(): string[] {
     if (!this.#node) return [DELETED];
-    return ['Ready', 'MemoryPressure', 'DiskPressure', 'PIDPressure'].flatMap((type) => {
-      const { status, message = '' } = conditionOf(this.#node, type) ?? {};
-      if (status !== (type === 'Ready' ? 'False' : 'True')) return [];
-      return `the Node ${type === 'Ready' ? 'is not Ready' : `has ${type}`}: ${message}`;
-    });
+    const { status, message = '' } = conditionOf(this.#node, 'Ready') ?? {};
+    return status === 'False' ? [`the Node is not Ready: ${message}`] : [];
   }
 
   #take(node: ApiNode): void {
@@ -175,12 +172,6 @@ export class NodeKeeper extends EventEmitter {
     const { config, env } = this.#context;
     const runtime = await this.#runtime.read(scope, this.#node?.spec?.podCIDRs ?? []);
     const size = measureNode(env, config);
-    const signals = readEvictionSignals(env, config, size, runtime.imageDir);
-    const timing = {
-      now: scope.clock.monotonic(),
-      transitionMs: config.evictionPressureTransitionPeriodMs,
-    };
-    this.#breaches = nextBreaches(this.#breaches, signals, config.evictionHard, timing);
     const addresses = this.#addresses();
     const own = [
       this.#runnerProblem(),
@@ -189,7 +180,7 @@ export class NodeKeeper extends EventEmitter {
     return {
       nodeInfo,
       size,
-      breaches: this.#breaches,
+      pressures: this.#pressure.current?.pressures,
       addresses,
       port: config.port,
       runtimeVersion: runtime.version,

@@ -8,8 +8,6 @@ const PATIENCE_MS = 30_000;
 
 export interface RuntimeState {
   version?: string;
-  /** Where images are kept. */
-  imageDir?: string | undefined;
   obstacles: string[];
 }
 
@@ -49,9 +47,7 @@ export class RuntimeReader {
         { version: '' },
         options,
       );
-      const { imageFilesystems } = await runtime.image('imageFsInfo', {}, options);
       this.#state.version = `${runtimeName}://${runtimeVersion.replace(/^v/, '')}`;
-      this.#state.imageDir = imageFilesystems[0]?.fsId?.mountpoint;
       this.#toldCidr = '';
       this.#greeted = true;
     }

@@ -1,13 +1,7 @@
-import type { Resource } from '@caulk/contracts';
+import type { Pressure, Resource } from '@caulk/contracts';
 import { apiTime } from '@caulk/kube-api';
-import {
-  allocatable,
-  type NodeAmounts,
-  type Breaches,
-  type NodeInfo,
-  type NodeSize,
-} from '@caulk/node';
-import { milliValue } from '@caulk/pod-spec';
+import { allocatable, type NodeAmounts, type NodeInfo, type NodeSize } from '@caulk/node';
+import { formatBytes, milliValue } from '@caulk/pod-spec';
 import { type Config } from '@caulk/service';
 import { covers } from '../covers.js';
 import { pressureConditions } from './pressure.js';
@@ -19,7 +13,8 @@ const DEVICE_RESOURCES = 'caulk.io/device-resources';
 export interface Observation {
   nodeInfo: NodeInfo;
   size: NodeSize;
-  breaches: Breaches;
+  /** Undefined until pod-runner has answered. */
+  pressures: readonly Pressure[] | undefined;
   addresses: readonly string[];
   port: number;
   runtimeVersion: string | undefined;
@@ -40,18 +35,13 @@ function quantitiesOf(amounts: NodeAmounts, { hugePages }: NodeSize, maxPods: nu
     'ephemeral-storage': inKi(amounts.storageBytes),
     pods: String(maxPods),
     ...Object.fromEntries(
-      [...hugePages].map(([size, bytes]) => [`hugepages-${inLargestUnit(size)}`, inKi(bytes)]),
+      [...hugePages].map(([size, bytes]) => [`hugepages-${formatBytes(size)}`, inKi(bytes)]),
     ),
   };
 }
 
 function inKi(bytes: bigint): string {
   return `${bytes / 1024n}Ki`;
-}
-
-function inLargestUnit(bytes: bigint): string {
-  if (bytes % 2n ** 30n === 0n) return `${bytes / 2n ** 30n}Gi`;
-  return bytes % 2n ** 20n === 0n ? `${bytes / 2n ** 20n}Mi` : inKi(bytes);
 }
 
 /** A resource that has vanished goes to 0 and stays, as pods that name it may still exist. */
@@ -88,7 +78,7 @@ export function nodeStatus(config: Config, seen: Observation, node?: ApiNode): N
       ...devicesOf(served, seen.resources, 'allocatable'),
     },
     conditions: [
-      ...pressureConditions(seen.breaches, config.evictionHard),
+      ...pressureConditions(seen.pressures, node?.status?.conditions),
       readyCondition(seen.obstacles),
     ],
     addresses: seen.addresses.map((address) => ({ type: 'InternalIP', address })),

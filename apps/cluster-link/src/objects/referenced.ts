@@ -4,13 +4,14 @@ import {
   objectVersionsSnapshot,
   readObject,
 } from '@caulk/contracts';
-import { type ApiObject, apiPath, listAndWatch } from '@caulk/kube-api';
+import { type ApiObject, apiPath, fieldIs, type KubeClient, listAndWatch } from '@caulk/kube-api';
 import { hasFinished } from '@caulk/pod-spec';
 import { messageOf, type Scope, ScopedMap } from '@caulk/scope';
 import type { Context } from '../context.js';
 import type { BoundPod, BoundPods } from '../pods/bound-pods.js';
 import { FirstList } from './first-list.js';
 import { referencesOf } from './references.js';
+import { watchTrustBundles } from './trust-bundles.js';
 
 interface DataObject extends ApiObject {
   type?: string;
@@ -39,6 +40,23 @@ function contentOf(kind: ObjectName['kind'], object: DataObject): ObjectContent 
     : { version, text: data, base64: binaryData };
 }
 
+function watchData(
+  scope: Scope,
+  api: KubeClient,
+  { kind, namespace, name }: ObjectName,
+  take: (content: ObjectContent | undefined) => void,
+  onHealth: (failure: unknown) => void,
+): void {
+  const collection = kind === 'Secret' ? 'secrets' : 'configmaps';
+  listAndWatch<DataObject>(scope, api, {
+    path: apiPath`/api/v1/namespaces/${namespace}/${collection}`,
+    fieldSelector: fieldIs('metadata.name', name),
+    onList: ([object]) => take(object && contentOf(kind, object)),
+    onChange: (object, deleted) => take(deleted ? undefined : contentOf(kind, object)),
+    onHealth,
+  });
+}
+
 /** One watch for each object that a live pod names, as the Node authorizer allows no wider one. */
 export function answerObjects({ api, bus, scope: owner }: Context, pods: BoundPods): void {
   const watched = new ScopedMap<string, Watched>();
@@ -57,36 +75,30 @@ export function answerObjects({ api, bus, scope: owner }: Context, pods: BoundPo
     const scope = owner.child('api-object', key);
     const users = new ScopedMap<string, undefined>(() => users.size === 0 && scope.end());
     const entry: Watched = { name, scope, users, firstList: new FirstList() };
-    const take = (object: DataObject | undefined): void => {
+    const take = (content: ObjectContent | undefined): void => {
       const before = entry.content?.version;
-      entry.content = object && contentOf(name.kind, object);
+      entry.content = content;
       entry.firstList.arrived();
-      if (entry.content?.version !== before) versions.changed(key);
+      if (content?.version !== before) versions.changed(key);
     };
     watched.set(scope, key, entry);
     // A watch that has only just ended may have had the key.
     versions.changed(key);
     scope.defer(() => versions.changed(key));
-    const collection = name.kind === 'Secret' ? 'secrets' : 'configmaps';
-    listAndWatch<DataObject>(scope, api, {
-      path: apiPath`/api/v1/namespaces/${name.namespace}/${collection}`,
-      fieldSelector: `metadata.name=${name.name.replace(/[\\,=]/g, '\\$&')}`,
-      onList: ([object]) => take(object),
-      onChange: (object, deleted) => take(deleted ? undefined : object),
-      onHealth: entry.firstList.noteHealth,
-    });
+    const follow = name.kind === 'ClusterTrustBundle' ? watchTrustBundles : watchData;
+    follow(scope, api, name, take, entry.firstList.noteHealth);
     return entry;
   };
 
   owner.on(pods, 'scheduled', ({ pod, scope: podScope }: BoundPod) => {
     const { uid } = pod.metadata;
     if (hasFinished(pod)) return uses.ownerOf(uid)?.end();
-    // What a pod names cannot change.
-    if (uses.has(uid)) return;
-    const use = podScope.child('api-object-use');
-    uses.set(use, uid, undefined);
+    // What a pod names can only grow, with an ephemeral container.
+    const use = uses.ownerOf(uid) ?? podScope.child('api-object-use');
+    if (!uses.has(uid)) uses.set(use, uid, undefined);
     for (const name of referencesOf(pod)) {
-      (watched.get(keyOf(name)) ?? watch(name)).users.set(use, uid, undefined);
+      const { users } = watched.get(keyOf(name)) ?? watch(name);
+      if (!users.has(uid)) users.set(use, uid, undefined);
     }
   });
 

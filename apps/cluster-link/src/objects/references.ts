@@ -1,11 +1,11 @@
-import type { ObjectName } from '@caulk/contracts';
-import { allContainers, type Pod } from '@caulk/pod-spec';
+import { type ObjectName, trustBundleName } from '@caulk/contracts';
+import { everyContainer, type Pod } from '@caulk/pod-spec';
 
-/** Every ConfigMap and Secret that the pod names. One may come more than once. */
+/** Every object that the pod names. One may come more than once. */
 export function referencesOf(pod: Pod): ObjectName[] {
   const { volumes = [], imagePullSecrets = [] } = pod.spec;
   const projections = volumes.flatMap(({ projected }) => projected?.sources ?? []);
-  const containers = allContainers(pod).map(({ container }) => container);
+  const containers = everyContainer(pod).map(({ container }) => container);
   const variables = containers.flatMap(({ env = [] }) => env.map(({ valueFrom }) => valueFrom));
   const sources = containers.flatMap(({ envFrom = [] }) => envFrom);
   const named = (kind: ObjectName['kind'], names: (string | undefined)[]): ObjectName[] =>
@@ -16,6 +16,10 @@ export function referencesOf(pod: Pod): ObjectName[] {
       ...variables.map((variable) => variable?.configMapKeyRef?.name),
       ...sources.map(({ configMapRef }) => configMapRef?.name),
     ]),
+    ...named(
+      'ClusterTrustBundle',
+      projections.map(({ clusterTrustBundle: source }) => source && trustBundleName(source)),
+    ),
     ...named('Secret', [
       ...volumes.map(({ secret }) => secret?.secretName),
       ...projections.map(({ secret }) => secret?.name),

@@ -1,10 +1,11 @@
-import { checkPodFit, runtimeHandlerOf } from '@caulk/contracts';
+import { checkPodFit, type PodFit, runtimeHandlerOf } from '@caulk/contracts';
 import { apiPath, hasCode } from '@caulk/kube-api';
 import {
   allContainers,
   containerStatusesOf,
   deviceLimits,
   isExtendedResource,
+  type Pod,
   runtimeIdOf,
   wholeValue,
 } from '@caulk/pod-spec';
@@ -40,6 +41,7 @@ export function answerAdmission(context: Context, pods: BoundPods, keeper: NodeK
       startedContainers: containerStatusesOf(pod).flatMap(({ containerID, started, ready }) =>
         started ? { id: runtimeIdOf(containerID) ?? '', ready } : [],
       ),
+      resourcesInForce: resourcesInForce(pod),
     };
   });
 
@@ -52,4 +54,17 @@ export function answerAdmission(context: Context, pods: BoundPods, keeper: NodeK
       return {};
     }
   });
+}
+
+/** A settled pod has what its spec says. A kubelet's status has rounded figures, so it is not used then. */
+function resourcesInForce(pod: Pod): PodFit['resourcesInForce'] {
+  const { generation } = pod.metadata;
+  const { conditions = [], observedGeneration = generation } = pod.status ?? {};
+  const isResizing = conditions.some(({ type }) => type.startsWith('PodResize'));
+  if (!isResizing && observedGeneration === generation) return undefined;
+  return Object.fromEntries(
+    containerStatusesOf(pod).flatMap(({ name, resources }) =>
+      resources ? [[name, resources]] : [],
+    ),
+  );
 }

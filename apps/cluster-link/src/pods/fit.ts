@@ -17,7 +17,7 @@ export interface NodeSelector {
 
 type Toleration = NonNullable<PodSpec['tolerations']>[number];
 
-function meets(
+export function meets(
   labels: Record<string, string>,
   { key, operator, values = [] }: Requirement,
 ): boolean {

@@ -23,7 +23,7 @@ export class PodReporter {
   readonly #context: Context;
   readonly #pods: BoundPods;
   readonly #node: NodeKeeper;
-  readonly #local: Followed<{ draining?: boolean | undefined }>;
+  readonly #local: Followed<{ draining?: boolean | undefined; shuttingDown?: boolean | undefined }>;
   readonly #tasks = new ScopedMap<string, Wakeup>();
   /** Undefined until pod-runner's first answer. */
   #views: Map<string, PodView[]> | undefined;
@@ -53,6 +53,7 @@ export class PodReporter {
   /** Why pods cannot be run. A restart of pod-runner is too short to count. */
   runnerProblem(): string | undefined {
     const { current, failure } = this.#local;
+    if (current?.shuttingDown) return 'node is shutting down';
     if (current?.draining) return 'node is shutting down: it has been drained with `caulk drain`';
     if (!failure) this.#runnerAnsweredAt = performance.now();
     const tooLong = performance.now() - this.#runnerAnsweredAt > RUNNER_PATIENCE_MS;

@@ -1,11 +1,21 @@
 import { isDeepStrictEqual } from 'node:util';
-import { allContainers, type Pod } from '@caulk/pod-spec';
+import { everyContainer, type Pod } from '@caulk/pod-spec';
+import { warnAbout } from '../pod/events.js';
 import type { RunContext } from '../run/context.js';
 import { membersOf } from '../run/members.js';
-import type { Finished } from '../run/phase.js';
-import { newRecord, resumedRecord, type RunRecord, SOURCE, type WantedPod } from '../run/record.js';
+import { type Finished, PREEMPTED, STOP_REASON } from '../run/phase.js';
+import {
+  newRecord,
+  resumedRecord,
+  type RunRecord,
+  slotsOf,
+  SOURCE,
+  type WantedPod,
+} from '../run/record.js';
+import { afterAllocation } from '../run/resize-plan.js';
 import type { Run } from '../run/run.js';
 import type { Runs } from '../run/runs.js';
+import { type ResizeRefusal, splitResize } from './resize.js';
 import { scheduledRecord, stopOf } from './scheduled.js';
 import { keyOf } from './wanted.js';
 
@@ -24,14 +34,16 @@ export function beginRun(
   const now = context.service.env.clock.now();
   const number = found?.run ?? context.store.nextNumber();
   const scheduled = wanted.source === SOURCE.api;
-  const drained = runs.records.find(
+  const suspended = runs.records.find(
     (each) => each.phase.is === 'suspended' && keyOf(each) === keyOf(wanted),
   );
-  const record = drained
-    ? resumedRecord(number, wanted, drained, now)
-    : (scheduled ? scheduledRecord : newRecord)(number, wanted, now);
-  const run = runs.begin({ ...record, ...found }, (drained ?? found) ? 'found' : 'new');
+  let record = scheduled
+    ? scheduledRecord(number, wanted, now, !!found)
+    : newRecord(number, wanted, now);
+  if (suspended) record = resumedRecord(number, wanted, suspended, now);
+  const run = runs.begin({ ...record, ...found }, (suspended ?? found) ? 'found' : 'new');
   if (run && scheduled) followPod(run, wanted);
+  if (wanted.ignored?.length) run?.state.fallShort('Unsupported', wanted.ignored.join('; '));
   return run;
 }
 
@@ -59,15 +71,40 @@ export function retireFound(
 /** Brings a run up to date with its pod on the API server, and with what Caulk can give it. */
 export function followPod(run: Run, { pod, unsupported }: WantedPod): void {
   const { state, record } = run;
-  const images = allContainers(pod).map(({ container }) => container.image);
-  for (const [index, { container, slot }] of membersOf(record).entries()) {
-    if (container.image === images[index]) continue;
+  const now = state.context.service.env.clock.now();
+  const images = new Map(
+    everyContainer(pod).map(({ container }) => [container.name, container.image]),
+  );
+  for (const { container, slot } of membersOf(record)) {
+    if (container.image === images.get(slot.name)) continue;
     // The new image is not made to wait for the failures of the old one.
     state.waits.clear(slot.name);
     state.updateSlot(slot.name, { backoffFrom: slot.current?.attempt ?? 0 });
   }
   if (!isDeepStrictEqual(unsupported, record.unsupported)) state.waits.clearAll();
-  state.update({ pod, unsupported });
-  const stop = stopOf(pod, state.context.service.env.clock.now());
+  state.update({
+    ...splitResize(record, pod, now),
+    slots: slotsOf(pod, state.record.slots),
+    unsupported,
+  });
+  const stop = stopOf(pod, now);
   if (stop) run.stop(stop);
+}
+
+/** Applies the verdict on a run's resize. */
+export function settleResize({ state, record }: Run, refusal: ResizeRefusal): void {
+  const { desired } = record;
+  if (!desired) return;
+  if (refusal && refusal.reason !== desired.refusal?.reason)
+    warnAbout(state.context.service, record.pod, `Resize${refusal.reason}`, refusal.message);
+  state.update(
+    refusal ? { desired: { ...desired, refusal } } : afterAllocation(record, desired.resources),
+  );
+}
+
+/** Stops a run for a critical pod, with its own grace period. */
+export function preempt(run: Run): void {
+  const { state } = run;
+  warnAbout(state.context.service, state.pod, STOP_REASON.preempted, PREEMPTED);
+  run.stop(state.stopFor(STOP_REASON.preempted));
 }

@@ -69,7 +69,7 @@ export class Drain {
       const wasDraining = this.#limits !== undefined;
       this.#limits = undefined;
       this.#task?.end();
-      reconciler.setDraining(false);
+      reconciler.setHalt('drain', false);
       await this.#file.remove();
       return { wasDraining };
     });
@@ -82,7 +82,7 @@ export class Drain {
     const held = this.#limits && retimed(this.#limits, asked.bootTime);
     const limits = held && held.deadline <= asked.deadline ? held : asked;
     this.#limits = limits;
-    this.#reconciler.setDraining(true);
+    this.#reconciler.setHalt('drain', true);
     this.#task?.end();
     this.#task = this.#service.scope.task('drain', '', (scope) => this.#run(scope, limits));
     return limits.deadline;

@@ -1,6 +1,6 @@
 import { pageSizeName } from '@caulk/node';
-import { allContainers, type Pod } from '@caulk/pod-spec';
-import { amountOf, pageSizeOf, podRequest } from '../cri/resources.js';
+import { allContainers, milliValue, type Pod } from '@caulk/pod-spec';
+import { pageSizeOf, podRequest } from '../cri/resources.js';
 import { appArmorProfile } from '../cri/security.js';
 import { forbiddenSysctl } from '../cri/sysctls.js';
 import type { NodeFacts } from '../pod/node-facts.js';
@@ -36,11 +36,18 @@ function* checkLimits({ config, machine }: NodeFacts, pod: Pod): Generator<Objec
     yield* needs('pids', 'podPidsLimit');
     if (!config.cgroupsPerQos) yield wait('podPidsLimit needs cgroupsPerQOS: turn that on');
   }
-  for (const { container } of allContainers(pod)) {
-    for (const resource of Object.keys(container.resources?.limits ?? {})) {
-      if (amountOf(container, 'limits', resource) === 0n) continue;
+  const limited = [
+    { owner: 'the pod', resources: pod.spec.resources },
+    ...allContainers(pod).map(({ container: { name, resources } }) => ({
+      owner: `container ${name}`,
+      resources,
+    })),
+  ];
+  for (const { owner, resources } of limited) {
+    for (const [resource, limit] of Object.entries(resources?.limits ?? {})) {
+      if (milliValue(limit) === 0n) continue;
       if (resource === 'memory' || (resource === 'cpu' && config.cpuCfsQuota)) {
-        yield* needs(resource, `the ${resource} limit of container ${container.name}`);
+        yield* needs(resource, `the ${resource} limit of ${owner}`);
       }
       const size = pageSizeOf(resource);
       if (size === undefined) continue;
@@ -52,7 +59,7 @@ function* checkLimits({ config, machine }: NodeFacts, pod: Pod): Generator<Objec
           message: `the pod asks for ${wanted} bytes of ${pageSizeName(size)} huge pages, and the node has ${present}: set more aside`,
         };
       }
-      yield* needs('hugetlb', `the ${resource} limit of container ${container.name}`);
+      yield* needs('hugetlb', `the ${resource} limit of ${owner}`);
     }
   }
 }

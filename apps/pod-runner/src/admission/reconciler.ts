@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { podWaiting } from '@caulk/contracts';
+import { podWaiting, type Pressure } from '@caulk/contracts';
 import { fullName, isScheduled, type Pod } from '@caulk/pod-spec';
 import { NO_DEADLINE, type Scope, Wakeup } from '@caulk/scope';
 import { announce, shortened, warnAbout } from '../pod/events.js';
@@ -8,18 +8,21 @@ import { Rejection, WaitingError } from '../pod/waiting.js';
 import type { RunContext } from '../run/context.js';
 import { isFinished, isRetired, stopFrom } from '../run/phase.js';
 import { type RunRecord, SOURCE, type WantedPod } from '../run/record.js';
+import { withAmounts } from '../run/resize-plan.js';
+import { evictionsOf } from '../run/restarts.js';
 import { Runs } from '../run/runs.js';
 import { RUNTIME_NOT_READY } from '../run/waits.js';
 import type { RuntimeVersion } from '../runtime/facts.js';
 import { fingerprintOf, type Listing } from '../runtime/listing.js';
 import { admitAll, canRun, nameInUse, type NodeState, superseded } from './admit.js';
 import { Adoption } from './adoption.js';
-import { beginRun, followPod, forgoRun } from './begin.js';
+import { beginRun, followPod, forgoRun, preempt, settleResize } from './begin.js';
 import { KubeletPods } from './kubelet-pods.js';
+import { admitResizes } from './resize.js';
 import { nodeRoom } from './room.js';
 import { forcedStop, isOver, stopOf, terminalPhaseOf } from './scheduled.js';
 import type { Refusal } from './usage.js';
-import { keyOf, retirements, type Sources, waitersOf } from './wanted.js';
+import { gated, keyOf, retirements, type Sources, waitersOf } from './wanted.js';
 
 const MANIFESTS_PATIENCE_MS = 30_000;
 
@@ -35,11 +38,15 @@ export class Reconciler {
   readonly adoption: Adoption;
   /** The wanted pods that are not admitted, by `keyOf`. */
   waiters = new Map<string, Waiter>();
-  draining = false;
+  /** Why no pod may start. */
+  readonly halts = new Set<'drain' | 'shutdown'>();
+  pressures: readonly Pressure[] = [];
   readonly #scope: Scope;
   readonly #kubeletPods: KubeletPods;
   /** Until a source is ready, a pod's absence from it means nothing. */
   readonly #wanted = new Map<string, { ready: boolean; pods: WantedPod[] }>();
+  /** By `keyOf`, from the removal of a static pod's evicted run until its next begins. */
+  readonly #evictions = new Map<string, number>();
   readonly #reconciled = new Wakeup();
   #runtime: RuntimeVersion | undefined;
   #due = false;
@@ -49,7 +56,12 @@ export class Reconciler {
   constructor(scope: Scope, context: RunContext) {
     this.#scope = scope;
     this.context = context;
-    this.runs = new Runs(scope, context, (record) => this.#kubeletPods.forget(record));
+    this.runs = new Runs(scope, context, (record) => {
+      this.#kubeletPods.forget(record);
+      const { phase } = record;
+      if (phase.is !== 'running' && phase.eviction)
+        this.#evictions.set(keyOf(record), evictionsOf(record, phase.stop));
+    });
     this.adoption = new Adoption(this);
     const awaiting = (this.#awaitingManifests = scope.child('first-scan'));
     awaiting.after(MANIFESTS_PATIENCE_MS, () => awaiting.end());
@@ -57,6 +69,10 @@ export class Reconciler {
     this.#kubeletPods = new KubeletPods(this, () => this.adoption.orphans);
     for (const source of [SOURCE.manifests, SOURCE.api])
       this.#wanted.set(source, { ready: false, pods: [] });
+  }
+
+  get draining(): boolean {
+    return this.halts.size > 0;
   }
 
   get sources(): Sources {
@@ -102,7 +118,9 @@ export class Reconciler {
 
   setSource(source: string, ready: boolean, given: Omit<WantedPod, 'source'>[]): void {
     const known = new Set(this.#wanted.get(source)?.pods.map(({ pod }) => pod));
-    const pods = given.map((pod) => ({ ...pod, source }));
+    const pods = given.map((each) =>
+      gated({ ...each, source }, this.context.service.config.featureGates),
+    );
     const wasReady = this.#wanted.get(source)?.ready;
     this.#wanted.set(source, { ready, pods });
     if (source === SOURCE.manifests) this.#awaitingManifests.end();
@@ -117,8 +135,9 @@ export class Reconciler {
     this.reconcileSoon();
   }
 
-  setDraining(draining: boolean): void {
-    this.draining = draining;
+  setHalt(cause: 'drain' | 'shutdown', holds: boolean): void {
+    if (holds) this.halts.add(cause);
+    else this.halts.delete(cause);
     this.context.onViewChange();
     this.reconcileSoon();
   }
@@ -159,6 +178,7 @@ export class Reconciler {
       if (wasDeleted) retiring.stop(forcedStop(retiring.record.pod, this.#scope.clock.now()));
       retiring?.retire(reason);
     }
+    this.#admitResizes();
     const known = [...sources.wanted, ...runs.records];
     if (inCluster && sources.ready.has(SOURCE.api)) this.#kubeletPods.retireAllBut(known);
     const waiters = waitersOf(runs.records, sources, this.draining).filter(
@@ -167,6 +187,27 @@ export class Reconciler {
     // A kubelet that ran while Caulk was down has also copied the pods that have a run.
     if (!this.draining) for (const each of known) this.#kubeletPods.takeOver(each);
     if (waiters.length + this.waiters.size > 0) this.#admit(waiters);
+    for (const key of this.#evictions.keys()) {
+      if (!waiters.some((each) => keyOf(each) === key)) this.#evictions.delete(key);
+    }
+  }
+
+  /** Before any new pod, as these have waited longer. */
+  #admitResizes(): void {
+    const { records } = this.runs;
+    const resized = records.flatMap(({ pod, desired }) =>
+      desired ? withAmounts(pod, desired.resources) : [],
+    );
+    if (resized.length === 0) return;
+    const { service, node } = this.context;
+    for (const [number, refusal] of admitResizes(
+      records,
+      node,
+      nodeRoom(service.env, node, resized),
+    )) {
+      const run = this.runs.get(number);
+      if (run) settleResize(run, refusal);
+    }
   }
 
   /** A scheduled pod that a kubelet left is adopted, and one that has ended gets a finished run. */
@@ -189,8 +230,14 @@ export class Reconciler {
     this.waiters = new Map();
     for (const [wanted, verdict] of admitAll(this.runs.records, waiters, this.#nodeFor(waiters))) {
       if (verdict.is === 'admit') {
-        beginRun(this, wanted);
+        beginRun(this, { ...wanted, evictions: this.#evictions.get(keyOf(wanted)) });
         continue;
+      }
+      if (verdict.is === 'preempt') {
+        // Their stops bring the next round, which decides the waiters that this one has not reached.
+        for (const run of this.runs.all) if (verdict.victims.includes(run.record.run)) preempt(run);
+        this.waiters = before;
+        return;
       }
       const { reason, message } = verdict;
       if (verdict.is === 'reject') {
@@ -225,6 +272,9 @@ export class Reconciler {
         pods.map(({ pod }) => pod),
       ),
       draining: this.draining,
+      shuttingDown: this.halts.has('shutdown'),
+      pressures: this.pressures,
+      devices: this.context.deviceCounts(),
       runtime: this.#runtime ?? watch.failure ?? 'the container runtime has not answered yet',
       twinOf: this.#kubeletPods.twinOf,
     };

@@ -1,6 +1,7 @@
 import type { Pod } from '@caulk/pod-spec';
 import { type Finished, graceSecondsOf, type Stop, STOP_REASON, stopFrom } from '../run/phase.js';
 import { newRecord, type RunRecord, type WantedPod } from '../run/record.js';
+import { withAmounts } from '../run/resize-plan.js';
 
 /** What a pod gets that the API server has already dropped, and the least that a deadline leaves. */
 const LEAST_GRACE_SECONDS = 2;
@@ -36,10 +37,17 @@ export function forcedStop(pod: Pod, now: number): Stop {
 }
 
 /** A new run's record, with what the cluster has said of the pod. */
-export function scheduledRecord(run: number, wanted: WantedPod, now: number): RunRecord {
+export function scheduledRecord(
+  run: number,
+  wanted: WantedPod,
+  now: number,
+  isRunning = false,
+): RunRecord {
   const { fit, unsupported } = wanted;
+  // What is left of a resize is then decided like any other.
+  const pod = withAmounts(wanted.pod, (isRunning && fit?.resourcesInForce) || {});
   return {
-    ...newRecord(run, wanted, Date.parse(fit?.startTime ?? '') || now),
+    ...newRecord(run, { ...wanted, pod }, Date.parse(fit?.startTime ?? '') || now),
     unsupported,
     pluginless: Object.keys(fit?.pluginlessResources ?? {}),
     startedBefore: fit?.startedContainers,

@@ -1,5 +1,5 @@
 import { allContainers, isExtendedResource, type Pod } from '@caulk/pod-spec';
-import { podRequest } from '../cri/resources.js';
+import { podRequest, requestedResources } from '../cri/resources.js';
 import { labelOf } from '../pod/identity.js';
 
 /** Thousandths of each resource's unit, by the resource's name. */
@@ -20,6 +20,14 @@ interface HostPort {
   ip: string;
 }
 
+interface Shortage {
+  resource: string;
+  amount: bigint;
+  free: bigint;
+  total: bigint;
+}
+
+const PODS = 'pods';
 const ANY_ADDRESS = '0.0.0.0';
 
 /** What the admitted pods hold. Devices are not checked here: device-manager gives them out. */
@@ -27,7 +35,6 @@ export class Usage {
   readonly #room: NodeRoom;
   readonly #requested = new Map<string, bigint>();
   readonly #withPorts: Pod[] = [];
-  #pods = 0;
 
   constructor(room: NodeRoom, admitted: Iterable<Pod>) {
     this.#room = room;
@@ -35,8 +42,7 @@ export class Usage {
   }
 
   add(pod: Pod): void {
-    this.#pods++;
-    for (const [resource, amount] of requestsOf(pod)) {
+    for (const [resource, amount] of demandOf(pod)) {
       this.#requested.set(resource, (this.#requested.get(resource) ?? 0n) + amount);
     }
     if (hostPortsOf(pod).length > 0) this.#withPorts.push(pod);
@@ -47,22 +53,25 @@ export class Usage {
    * extended resources that are only counted.
    */
   refusalOf(pod: Pod, pluginless: Record<string, number> = {}): Refusal | undefined {
-    const { maxPods, allocatable } = this.#room;
-    if (this.#pods >= maxPods) {
-      const message = `the node runs its limit of ${maxPods} pods: remove one, or raise --max-pods`;
-      return { reason: 'OutOfpods', message };
-    }
-    for (const [resource, amount] of requestsOf(pod)) {
-      const counted = pluginless[resource];
-      if (counted === undefined && isExtendedResource(resource)) continue;
-      const total =
-        counted === undefined ? (allocatable.get(resource) ?? 0n) : BigInt(counted) * 1000n;
-      const free = total - (this.#requested.get(resource) ?? 0n);
-      if (amount === 0n || amount <= free) continue;
-      const show = (value: bigint): string => shown(resource, value > 0n ? value : 0n);
-      const message = `it requests ${show(amount)} of ${resource}, and ${show(free)} of ${show(total)} is free: lower its requests, or remove another pod`;
-      return { reason: `OutOf${resource}`, message };
-    }
+    const [first] = this.#shortOf(pod, pluginless);
+    if (!first) return this.portRefusalOf(pod);
+    const { resource, amount, free, total } = first;
+    const show = (value: bigint): string => shown(resource, value > 0n ? value : 0n);
+    const message =
+      resource === PODS
+        ? `the node runs its limit of ${this.#room.maxPods} pods: remove one, or raise --max-pods`
+        : `it requests ${show(amount)} of ${resource}, and ${show(free)} of ${show(total)} is free: lower its requests, or remove another pod`;
+    return { reason: `OutOf${resource}`, message };
+  }
+
+  /** How much of each resource must be freed for the pod to fit. */
+  shortageOf(pod: Pod, counted: Record<string, number> = {}): Amounts {
+    return new Map(
+      this.#shortOf(pod, counted).map(({ resource, amount, free }) => [resource, amount - free]),
+    );
+  }
+
+  portRefusalOf(pod: Pod): Refusal | undefined {
     for (const holder of this.#withPorts) {
       const port = sharedPort(pod, holder);
       if (!port) continue;
@@ -71,14 +80,27 @@ export class Usage {
     }
     return undefined;
   }
+
+  #shortOf(pod: Pod, counted: Record<string, number>): Shortage[] {
+    const { maxPods, allocatable } = this.#room;
+    return [...demandOf(pod)].flatMap(([resource, amount]) => {
+      const count = resource === PODS ? maxPods : counted[resource];
+      if (count === undefined && isExtendedResource(resource)) return [];
+      const total = count === undefined ? (allocatable.get(resource) ?? 0n) : BigInt(count) * 1000n;
+      const free = total - (this.#requested.get(resource) ?? 0n);
+      return amount === 0n || amount <= free ? [] : { resource, amount, free, total };
+    });
+  }
+}
+
+/** Its requests, and its one place among the node's pods. */
+export function demandOf(pod: Pod): Amounts {
+  return new Map([[PODS, 1000n], ...requestsOf(pod)]);
 }
 
 /** The most that the pod asks for at any one time. */
 export function requestsOf(pod: Pod): Amounts {
-  const lists = allContainers(pod).map(({ container }) => container.resources?.requests);
-  const resources = new Set(
-    [...lists, pod.spec.overhead].flatMap((list) => Object.keys(list ?? {})),
-  );
+  const resources = new Set([...requestedResources(pod), ...Object.keys(pod.spec.overhead ?? {})]);
   return new Map(
     [...resources].map((name) => [name, podRequest(pod, name) * (name === 'cpu' ? 1n : 1000n)]),
   );

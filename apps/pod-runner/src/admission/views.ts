@@ -1,9 +1,10 @@
 import { podsSnapshot, type PodView, runsSnapshot } from '@caulk/contracts';
 import { deviceLimits } from '@caulk/pod-spec';
 import type { Service } from '@caulk/service';
+import { isPinning, pinRequestOf } from '../cri/pinning.js';
 import { identityOf } from '../pod/identity.js';
 import type { RunContext } from '../run/context.js';
-import { membersOf } from '../run/members.js';
+import { finishedInits, membersOf } from '../run/members.js';
 import { isFinished } from '../run/phase.js';
 import { podStatus } from '../run/pod-status.js';
 import { podViewOf } from '../run/pod-view.js';
@@ -16,7 +17,7 @@ const HINT_DELAY_MS = 50;
 
 /** Shares the pods and the unfinished runs. A run's key is its number. */
 export function shareViews(
-  { scope, bus }: Service,
+  { scope, bus, config }: Service,
   get: () => Reconciler,
 ): Pick<RunContext, 'onViewChange' | 'onRunChange'> {
   const pods = bus.shareKeyed(
@@ -25,9 +26,12 @@ export function shareViews(
     {
       // With nothing to show, manifests that have not been read must not look like none.
       rest() {
-        const { runs, sources, draining } = get();
+        const { runs, sources, draining, halts } = get();
         if (runs.all.length === 0 && !sources.ready.has(SOURCE.manifests)) return undefined;
-        return draining ? { draining } : {};
+        return {
+          ...(draining && { draining }),
+          ...(halts.has('shutdown') && { shuttingDown: true }),
+        };
       },
       keys: () => podKeys(get()),
       entry: (key) => podView(get(), key),
@@ -60,14 +64,20 @@ export function shareViews(
       const orphan = get().adoption.orphans?.own.get(run);
       if (!record) return orphan && { run, pod: identityOf(orphan.pod), containers: [] };
       if (isFinished(record.phase)) return undefined;
-      const containers = membersOf(record).map(({ kind, container, slot: { name, devices } }) => ({
-        name,
-        kind,
-        devices,
-        resources:
-          record.source === SOURCE.runtime ? undefined : Object.keys(deviceLimits(container)),
-      }));
-      return { run, pod: identityOf(record.pod), containers };
+      const isKnown = record.source !== SOURCE.runtime;
+      const finished = finishedInits(record);
+      const containers = membersOf(record).flatMap(
+        ({ kind, container, slot: { name, devices } }) => {
+          if (kind === 'ephemeral') return [];
+          const resources = isKnown ? Object.keys(deviceLimits(container)) : undefined;
+          const pin = finished.includes(name)
+            ? undefined
+            : pinRequestOf(config, record.pod, container);
+          return { name, kind, devices, resources, pin };
+        },
+      );
+      const isUp = isPinning(config) ? record.sandbox?.up : undefined;
+      return { run, pod: identityOf(record.pod), containers, isUp };
     },
   });
   return {

@@ -1,4 +1,4 @@
-import { fullName, priorityOf } from '@caulk/pod-spec';
+import { type FeatureGates, fullName, priorityOf, withGates } from '@caulk/pod-spec';
 import { isRetired, STOP_REASON } from '../run/phase.js';
 import { type RunRecord, spansRun, type WantedPod } from '../run/record.js';
 
@@ -11,6 +11,13 @@ export interface Sources {
 
 export function keyOf({ source, pod, revision }: WantedPod): string {
   return `${source} ${pod.metadata.uid} ${revision}`;
+}
+
+/** The pod as the node's feature gates let it run. */
+export function gated(wanted: WantedPod, gates: FeatureGates): WantedPod {
+  const { pod, ignored, unsupported } = withGates(wanted.pod, gates);
+  if (pod === wanted.pod) return wanted;
+  return { ...wanted, pod, ignored, unsupported: [...(wanted.unsupported ?? []), ...unsupported] };
 }
 
 /** The runs that no source wants any more, each with the reason for its stop. */

@@ -1,12 +1,13 @@
 import type { ContainerDevices } from '@caulk/contracts';
 import { LABEL } from '@caulk/cri';
 import type { Container } from '@caulk/pod-spec';
-import { ContainerConfig, type Mount } from '@caulk/proto/cri';
+import { ContainerConfig, type LinuxContainerResources, type Mount } from '@caulk/proto/cri';
 import type { NodeFacts } from '../pod/node-facts.js';
 import { type Environment, expandAll } from './environment.js';
 import { containerAnnotations, identityLabels, type NumberedPod } from './labels.js';
 import { containerResources } from './resources.js';
-import { containerSecurity, type ResolvedImage } from './security.js';
+import { containerSecurity, type Identities, type ResolvedImage } from './security.js';
+import { toCriSignal } from './signals.js';
 
 export interface ContainerRequest {
   container: Container;
@@ -18,16 +19,20 @@ export interface ContainerRequest {
   image: ResolvedImage;
   /** The image of each image volume that it mounts, by the volume's name. */
   imageVolumes?: ReadonlyMap<string, string>;
+  /** For an ephemeral container, the one whose processes it is to see. */
+  targetId?: string | undefined;
 }
 
+export type Cpuset = Pick<LinuxContainerResources, 'cpusetCpus' | 'cpusetMems'>;
+
 /** What one of a pod's resources gives to a container. */
-export interface Contribution {
+export interface Contribution extends Identities {
   mounts?: Partial<Mount>[];
   /** From the device plugins. */
   devices?: ContainerDevices | undefined;
   deviceNodes?: ContainerDevices['deviceNodes'];
   cdiDevices?: string[];
-  groups?: number[];
+  cpuset?: Cpuset;
 }
 
 /** Plugins older than CRI's field name their CDI devices in annotations. */
@@ -42,7 +47,7 @@ export function cdiNamesOf(devices: Contribution['devices']): string[] {
 export function toContainerConfig(
   node: NodeFacts,
   podRun: NumberedPod,
-  { container, restartCount, image }: ContainerRequest,
+  { container, restartCount, image, targetId }: ContainerRequest,
   environment: Environment,
   given: Contribution[],
 ): ContainerConfig {
@@ -55,6 +60,9 @@ export function toContainerConfig(
     hostPath,
     readonly: readOnly,
   }));
+  const idMapping = given.find((each) => each.idMapping)?.idMapping;
+  const mapped = idMapping && { uidMappings: [idMapping], gidMappings: [idMapping] };
+  const identities = { idMapping, groups: given.flatMap(({ groups = [] }) => groups) };
   return ContainerConfig.fromPartial({
     metadata: { name: container.name, attempt: restartCount },
     image: { image: image.ref, userSpecifiedImage: container.image },
@@ -62,7 +70,10 @@ export function toContainerConfig(
     args: expandAll(container.args, variables),
     workingDir: container.workingDir,
     envs: [...variables].map(([key, value]) => ({ key, value })),
-    mounts: [...deviceMounts, ...given.flatMap(({ mounts = [] }) => mounts)],
+    mounts: [...deviceMounts, ...given.flatMap(({ mounts = [] }) => mounts)].map((mount) => ({
+      ...mount,
+      ...mapped,
+    })),
     devices: [devices, ...given].flatMap((each) => each?.deviceNodes ?? []),
     CDIDevices: [devices, ...given]
       .flatMap((each) => each?.cdiDevices ?? [])
@@ -76,15 +87,13 @@ export function toContainerConfig(
     stdin: container.stdin,
     stdinOnce: container.stdinOnce,
     tty: container.tty,
+    stopSignal: toCriSignal(container.lifecycle?.stopSignal),
     linux: {
-      resources: containerResources(node, pod, container),
-      securityContext: containerSecurity(
-        node,
-        pod,
-        container,
-        image,
-        given.flatMap(({ groups = [] }) => groups),
-      ),
+      resources: {
+        ...containerResources(node, pod, container),
+        ...given.find((each) => each.cpuset)?.cpuset,
+      },
+      securityContext: containerSecurity(node, pod, container, image, identities, targetId),
     },
   });
 }

@@ -1,7 +1,7 @@
 import { allocatable } from '@caulk/node';
-import { allContainers, type Container, milliValue, type Pod, wholeValue } from '@caulk/pod-spec';
+import { type Container, everyContainer, milliValue, type Pod, wholeValue } from '@caulk/pod-spec';
 import type { NodeFacts } from '../pod/node-facts.js';
-import { amountOf, pageSizeOf } from './resources.js';
+import { amountOf, limitOf, pageSizeOf } from './resources.js';
 
 type ResourceSelector = NonNullable<
   NonNullable<NonNullable<Container['env']>[number]['valueFrom']>['resourceFieldRef']
@@ -87,14 +87,14 @@ export function resourceValue(
 ): string {
   const { containerName = own?.name } = selector;
   const { container } =
-    allContainers(pod).find((each) => each.container.name === containerName) ?? {};
+    everyContainer(pod).find((each) => each.container.name === containerName) ?? {};
   if (!container) throw new Error(`the pod has no container ${containerName ?? ''}`);
   const [, side, resource = ''] = /^(requests|limits)\.(.+)$/.exec(selector.resource) ?? [];
   const known = ['cpu', 'memory', 'ephemeral-storage'].includes(resource) || pageSizeOf(resource);
   if (!known) throw new Error(`the downward API has no resource ${selector.resource}`);
   const amount =
     side === 'limits'
-      ? amountOf(container, 'limits', resource) || nodeLimit(node, resource)
+      ? limitOf(pod, container, resource) || nodeLimit(node, resource)
       : amountOf(container, 'requests', resource);
   const read = resource === 'cpu' ? milliValue : wholeValue;
   const divisor = read(selector.divisor) || read('1');

@@ -20,10 +20,10 @@ const LOOPBACK_ENTRIES = [
 ];
 
 function namesOf({ metadata, spec }: Pod, clusterDomain: string): { short: string; full?: string } {
-  const short = (spec.hostname ?? metadata.name)
+  const short = (spec.hostnameOverride ?? spec.hostname ?? metadata.name)
     .slice(0, MAX_HOSTNAME_LENGTH)
     .replace(/[-.]+$/, '');
-  if (!spec.subdomain) return { short };
+  if (!spec.subdomain || spec.hostnameOverride) return { short };
   return { short, full: `${short}.${spec.subdomain}.${metadata.namespace}.svc.${clusterDomain}` };
 }
 

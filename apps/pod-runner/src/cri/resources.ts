@@ -3,15 +3,19 @@ import {
   allContainers,
   type Container,
   milliValue,
+  peakOf,
   type Pod,
   qosClass,
   wholeValue,
 } from '@caulk/pod-spec';
 import { LinuxContainerResources } from '@caulk/proto/cri';
+import { isCritical } from '../pod/identity.js';
 import { atLeast, atMost, type NodeFacts } from '../pod/node-facts.js';
+import { hasNoQuota } from './pinning.js';
 
 export const MIN_SHARES = 2n;
 const MAX_SHARES = 262_144n;
+const NO_QUOTA = -1n;
 const MIN_QUOTA_US = 1000n;
 const GUARANTEED_OOM_SCORE = -997n;
 const BEST_EFFORT_OOM_SCORE = 1000n;
@@ -37,29 +41,41 @@ export function amountOf(container: Container, side: Side, resource: string): bi
   return amountIn(container.resources?.[side], resource);
 }
 
-/** The most that the pod's containers have at any one time: during init, or after it. */
-function peakOf(pod: Pod, side: Side, resource: string): bigint {
-  let running = 0n;
-  let peak = 0n;
-  for (const { container, kind } of allContainers(pod)) {
-    const withThis = running + amountOf(container, side, resource);
-    peak = atLeast(peak, withThis);
-    if (kind !== 'init') running = withThis;
-  }
-  return peak;
+/** What `spec.resources` says, if it names the resource. */
+export function podLevelAmount({ spec }: Pod, side: Side, resource: string): bigint | undefined {
+  const list = spec.resources?.[side];
+  return list?.[resource] === undefined ? undefined : amountIn(list, resource);
+}
+
+function totalOf(pod: Pod, side: Side, resource: string): bigint {
+  return (
+    podLevelAmount(pod, side, resource) ??
+    peakOf(pod, (container) => amountOf(container, side, resource))
+  );
 }
 
 export function podRequest(pod: Pod, resource: string): bigint {
-  return peakOf(pod, 'requests', resource) + amountIn(pod.spec.overhead, resource);
+  return totalOf(pod, 'requests', resource) + amountIn(pod.spec.overhead, resource);
 }
 
-/** Undefined unless every container has a limit. */
+/** Undefined unless the pod, or every container, has a limit. */
 export function podLimit(pod: Pod, resource: string): bigint | undefined {
-  const limited = allContainers(pod).every(
-    ({ container }) => amountOf(container, 'limits', resource) > 0n,
-  );
+  const limited =
+    podLevelAmount(pod, 'limits', resource) ??
+    allContainers(pod).every(({ container }) => amountOf(container, 'limits', resource) > 0n);
   if (!limited) return undefined;
-  return peakOf(pod, 'limits', resource) + amountIn(pod.spec.overhead, resource);
+  return totalOf(pod, 'limits', resource) + amountIn(pod.spec.overhead, resource);
+}
+
+/** A container with no limit of its own has the pod's. Zero means none. */
+export function limitOf(pod: Pod, container: Container, resource: string): bigint {
+  return amountOf(container, 'limits', resource) || (podLevelAmount(pod, 'limits', resource) ?? 0n);
+}
+
+/** The names of all resources that the pod or its containers ask for. */
+export function requestedResources(pod: Pod): Set<string> {
+  const parts = [pod.spec, ...allContainers(pod).map(({ container }) => container)];
+  return new Set(parts.flatMap(({ resources }) => Object.keys(resources?.requests ?? {})));
 }
 
 /** The page size in a name such as `hugepages-2Mi`, or undefined for any other resource. */
@@ -72,11 +88,9 @@ export function pageSizeOf(resource: string): bigint | undefined {
 /** The bytes of huge pages that the pod asks for, by page size. */
 export function podHugePages(pod: Pod): Map<bigint, bigint> {
   const bytes = new Map<bigint, bigint>();
-  for (const { container } of allContainers(pod)) {
-    for (const resource of Object.keys(container.resources?.requests ?? {})) {
-      const size = pageSizeOf(resource);
-      if (size !== undefined) bytes.set(size, podRequest(pod, resource));
-    }
+  for (const resource of requestedResources(pod)) {
+    const size = pageSizeOf(resource);
+    if (size !== undefined) bytes.set(size, podRequest(pod, resource));
   }
   return bytes;
 }
@@ -93,6 +107,9 @@ export function oomScoreAdj(pod: Pod, container: Container, nodeMemoryBytes: big
     // A sidecar is killed no sooner than the first of the containers that need it.
     request = atLeast(request, pod.spec.containers.map(requestOf).reduce(atMost));
   }
+  // What the pod asks for beyond its containers is shared among them.
+  const unclaimed = totalOf(pod, 'requests', 'memory') - peakOf(pod, requestOf);
+  request += unclaimed / BigInt(allContainers(pod).length);
   return atMost(999n, atLeast(3n, 1000n - (1000n * request) / nodeMemoryBytes));
 }
 
@@ -112,19 +129,39 @@ function linuxResources(
   });
 }
 
+/** Its share of the node's swap is its share of the node's memory. */
+export function swapBytesOf(
+  { config, machine }: NodeFacts,
+  pod: Pod,
+  container: Container,
+): bigint {
+  const request = amountOf(container, 'requests', 'memory');
+  const swaps =
+    config.swapBehavior === 'LimitedSwap' &&
+    machine.cgroupVersion === 2 &&
+    qosClass(pod) === 'Burstable' &&
+    !isCritical(pod) &&
+    request !== amountOf(container, 'limits', 'memory');
+  return swaps ? (request * machine.swapBytes) / machine.capacity.memoryBytes : 0n;
+}
+
 export function containerResources(
   node: NodeFacts,
   pod: Pod,
   container: Container,
 ): LinuxContainerResources {
   const { machine } = node;
-  const resources = linuxResources(node, (side, name) => amountOf(container, side, name));
+  const resources = linuxResources(node, (side, name) =>
+    side === 'requests' && container.resources?.requests?.[name] !== undefined
+      ? amountOf(container, side, name)
+      : limitOf(pod, container, name),
+  );
+  if (hasNoQuota(node.config, pod, container)) resources.cpuQuota = NO_QUOTA;
   resources.oomScoreAdj = oomScoreAdj(pod, container, machine.capacity.memoryBytes);
   const limits = new Map(
-    Object.entries(container.resources?.limits ?? {}).map(([name, limit]) => [
-      pageSizeOf(name),
-      wholeValue(limit),
-    ]),
+    Object.entries({ ...pod.spec.resources?.limits, ...container.resources?.limits }).map(
+      ([name, limit]) => [pageSizeOf(name), wholeValue(limit)],
+    ),
   );
   // A size that the container does not ask for is limited to nothing.
   resources.hugepageLimits = [...machine.hugePages.keys()].map((size) => ({
@@ -132,7 +169,8 @@ export function containerResources(
     limit: limits.get(size) ?? 0n,
   }));
   if (machine.swapAccounting) {
-    if (machine.cgroupVersion === 2) resources.unified['memory.swap.max'] = '0';
+    if (machine.cgroupVersion === 2)
+      resources.unified['memory.swap.max'] = String(swapBytesOf(node, pod, container));
     else resources.memorySwapLimitInBytes = resources.memoryLimitInBytes;
   }
   return resources;
@@ -145,7 +183,7 @@ export function sandboxResources(
 ): Record<'resources' | 'overhead', LinuxContainerResources> {
   const { overhead } = pod.spec;
   return {
-    resources: linuxResources(node, (side, name) => peakOf(pod, side, name)),
+    resources: linuxResources(node, (side, name) => totalOf(pod, side, name)),
     overhead: overhead
       ? linuxResources(node, (_side, name) => amountIn(overhead, name))
       : LinuxContainerResources.create(),

@@ -3,21 +3,20 @@ import type { NodeFacts } from '../pod/node-facts.js';
 import { identityLabels, type NumberedPod } from './labels.js';
 import { kernelHostname, portMappings } from './network.js';
 import { sandboxResources } from './resources.js';
-import { sandboxSecurity } from './security.js';
+import { type Identities, sandboxSecurity } from './security.js';
 import { podSysctls } from './sysctls.js';
 
-export interface SandboxPlace {
+export interface SandboxPlace extends Identities {
   attempt: number;
   logDirectory: string;
   cgroupParent: string;
   dnsConfig?: DNSConfig;
-  groups?: number[];
 }
 
 export function toSandboxConfig(
   node: NodeFacts,
   podRun: NumberedPod,
-  { attempt, logDirectory, cgroupParent, dnsConfig, groups }: SandboxPlace,
+  { attempt, logDirectory, cgroupParent, dnsConfig, ...identities }: SandboxPlace,
 ): PodSandboxConfig {
   const { pod } = podRun;
   const { name, namespace, uid, labels, annotations } = pod.metadata;
@@ -32,7 +31,7 @@ export function toSandboxConfig(
     annotations: { ...annotations },
     linux: {
       cgroupParent,
-      securityContext: sandboxSecurity(pod, groups),
+      securityContext: sandboxSecurity(pod, identities),
       sysctls: podSysctls(pod),
       ...sandboxResources(node, pod),
     },

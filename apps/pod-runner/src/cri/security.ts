@@ -1,6 +1,7 @@
 import { join } from 'node:path';
-import { allContainers, type Container, type Pod } from '@caulk/pod-spec';
+import { allContainers, type Container, everyContainer, type Pod } from '@caulk/pod-spec';
 import {
+  type IDMapping,
   LinuxContainerSecurityContext,
   LinuxSandboxSecurityContext,
   NamespaceMode,
@@ -45,19 +46,35 @@ function int64(value: number | bigint | undefined): { value: bigint } | undefine
   return value === undefined ? undefined : { value: BigInt(value) };
 }
 
-function namespaceOptions({ spec }: Pod): NamespaceOption {
+/** What the pod's resources add to its security context. */
+export interface Identities {
+  /** Those of its volumes. */
+  groups?: number[] | undefined;
+  /** The node's IDs that its user namespace has. */
+  idMapping?: IDMapping | undefined;
+}
+
+/** `targetId` is the container whose processes an ephemeral one is to see. */
+function namespaceOptions(
+  { spec }: Pod,
+  { idMapping }: Identities,
+  targetId?: string,
+): NamespaceOption {
   const ownPid = spec.shareProcessNamespace ? NamespaceMode.POD : NamespaceMode.CONTAINER;
   return NamespaceOption.fromPartial({
     network: spec.hostNetwork ? NamespaceMode.NODE : NamespaceMode.POD,
     ipc: spec.hostIPC ? NamespaceMode.NODE : NamespaceMode.POD,
     pid: spec.hostPID ? NamespaceMode.NODE : ownPid,
-    usernsOptions: { mode: NamespaceMode.NODE },
+    ...(targetId && { pid: NamespaceMode.TARGET, targetId }),
+    usernsOptions: idMapping
+      ? { mode: NamespaceMode.POD, uids: [idMapping], gids: [idMapping] }
+      : { mode: NamespaceMode.NODE },
   });
 }
 
 function groups(
   { spec }: Pod,
-  ofVolumes: number[],
+  { groups: ofVolumes = [] }: Identities,
 ): {
   supplementalGroups: bigint[];
   supplementalGroupsPolicy: SupplementalGroupsPolicy;
@@ -103,18 +120,18 @@ function appArmorName({ type, localhostProfile = '' }: Profile): string {
 
 export function sandboxSecurity(
   pod: Pod,
-  volumeGroups: number[] = [],
+  identities: Identities = {},
 ): LinuxSandboxSecurityContext {
   const { runAsUser, runAsGroup, seLinuxOptions } = pod.spec.securityContext ?? {};
   return LinuxSandboxSecurityContext.fromPartial({
-    namespaceOptions: namespaceOptions(pod),
-    privileged: allContainers(pod).some(({ container }) => container.securityContext?.privileged),
+    namespaceOptions: namespaceOptions(pod, identities),
+    privileged: everyContainer(pod).some(({ container }) => container.securityContext?.privileged),
     seccomp: { profileType: ProfileType.RuntimeDefault },
     runAsUser: int64(runAsUser),
     // containerd refuses a group without a user, and the sandbox's process needs neither.
     runAsGroup: runAsUser === undefined ? undefined : int64(runAsGroup),
     selinuxOptions: seLinuxOptions,
-    ...groups(pod, volumeGroups),
+    ...groups(pod, identities),
   });
 }
 
@@ -142,7 +159,8 @@ export function containerSecurity(
   pod: Pod,
   container: Container,
   image: ResolvedImage,
-  volumeGroups: number[] = [],
+  identities: Identities = {},
+  targetId?: string,
 ): LinuxContainerSecurityContext {
   const own = container.securityContext ?? {};
   const effective = { ...pod.spec.securityContext, ...own };
@@ -154,7 +172,7 @@ export function containerSecurity(
   const appArmor = appArmorProfile(pod, container);
   const masked = own.procMount !== 'Unmasked';
   return LinuxContainerSecurityContext.fromPartial({
-    namespaceOptions: namespaceOptions(pod),
+    namespaceOptions: namespaceOptions(pod, identities, targetId),
     privileged: own.privileged,
     capabilities: own.capabilities && {
       addCapabilities: own.capabilities.add,
@@ -171,7 +189,7 @@ export function containerSecurity(
     selinuxOptions: effective.seLinuxOptions,
     maskedPaths: masked ? [...MASKED_PATHS, ...machine.thermalThrottlePaths] : [],
     readonlyPaths: masked ? READONLY_PATHS : [],
-    ...groups(pod, volumeGroups),
+    ...groups(pod, identities),
   });
 }
 

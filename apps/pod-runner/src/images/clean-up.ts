@@ -2,7 +2,7 @@ import { askSandboxImage, isUnreachable, type Runtime } from '@caulk/cri';
 import { onHost, type Space } from '@caulk/env';
 import { parseImageReference } from '@caulk/pod-spec';
 import { type Image, ImageSpec } from '@caulk/proto/cri';
-import { messageOf, type Scope } from '@caulk/scope';
+import { Gate, messageOf, type Scope } from '@caulk/scope';
 import type { Config, Service } from '@caulk/service';
 import { imageIdOf, type ImageUsage } from './usage.js';
 
@@ -38,6 +38,7 @@ export class ImageCleanUp {
   readonly #runtime: Runtime;
   readonly #usage: ImageUsage;
   readonly #wanted: WantedImages;
+  readonly #turn = new Gate(1);
   /** Made anew from each of the runtime's lists, so no entry outlives its image. */
   #history = new Map<string, History>();
 
@@ -48,9 +49,12 @@ export class ImageCleanUp {
     this.#wanted = wanted;
   }
 
-  async run(scope: Scope): Promise<void> {
+  /** Under disk pressure it takes `all` that are unused, however full their disk is. */
+  async run(owner: Scope, all = false): Promise<void> {
+    await using scope = owner.child('image-clean-up');
+    await this.#turn.enter(scope);
     try {
-      this.problems = await this.#collect(scope.signal);
+      this.problems = await this.#collect(scope.signal, all);
     } catch (error) {
       scope.throwIfAborted();
       this.problems = isUnreachable(error)
@@ -59,13 +63,15 @@ export class ImageCleanUp {
     }
   }
 
-  async #collect(signal: AbortSignal): Promise<string[]> {
+  async #collect(signal: AbortSignal, all: boolean): Promise<string[]> {
     const { config, log } = this.#service;
     const { images } = await this.#runtime.image('listImages', { filter: undefined }, { signal });
     const unused = await this.#unusedAmong(images, signal);
     const { imageFilesystems } = await this.#runtime.image('imageFsInfo', {}, { signal });
     const mountpoint = imageFilesystems[0]?.fsId?.mountpoint ?? '';
-    let excessBytes = bytesToFree(await measure(this.#service, mountpoint), config);
+    let excessBytes = all
+      ? Infinity
+      : bytesToFree(await measure(this.#service, mountpoint), config);
     if (excessBytes <= 0) return [];
 
     const sandboxImage = await askSandboxImage(this.#runtime, signal);

@@ -1,4 +1,5 @@
 import type { Runtime } from '@caulk/cri';
+import type { Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import type { Objects } from '../pod/objects.js';
 import { ImageCleanUp, type WantedImages } from './clean-up.js';
@@ -15,10 +16,11 @@ export function createImages(
   runtime: Runtime,
   objects: Objects,
   wanted: WantedImages,
-): Puller {
+): { puller: Puller; reclaim: (scope: Scope) => Promise<void> } {
   const usage = new ImageUsage();
-  if (service.config.imageGCHighThresholdPercent < 100) {
-    const cleanUp = new ImageCleanUp(service, runtime, usage, wanted);
+  const removes = service.config.imageGCHighThresholdPercent < 100;
+  const cleanUp = removes ? new ImageCleanUp(service, runtime, usage, wanted) : undefined;
+  if (cleanUp) {
     service.scope.task('image-clean-up', '', async (scope) => {
       service.addProblems(scope, () => cleanUp.problems);
       for (let waitMs = FIRST_CLEAN_UP_MS; ; waitMs = CLEAN_UP_PERIOD_MS) {
@@ -27,5 +29,8 @@ export function createImages(
       }
     });
   }
-  return new Puller(service, runtime, objects, usage);
+  return {
+    puller: new Puller(service, runtime, objects, usage),
+    reclaim: async (scope) => cleanUp?.run(scope, true),
+  };
 }

@@ -1,4 +1,4 @@
-import type { Pod } from '@caulk/pod-spec';
+import { CRITICAL_PRIORITY, isScheduled, type Pod, priorityOf } from '@caulk/pod-spec';
 
 export interface PodIdentity {
   uid: string;
@@ -19,4 +19,9 @@ export function identityOf({ metadata: { uid, name, namespace } }: Pod): PodIden
 
 export function labelOf({ metadata }: Pod): string {
   return `${metadata.namespace}/${metadata.name}`;
+}
+
+/** Such a pod is not evicted under pressure, and may preempt others. */
+export function isCritical(pod: Pod): boolean {
+  return !isScheduled(pod) || priorityOf(pod) >= CRITICAL_PRIORITY;
 }

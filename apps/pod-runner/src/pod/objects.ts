@@ -9,6 +9,12 @@ export interface TokenWish {
   expirationSeconds?: number;
 }
 
+/** In PEM. */
+export interface Certificate {
+  key: string;
+  chain: string;
+}
+
 /** The objects that pods refer to. Nothing below `sources/` knows where they come from. */
 export interface Objects {
   /** Undefined only if the source has said that there is none. No answer is an error. */
@@ -18,6 +24,13 @@ export interface Objects {
   /** `returned` is set when the source answers again, and a read that failed may now work. */
   onChange(scope: Scope, listener: (returned: boolean) => void): void;
   token(scope: Scope, pod: Pod, wish: TokenWish): Promise<{ token: string; renewAt: number }>;
+  /** The key and chain of the projection that is `source` in the list of a volume. */
+  certificate(
+    scope: Scope,
+    pod: Pod,
+    volume: string,
+    source: number,
+  ): Promise<Certificate & { renewAt: number }>;
   /** The claim behind one of a pod's volumes, and its volume. It fails until the pod may use them. */
   volumeClaim(scope: Scope, pod: Pod, volume: string): Promise<BoundClaim>;
   serviceVariables(scope: Scope, pod: Pod): Promise<Map<string, string>>;
@@ -35,7 +48,7 @@ export function objectKey({ kind, namespace, name }: ObjectName): string {
 export class Reader {
   /** What has been read, by `objectKey`. An object that does not exist has no version. */
   readonly versions = new Map<string, string | undefined>();
-  /** When the first of the tokens that have been read is due, in milliseconds since 1970. */
+  /** When the first of the tokens and certificates that have been read is due, in milliseconds since 1970. */
   renewAt = Infinity;
   readonly #source: Objects;
   readonly #scope: Scope;
@@ -62,6 +75,12 @@ export class Reader {
     const { token, renewAt } = await this.#source.token(this.#scope, this.#pod, wish);
     this.renewAt = Math.min(this.renewAt, renewAt);
     return token;
+  }
+
+  async certificate(volume: string, source: number): Promise<Certificate> {
+    const issued = await this.#source.certificate(this.#scope, this.#pod, volume, source);
+    this.renewAt = Math.min(this.renewAt, issued.renewAt);
+    return issued;
   }
 
   serviceVariables(): Promise<Map<string, string>> {

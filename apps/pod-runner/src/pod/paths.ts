@@ -13,6 +13,8 @@ export function segment(name: string): string {
 export class PodPaths {
   readonly directory: string;
   readonly hostsFile: string;
+  readonly messages: string;
+  readonly userNamespace: string;
   readonly volumes: string;
   readonly volumeDevices: string;
   readonly subPaths: string;
@@ -21,6 +23,8 @@ export class PodPaths {
   constructor({ rootDir }: Config, uid: string) {
     this.directory = join(rootDir, 'pods', segment(uid));
     this.hostsFile = join(this.directory, 'etc-hosts');
+    this.messages = join(this.directory, 'containers');
+    this.userNamespace = join(this.directory, 'userns');
     this.volumes = join(this.directory, 'volumes');
     this.volumeDevices = join(this.directory, 'volumeDevices');
     this.subPaths = join(this.directory, 'volume-subpaths');
@@ -36,6 +40,6 @@ export class PodPaths {
   }
 
   messageFile(container: string, restartCount: number): string {
-    return join(this.directory, 'containers', segment(container), String(restartCount));
+    return join(this.messages, segment(container), String(restartCount));
   }
 }

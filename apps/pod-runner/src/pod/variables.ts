@@ -7,8 +7,9 @@ import type { Kind, Reader } from './objects.js';
 const MAX_VARIABLE_BYTES = 128 * 1024;
 
 type Variable = NonNullable<Container['env']>[number];
+export type FileKey = NonNullable<NonNullable<Variable['valueFrom']>['fileKeyRef']>;
 
-/** The part of a container's environment that comes from the API server. */
+/** The part of a container's environment that comes from objects and files. */
 export interface ReferencedVariables {
   /** From `envFrom`. */
   imported: ReadonlyMap<string, string>;
@@ -50,6 +51,7 @@ function textOf(variable: string, value: Buffer, origin: string): string {
 export async function readVariables(
   reader: Reader,
   { env = [], envFrom = [] }: Container,
+  readFileKey: (selector: FileKey) => Promise<string | undefined>,
 ): Promise<ReferencedVariables> {
   const imported = new Map<string, string>();
   for (const { configMapRef, secretRef, prefix = '' } of envFrom) {
@@ -61,7 +63,11 @@ export async function readVariables(
   }
   const selected = new Map<Variable, string | undefined>();
   for (const variable of env) {
-    const { secretKeyRef, configMapKeyRef } = variable.valueFrom ?? {};
+    const { secretKeyRef, configMapKeyRef, fileKeyRef } = variable.valueFrom ?? {};
+    if (fileKeyRef) {
+      const value = await readFileKey(fileKeyRef);
+      selected.set(variable, value && textOf(variable.name, Buffer.from(value), fileKeyRef.path));
+    }
     const kind = secretKeyRef ? 'Secret' : 'ConfigMap';
     const selector = secretKeyRef ?? configMapKeyRef;
     if (!selector) continue;

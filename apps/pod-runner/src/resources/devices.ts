@@ -5,6 +5,7 @@ import { allContainers, deviceLimits } from '@caulk/pod-spec';
 import type { Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import { cdiNamesOf } from '../cri/container.js';
+import { pinRequestOf } from '../cri/pinning.js';
 import { identityOf } from '../pod/identity.js';
 import { DeviceWait, WaitingError } from '../pod/waiting.js';
 import { askWhyNoCdi } from '../runtime/features.js';
@@ -18,7 +19,10 @@ import {
 /** Work that takes longer goes on in device-manager, and the next request joins it. */
 const REQUEST_TIMEOUT_MS = 300_000;
 
-/** device-manager keeps them, and frees those of a run that has left the `runs` snapshot. */
+/**
+ * Devices, and in the same decision pinned CPUs and memory. device-manager keeps them, and frees
+ * those of a run that has left the `runs` snapshot.
+ */
 export function devices({ service, runtime }: ResourceContext): PodResource {
   return {
     ...NOTHING_OF_ITS_OWN,
@@ -50,19 +54,23 @@ export function devices({ service, runtime }: ResourceContext): PodResource {
 /** The answer is always the same, but a container that is `starting` has a lost device replaced. */
 async function allocateDevices(
   scope: Scope,
-  { bus, env }: Service,
+  { bus, env, config }: Service,
   run: PodRun,
   starting: string[],
 ): Promise<ContainerDevices[]> {
   const containers = allContainers(run.pod).map(({ container, kind }) => ({
     name: container.name,
     kind,
+    pin: run.finishedInits.includes(container.name)
+      ? undefined
+      : pinRequestOf(config, run.pod, container),
     limits: Object.fromEntries(
       Object.entries(deviceLimits(container)).filter(([name]) => !run.pluginless.includes(name)),
     ),
   }));
   const needsNone = containers.every(
-    ({ name, limits }) => !starting.includes(name) || Object.keys(limits).length === 0,
+    ({ name, limits, pin }) =>
+      !starting.includes(name) || (!pin && Object.keys(limits).length === 0),
   );
   if (needsNone) return [];
   const bootTime = bootTimeOf(env);

@@ -10,6 +10,7 @@ import { readVariables } from '../pod/variables.js';
 import { WaitingError } from '../pod/waiting.js';
 import { cgroup } from './cgroups/index.js';
 import { claims } from './claims.js';
+import { cpuset } from './cpuset.js';
 import { devices } from './devices.js';
 import { directory } from './directory.js';
 import { dns } from './dns.js';
@@ -17,12 +18,16 @@ import { hostsFile } from './hosts-file.js';
 import { logs } from './logs/index.js';
 import type { Holder, Kept, PodResource, PodRun, ResourceContext } from './resource.js';
 import { terminationLog } from './termination-message.js';
+import { userNamespace } from './user-namespace.js';
+import { readFileKey } from './volumes/env-file.js';
 import { volumes } from './volumes/index.js';
 
 /** All that a pod holds, in the order in which it is prepared. It is released in reverse. */
 const RESOURCES: ((context: ResourceContext) => PodResource)[] = [
   devices,
+  cpuset,
   directory,
+  userNamespace,
   claims,
   logs,
   cgroup,
@@ -53,6 +58,12 @@ export class PodResources {
     });
   }
 
+  update(owner: Scope, run: PodRun): Promise<void> {
+    return this.#byUid.run(owner, run.pod.metadata.uid, async (scope) => {
+      for (const resource of this.#all) await resource.update?.(scope, run);
+    });
+  }
+
   maintain(scope: Scope, run: PodRun): void {
     for (const resource of this.#all.filter((each) => 'maintain' in each)) {
       scope.task('resource', '', async (task) => resource.maintain?.(task, run));
@@ -69,11 +80,15 @@ export class PodResources {
   }
 
   containerConfig(scope: Scope, run: PodRun, request: ContainerRequest): Promise<ContainerConfig> {
-    const { node, objects } = this.#context;
+    const { node, objects, service } = this.#context;
     const { pod } = run;
     return waitingAs('CreateContainerConfigError', scope, async () => {
       const podIPs = pod.spec.hostNetwork ? node.nodeIPs : request.podIPs;
-      const referenced = await readVariables(new Reader(objects, scope, pod), request.container);
+      const referenced = await readVariables(
+        new Reader(objects, scope, pod),
+        request.container,
+        (selector) => readFileKey(scope, service, pod, selector),
+      );
       const environment = containerEnvironment(node, pod, request.container, podIPs, referenced);
       const container = { ...request, podIPs, environment };
       const given: Contribution[] = [];

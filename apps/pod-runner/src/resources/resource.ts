@@ -1,5 +1,6 @@
 import type { ContainerDevices, PodLeak } from '@caulk/contracts';
 import type { Runtime } from '@caulk/cri';
+import type { Pod } from '@caulk/pod-spec';
 import type { Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import type { ContainerRequest, Contribution } from '../cri/container.js';
@@ -26,10 +27,16 @@ export interface PodRun extends NumberedPod {
   readonly readySandbox: string | undefined;
   /** The newest container of each name, if it has had a process. */
   readonly containers: readonly (ContainerIdentity & { state: string })[];
+  /** The pod with the larger of each amount that is allocated or still in force. */
+  readonly widest: Pod;
+  /** The init containers that have done their work for this sandbox, and need nothing any more. */
+  readonly finishedInits: readonly string[];
   /** Extended resources that the Node has without a plugin. */
   readonly pluginless: readonly string[];
   noteDevices(scope: Scope, given: ContainerDevices[]): Promise<void>;
   until(scope: Scope, condition: () => unknown): Promise<void>;
+  /** Has each `until` look again. */
+  wake(): void;
 }
 
 export interface NewContainer extends ContainerRequest {
@@ -57,6 +64,8 @@ export interface PodResource {
   prepare?(scope: Scope, run: PodRun): Promise<unknown>;
   forSandbox?(scope: Scope, run: PodRun): Promise<Partial<SandboxPlace>> | Partial<SandboxPlace>;
   forContainer?(scope: Scope, run: PodRun, container: NewContainer): Promise<Contribution>;
+  /** The pod has been resized. */
+  update?(scope: Scope, run: PodRun): Promise<void>;
   /** Keeps it current for as long as the pod runs. `scope` closes before any release. */
   maintain?(scope: Scope, run: PodRun): Promise<void>;
   releaseContainer?(run: PodRun, container: ContainerIdentity): Promise<void>;

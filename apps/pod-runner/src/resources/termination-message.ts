@@ -1,6 +1,6 @@
 import { dirname } from 'node:path';
 import type { Disk } from '@caulk/env';
-import { allContainers, type Pod } from '@caulk/pod-spec';
+import { allContainers, everyContainer, type Pod } from '@caulk/pod-spec';
 import type { ContainerStatus } from '@caulk/proto/cri';
 import { messageOf } from '@caulk/scope';
 import { ANNOTATION, DEFAULT_MESSAGE_PATH } from '../cri/labels.js';
@@ -62,7 +62,7 @@ async function ownMessage(disk: Disk, status: ContainerStatus): Promise<Buffer |
 
 function runtimeMessage(pod: Pod, { message, reason, metadata }: ContainerStatus): string {
   const { container } =
-    allContainers(pod).find((each) => each.container.name === metadata?.name) ?? {};
+    everyContainer(pod).find((each) => each.container.name === metadata?.name) ?? {};
   const neverRan = reason === 'StartError' || reason === 'ContainerCannotRun';
   return container && neverRan ? startFailure(container, message) : message;
 }

@@ -2,6 +2,7 @@ import {
   containerExited,
   containerStarted,
   podReadinessChanged,
+  podResized,
   podStarted,
   podStopping,
   podTerminated,
@@ -12,6 +13,7 @@ import { identityOf } from '../pod/identity.js';
 import { membersOf } from './members.js';
 import { isFinished, stopIn } from './phase.js';
 import type { RunRecord } from './record.js';
+import { isResizing } from './resize-plan.js';
 
 /** Events come from the difference between two records, so a restart does not repeat them. */
 export function announceChanges(service: Service, before: RunRecord, after: RunRecord): void {
@@ -21,10 +23,10 @@ export function announceChanges(service: Service, before: RunRecord, after: RunR
     const deadline = new Date(stop.deadline).toISOString();
     announce(service, podStopping, { ...about, reason: stop.reason, deadline });
   }
-  for (const [index, { name, current }] of after.slots.entries()) {
+  for (const { name, current } of after.slots) {
     if (!current) continue;
     const { id, attempt, state, exitCode, reason, startedAt } = current;
-    const earlier = before.slots[index]?.current;
+    const earlier = before.slots.find((slot) => slot.name === name)?.current;
     const isNew = earlier?.id !== id;
     const subject = { ...about, container: name, containerId: id };
     if (isNew && startedAt > 0) {
@@ -35,6 +37,7 @@ export function announceChanges(service: Service, before: RunRecord, after: RunR
     }
   }
   if (!stop && hasStarted(after) && !hasStarted(before)) announce(service, podStarted, about);
+  if (!stop && isResizing(before) && !isResizing(after)) announce(service, podResized, about);
   if (isReady(after) !== isReady(before)) {
     announce(service, podReadinessChanged, { ...about, ready: isReady(after) });
   }

@@ -20,6 +20,8 @@ export interface Circumstances {
   waits: ReadonlyMap<string, Pick<Wait, 'reason' | 'message'>>;
   /** The container whose postStart hook has yet to end. */
   hooking: string | undefined;
+  /** Why the resize that was admitted is not in force. */
+  resizeFailure?: string | undefined;
   nodeIPs: readonly string[];
   longestBackoffMs: number;
   deviceHealth: DeviceHealth;
@@ -43,7 +45,7 @@ export function containerStatus(
   const { current, previous } = slot;
   const waiting = waitingOf(record, member, circumstances);
   const last = waiting && current?.state === 'exited' ? current : previous;
-  const { resources = {}, volumeMounts } = container;
+  const { resources: { requests, limits } = {}, volumeMounts } = container;
   const health = isFinished(record.phase) ? [] : healthOf(record, member, circumstances);
   return {
     name: container.name,
@@ -53,8 +55,10 @@ export function containerStatus(
     restartCount: current?.attempt ?? 0,
     image: current?.image ?? container.image ?? '',
     imageID: current?.imageRef ?? '',
-    ...(current && { containerID: containerIdOf(current), resources }),
-    ...(current && resources.requests && { allocatedResources: resources.requests }),
+    ...(current && { containerID: containerIdOf(current) }),
+    resources: slot.actuated ?? { ...(requests && { requests }), ...(limits && { limits }) },
+    ...(requests && { allocatedResources: requests }),
+    ...(current?.stopSignal && { stopSignal: current.stopSignal }),
     started: slot.started,
     ...(volumeMounts && {
       volumeMounts: volumeMounts.map(({ name, mountPath, readOnly, recursiveReadOnly }) => ({
@@ -100,7 +104,10 @@ function waitingOf(
   { waits, hooking, longestBackoffMs }: Circumstances,
 ): State['waiting'] {
   const { name, current } = slot;
-  const creating = { reason: pod.spec.initContainers ? 'PodInitializing' : 'ContainerCreating' };
+  const creating = {
+    reason:
+      pod.spec.initContainers && kind !== 'ephemeral' ? 'PodInitializing' : 'ContainerCreating',
+  };
   if (current && current.state !== 'exited') return hooking === name ? creating : undefined;
   if (phase.is !== 'running') return current ? undefined : creating;
   const wait = waits.get(name);
@@ -109,7 +116,7 @@ function waitingOf(
   if (!current) return creating;
   const delayMs = restartDelayMs(kind, slot, longestBackoffMs);
   // The API server takes an exit for final by its code alone, and would refuse all that follows.
-  if (delayMs === 0) return restartsAfter(pod, name, current.exitCode === 0) ? undefined : creating;
+  if (delayMs === 0) return restartsAfter(pod, name, current.exitCode) ? undefined : creating;
   return {
     reason: 'CrashLoopBackOff',
     message: `back-off ${goDuration(delayMs)} restarting failed container=${name} pod=${fullName(pod)}(${pod.metadata.uid})`,

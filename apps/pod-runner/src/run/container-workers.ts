@@ -1,4 +1,4 @@
-import { isScheduled } from '@caulk/pod-spec';
+import { type Container, isScheduled } from '@caulk/pod-spec';
 import { NO_DEADLINE, type Scope, ScopedMap } from '@caulk/scope';
 import { containerHash } from '../cri/labels.js';
 import { awaitingPostStart, type Member, membersOf } from './members.js';
@@ -41,13 +41,15 @@ async function watchOver(
   scope: Scope,
   state: RunState,
   observer: Observer,
-  { container }: Member,
+  { container, kind }: Member,
   instance: Instance,
 ): Promise<void> {
   const { name } = container;
   const { id } = instance;
   await state.until(scope, () => awaitingPostStart(state.record)?.slot.name !== name);
+  if (instance.state === 'running' && kind === 'ephemeral') return;
   if (instance.state === 'running') {
+    reportLostSignal(state, container, instance);
     if (isScheduled(state.record.pod)) {
       scope.task('image-watch', '', (task) => replaceOnNewImage(task, state, name, instance));
     }
@@ -62,6 +64,19 @@ async function watchOver(
   await state.file.trySave(scope, kill.graceSeconds);
   await terminateTarget(scope, state, { kind: 'container', id }, () => kill);
   await observer.relist(scope);
+}
+
+/** A runtime that cannot be given a stop signal drops the field, and says nothing. */
+function reportLostSignal(
+  state: RunState,
+  { name, lifecycle }: Container,
+  { stopSignal }: Instance,
+): void {
+  if (!lifecycle?.stopSignal || stopSignal !== undefined) return;
+  state.fallShort(
+    'StopSignalNotSupported',
+    `container ${name} will get its image's stop signal, not ${lifecycle.stopSignal}, as the runtime does not support lifecycle.stopSignal: set STOPSIGNAL in the image`,
+  );
 }
 
 async function replaceOnNewImage(

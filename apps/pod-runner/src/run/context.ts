@@ -14,6 +14,8 @@ export interface RunContext extends ResourceContext {
   images: Puller;
   store: RunStore;
   deviceHealth: DeviceHealth;
+  /** How many healthy devices each resource has, in use or not. */
+  deviceCounts: () => Record<string, number>;
   /** Throws a `WaitingError` unless the node can still run a pod that it once admitted. */
   readmit: (scope: Scope, record: RunRecord) => Promise<void>;
   /** Something that `caulk pods` shows has changed: of that run, or of any pod. */

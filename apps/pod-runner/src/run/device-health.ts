@@ -1,11 +1,21 @@
 import { isDeepStrictEqual } from 'node:util';
-import { claimsSnapshot, type ClaimsState, resourcesSnapshot } from '@caulk/contracts';
+import {
+  claimsSnapshot,
+  type ClaimsState,
+  pinsSnapshot,
+  type Resource,
+  resourcesSnapshot,
+} from '@caulk/contracts';
 import type { Service } from '@caulk/service';
+import { isPinning } from '../cri/pinning.js';
 import type { DeviceHealth } from './container-status.js';
 
 /** Follows the node's devices and claims. `onChange` also fires when device-manager comes back. */
-export function followDevices({ scope, bus, config }: Service, onChange: () => void): DeviceHealth {
-  let last: unknown;
+export function followDevices(
+  { scope, bus, config }: Service,
+  onChange: () => void,
+): DeviceHealth & { counts: () => Record<string, number> } {
+  let last: Resource[] | undefined;
   let unhealthy = new Map<string, Set<string>>();
   let claims: ClaimsState = { drivers: [], claims: [] };
   bus.follow(scope, resourcesSnapshot, ({ resources }) => {
@@ -24,8 +34,11 @@ export function followDevices({ scope, bus, config }: Service, onChange: () => v
       onChange();
     });
   }
+  if (isPinning(config)) bus.follow(scope, pinsSnapshot, onChange);
   bus.onReturn(scope, resourcesSnapshot.owner, onChange);
   return {
+    counts: () =>
+      Object.fromEntries((last ?? []).map(({ name, allocatable }) => [name, allocatable])),
     ofDevice(resource, id) {
       const ids = unhealthy.get(resource);
       if (!ids) return 'Unknown';

@@ -26,6 +26,12 @@ export async function removeSandbox(scope: Scope, state: RunState, id: string): 
   );
 }
 
+/** Frees the writable layers and the logs of a run that has finished. Its status stays. */
+export async function removeAllContainers(scope: Scope, state: RunState): Promise<void> {
+  for (const container of state.view.containers) await removeContainer(scope, state, container);
+  state.view = { ...state.view, containers: [] };
+}
+
 export async function collectGarbage(scope: Scope, state: RunState): Promise<void> {
   const { containers, sandboxes } = garbageOf(state.view);
   for (const container of containers) await removeContainer(scope, state, container);

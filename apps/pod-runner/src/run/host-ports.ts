@@ -1,14 +1,13 @@
 import { dropsHostPorts, NO_HOST_PORTS } from '@caulk/cri';
 import { retry, type Scope } from '@caulk/scope';
 import { portMappings } from '../cri/network.js';
-import { warnAbout } from '../pod/events.js';
 import type { RunState } from './state.js';
 
 const RETRY_DELAYS = { firstDelayMs: 500, maxDelayMs: 5_000 };
 
 /** A runtime whose network cannot map host ports starts the pod without them, and says nothing. */
 export async function checkHostPorts(scope: Scope, state: RunState): Promise<void> {
-  const { runtime, service } = state.context;
+  const { runtime } = state.context;
   const { pod } = state.record;
   const ports = portMappings(pod).flatMap(({ hostPort }) => hostPort || []);
   if (pod.spec.hostNetwork || ports.length === 0) return;
@@ -18,9 +17,7 @@ export async function checkHostPorts(scope: Scope, state: RunState): Promise<voi
     const dropped = await retry(scope, RETRY_DELAYS, ({ signal }) =>
       dropsHostPorts(runtime, signal),
     );
-    state.shortfall = dropped
-      ? `host port ${ports.join(', ')} leads nowhere, as ${NO_HOST_PORTS}. Then start the pod anew`
-      : undefined;
-    if (state.shortfall) warnAbout(service, pod, 'HostPortNotMapped', state.shortfall);
+    const message = `host port ${ports.join(', ')} leads nowhere, as ${NO_HOST_PORTS}. Then start the pod anew`;
+    state.fallShort('HostPortNotMapped', dropped ? message : undefined);
   }
 }

@@ -10,6 +10,7 @@ import {
 import { coalesced, NO_DEADLINE, retry, type Scope, Wakeup } from '@caulk/scope';
 import { ANNOTATION } from '../cri/labels.js';
 import { sortPodIPs } from '../cri/network.js';
+import { fromCriSignal } from '../cri/signals.js';
 import { readTerminationMessage } from '../resources/termination-message.js';
 import { fingerprintOf, LIST_TIMEOUT_MS } from '../runtime/listing.js';
 import { membersOf } from './members.js';
@@ -231,6 +232,7 @@ export class Observer {
           : '',
       image: status.image?.image ?? '',
       imageRef: status.imageRef,
+      stopSignal: fromCriSignal(status.stopSignal),
       hash: listed.annotations[ANNOTATION.hash],
     };
   }

@@ -8,6 +8,9 @@ const DEFAULT_GRACE_SECONDS = 30;
 /** 68 years. The API allows periods that end past the last date that there is. */
 const LONGEST_GRACE_SECONDS = 2 ** 31 - 1;
 
+const DRAINED = 'Pod was terminated in response to imminent node shutdown.';
+export const PREEMPTED = 'Preempted in order to admit critical pod';
+
 /** Why a whole run stops. These are public: events and `caulk describe` show them. */
 export const STOP_REASON = {
   removed: 'Removed',
@@ -18,6 +21,8 @@ export const STOP_REASON = {
   completed: 'Completed',
   deadlineExceeded: 'DeadlineExceeded',
   drained: 'NodeShutdown',
+  evicted: 'Evicted',
+  preempted: 'Preempting',
 } as const;
 
 export const stop = z.object({
@@ -32,6 +37,8 @@ const ending = z.object({
   stop,
   /** Why a scheduled pod was not admitted. */
   rejection: z.object({ reason: z.string(), message: z.string() }).optional(),
+  /** Why the pod was evicted. It names no resource if the pod has passed a limit of its own. */
+  eviction: z.object({ message: z.string(), resource: z.string().optional() }).optional(),
 });
 
 export const phase = z.discriminatedUnion('is', [
@@ -45,7 +52,7 @@ export const phase = z.discriminatedUnion('is', [
       'releasing',
       // It stays on view, with its logs.
       'stopped',
-      // A static pod that a drain has stopped. It keeps all that it has for its next run.
+      // A static pod that was drained or preempted. It keeps all that it has for its next run.
       'suspended',
       'removing',
     ]),
@@ -92,22 +99,58 @@ export function afterRetirement(phase: Phase, stop: Stop): Phase {
   return isFinished(next) ? { ...next, is: 'removing' } : next;
 }
 
-/** A drained run that was handing its data on may have lost its heir, so its fate is decided again. */
+/** Whether a static pod that stops for this reason keeps all that it has for its next run. */
+function suspends({ reason }: Stop): boolean {
+  return reason === STOP_REASON.drained || reason === STOP_REASON.preempted;
+}
+
+/** Whether the pod was evicted for its files, so that nothing of it is kept, not even its logs. */
+export function freesDisk({ eviction }: Ending): boolean {
+  return eviction !== undefined && !['memory', 'pids'].includes(eviction.resource ?? '');
+}
+
+/** The reason and message of a pod that the node has stopped for its own sake, or for a limit. */
+export function terminationOf(
+  phase: Phase,
+): { reason: string; message: string; isDisruption: boolean } | undefined {
+  if (phase.is === 'running' || phase.rejection) return undefined;
+  const {
+    eviction,
+    stop: { reason },
+  } = phase;
+  if (eviction)
+    return { reason, message: eviction.message, isDisruption: eviction.resource !== undefined };
+  switch (reason) {
+    case STOP_REASON.drained:
+      return { reason: 'Terminated', message: DRAINED, isDisruption: true };
+    case STOP_REASON.preempted:
+      return { reason, message: PREEMPTED, isDisruption: true };
+    case STOP_REASON.deadlineExceeded:
+      return {
+        reason,
+        message: 'Pod was active on the node longer than the specified deadline',
+        isDisruption: false,
+      };
+    default:
+      return undefined;
+  }
+}
+
+/** A run that was handing its data on may have lost its heir, so its fate is decided again. */
 export function afterRestart(phase: Phase): Phase {
-  if (phase.is === 'running' || phase.stop.reason !== STOP_REASON.drained) return phase;
+  if (phase.is === 'running' || !suspends(phase.stop)) return phase;
   return phase.is === 'stopping' ? { ...phase, then: 'stay' } : { ...phase, is: 'suspended' };
 }
 
 /** Once nothing of a stopping run is left running. */
 export function afterLastExit(
-  { then, stop, rejection }: Extract<Phase, { is: 'stopping' }>,
+  phase: Extract<Phase, { is: 'stopping' }>,
   { isStatic, succeeded }: { isStatic: boolean; succeeded: boolean },
 ): Finished {
-  const drained = stop.reason === STOP_REASON.drained;
-  const cutShort = drained || stop.reason === STOP_REASON.deadlineExceeded || rejection;
-  const staying = drained && isStatic ? 'suspended' : 'releasing';
-  const outcome = succeeded && !cutShort ? 'Succeeded' : 'Failed';
-  return { is: then === 'remove' ? 'removing' : staying, stop, rejection, outcome };
+  const { then, ...ending } = phase;
+  const staying = isStatic && suspends(phase.stop) ? 'suspended' : 'releasing';
+  const outcome = succeeded && !phase.rejection && !terminationOf(phase) ? 'Succeeded' : 'Failed';
+  return { ...ending, is: then === 'remove' ? 'removing' : staying, outcome };
 }
 
 export function graceSecondsOf({ metadata, spec }: Pod): number {

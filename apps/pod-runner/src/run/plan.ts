@@ -1,9 +1,15 @@
 import type { Pod } from '@caulk/pod-spec';
 import { backoffMs } from '@caulk/scope';
 import { awaitingPostStart, type Member, membersOf } from './members.js';
-import { afterLastExit, type Finished, type Stop, STOP_REASON } from './phase.js';
+import { afterLastExit, type Finished, freesDisk, type Stop, STOP_REASON } from './phase.js';
 import { type RunRecord, SOURCE } from './record.js';
-import { hasSucceeded, restartDelayMs, SANDBOX_BACKOFF, willRestart } from './restarts.js';
+import {
+  evictionDelayMs,
+  hasSucceeded,
+  restartDelayMs,
+  SANDBOX_BACKOFF,
+  willRestart,
+} from './restarts.js';
 import {
   garbageOf,
   isLive,
@@ -34,6 +40,8 @@ export interface Observed {
   waits: ReadonlyMap<string, Wait>;
   /** False for a while after a dead container could not be removed. */
   mayCollect: boolean;
+  /** The containers or the pod's cgroup may not have what the pod has been allocated. */
+  needsResize: boolean;
   longestBackoffMs: number;
 }
 
@@ -44,6 +52,7 @@ export type StartStep =
   | { do: 'createSandbox'; attempt: number }
   | { do: 'startContainer'; member: Member; sandbox: SandboxView }
   | { do: 'runPostStart'; member: Member; id: string }
+  | { do: 'resize' }
   | { do: 'collectGarbage' };
 
 export type Step =
@@ -52,7 +61,8 @@ export type Step =
   | { do: 'stop'; reason: string }
   | { do: 'stopSandboxes'; ids: string[]; stop: Stop }
   | { do: 'finish'; phase: Finished }
-  | { do: 'release' }
+  | { do: 'release'; freesDisk: boolean }
+  | { do: 'retire'; reason: string }
   | { do: 'remove' }
   | { do: 'wait'; until: number };
 
@@ -83,10 +93,17 @@ export function plan(record: RunRecord, observed: Observed, now: number): Step {
       };
     }
     case 'releasing':
-      return { do: 'release' };
+      return { do: 'release', freesDisk: freesDisk(phase) };
     case 'removing':
       return { do: 'remove' };
-    case 'stopped':
+    case 'stopped': {
+      // No controller replaces a static pod, so its run makes way for the next.
+      if (!phase.eviction || record.source === SOURCE.api) return IDLE;
+      const { stop } = phase;
+      const delayMs = evictionDelayMs(record, stop, observed.longestBackoffMs);
+      const until = past(stop.deadline - stop.graceSeconds * 1000, now) + delayMs;
+      return until <= now ? { do: 'retire', reason: stop.reason } : { do: 'wait', until };
+    }
     case 'suspended':
       return IDLE;
   }
@@ -103,6 +120,7 @@ function planRunning(record: RunRecord, observed: Observed, now: number): Step {
   const hooked = awaitingPostStart(record);
   if (hooked?.slot.current)
     return { do: 'runPostStart', member: hooked, id: hooked.slot.current.id };
+  if (observed.needsResize) return { do: 'resize' };
   let until = Infinity;
   for (const member of startable(record.pod, members, sandbox.id)) {
     const { kind, slot } = member;
@@ -118,7 +136,9 @@ function planRunning(record: RunRecord, observed: Observed, now: number): Step {
 }
 
 function planSandbox(record: RunRecord, { view, stopped, podWait }: Observed, now: number): Step {
-  const begun = record.slots.some(({ current, kill }) => current && !kill?.restart);
+  const begun = membersOf(record).some(
+    ({ kind, slot }) => kind !== 'ephemeral' && slot.current && !slot.kill?.restart,
+  );
   if (begun && record.pod.spec.restartPolicy === 'Never')
     return { do: 'stop', reason: STOP_REASON.completed };
   const ids = unstoppedSandboxes(view, stopped);
@@ -145,6 +165,13 @@ function hasEnded(pod: Pod, members: Member[]): boolean {
 
 /** The containers that are not running and should be, in start order. */
 function startable(pod: Pod, members: Member[], sandboxId: string): Member[] {
+  const own = members.filter(({ kind }) => kind !== 'ephemeral');
+  // An ephemeral container waits for no other, as it may be there to debug one that hangs.
+  const added = members.filter(({ kind, slot }) => kind === 'ephemeral' && !slot.current);
+  return [...inTurn(pod, own, sandboxId), ...added];
+}
+
+function inTurn(pod: Pod, members: Member[], sandboxId: string): Member[] {
   const here = ({ slot }: Member): boolean => slot.current?.sandboxId === sandboxId;
   // Whatever comes before a container that has been in this sandbox has had its turn.
   const reached = members.findLastIndex(here);

@@ -1,17 +1,17 @@
 import { type ContainerStatus, type PodStatus, qosClass } from '@caulk/pod-spec';
 import { apiTime, type Circumstances, containerStatus, isReady } from './container-status.js';
 import { type Member, membersOf } from './members.js';
-import { isFinished, STOP_REASON, stopIn } from './phase.js';
+import { isFinished, terminationOf } from './phase.js';
 import type { RunRecord } from './record.js';
+import { isResizing } from './resize-plan.js';
 
 interface Condition {
   type: string;
   holds: boolean;
   reason?: string;
   message?: string;
+  observedGeneration?: number | undefined;
 }
-
-const DRAINED = 'Pod was terminated in response to imminent node shutdown.';
 
 /** The conditions' states, each with the time of its last flip. */
 export function timedConditions(record: RunRecord, now: number): RunRecord['conditions'] {
@@ -34,27 +34,30 @@ export function podStatus(record: RunRecord, circumstances: Circumstances): PodS
   }
   const { nodeIPs } = circumstances;
   const members = membersOf(record);
-  const statusesOf = (apps: boolean): ContainerStatus[] =>
+  const statusesOf = (...kinds: Member['kind'][]): ContainerStatus[] =>
     members
-      .filter(({ kind }) => (kind === 'app') === apps)
+      .filter(({ kind }) => kinds.includes(kind))
       .map((member) => containerStatus(record, member, circumstances));
   const podIPs = pod.spec.hostNetwork ? nodeIPs : (sandbox?.ips ?? []);
   return {
     phase: phaseOf(record, members, circumstances),
-    conditions: conditionsOf(record).map(({ type, holds, ...why }) => ({
-      type,
-      status: holds ? 'True' : 'False',
-      lastTransitionTime: apiTime(
-        conditions.find((each) => each.type === type)?.since ?? startTime,
-      ),
-      ...why,
-    })),
+    conditions: conditionsOf(record, circumstances.resizeFailure).map(
+      ({ type, holds, ...why }) => ({
+        type,
+        status: holds ? 'True' : 'False',
+        lastTransitionTime: apiTime(
+          conditions.find((each) => each.type === type)?.since ?? startTime,
+        ),
+        ...why,
+      }),
+    ),
     ...reasonOf(record, circumstances),
     ...(nodeIPs[0] && { hostIP: nodeIPs[0], hostIPs: nodeIPs.map((ip) => ({ ip })) }),
     ...(podIPs[0] && { podIP: podIPs[0], podIPs: podIPs.map((ip) => ({ ip })) }),
     startTime: apiTime(startTime),
-    ...(pod.spec.initContainers && { initContainerStatuses: statusesOf(false) }),
-    containerStatuses: statusesOf(true).sort((a, b) => (a.name < b.name ? -1 : 1)),
+    ...(pod.spec.initContainers && { initContainerStatuses: statusesOf('init', 'sidecar') }),
+    containerStatuses: statusesOf('app').sort((a, b) => (a.name < b.name ? -1 : 1)),
+    ...(pod.spec.ephemeralContainers && { ephemeralContainerStatuses: statusesOf('ephemeral') }),
     qosClass: qosClass(pod),
   };
 }
@@ -82,26 +85,31 @@ function reasonOf(
 ): Pick<PodStatus, 'reason' | 'message'> {
   if (phase.is === 'running')
     return podWait ? { reason: podWait.reason, message: podWait.message } : {};
-  if (phase.is === 'stopping') return {};
-  const { stop } = phase;
-  if (stop.reason === STOP_REASON.drained) {
-    return { reason: 'Terminated', message: DRAINED };
-  }
-  if (stop.reason === STOP_REASON.deadlineExceeded) {
-    const message = 'Pod was active on the node longer than the specified deadline';
-    return { reason: stop.reason, message };
-  }
-  return {};
+  const termination = phase.is === 'stopping' ? undefined : terminationOf(phase);
+  return termination ? { reason: termination.reason, message: termination.message } : {};
 }
 
-function conditionsOf(record: RunRecord): Condition[] {
-  const members = membersOf(record);
-  const containersReady = containersReadyOf(record, members);
-  const disruption = { reason: 'TerminationByKubelet', message: DRAINED };
+function resizeConditionsOf(record: RunRecord, failure: string | undefined): Condition[] {
+  if (record.phase.is !== 'running') return [];
+  const { desired, resizedIn } = record;
+  const error = failure === undefined ? {} : { reason: 'Error', message: failure };
   return [
-    ...(stopIn(record.phase)?.reason === STOP_REASON.drained
-      ? [{ type: 'DisruptionTarget', holds: true, ...disruption }]
+    ...(desired?.refusal ? [{ type: 'PodResizePending', holds: true, ...desired.refusal }] : []),
+    ...(isResizing(record)
+      ? [{ type: 'PodResizeInProgress', holds: true, observedGeneration: resizedIn, ...error }]
       : []),
+  ];
+}
+
+function conditionsOf(record: RunRecord, resizeFailure?: string): Condition[] {
+  const members = membersOf(record).filter(({ kind }) => kind !== 'ephemeral');
+  const containersReady = containersReadyOf(record, members);
+  const { isDisruption, message } = terminationOf(record.phase) ?? {};
+  return [
+    ...(isDisruption
+      ? [{ type: 'DisruptionTarget', holds: true, reason: 'TerminationByKubelet', message }]
+      : []),
+    ...resizeConditionsOf(record, resizeFailure),
     { type: 'PodReadyToStartContainers', holds: record.sandbox?.up ?? false },
     { type: 'Initialized', ...initializedOf(record, members) },
     { type: 'Ready', ...(containersReady.holds ? gatesOf(record) : containersReady) },

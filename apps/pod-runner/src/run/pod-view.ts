@@ -1,5 +1,5 @@
 import type { PodView } from '@caulk/contracts';
-import { hasFinished, isScheduled } from '@caulk/pod-spec';
+import { allContainers, hasFinished, isScheduled } from '@caulk/pod-spec';
 import { apiTime } from './container-status.js';
 import { awaitingPostStart } from './members.js';
 import { isRetired } from './phase.js';
@@ -14,6 +14,7 @@ export function podViewOf(state: RunState): PodView {
     podWait: waits.pod,
     waits: waits.containers,
     hooking: awaitingPostStart(record)?.slot.name,
+    resizeFailure: state.resizeFailure,
     nodeIPs: context.node.nodeIPs,
     longestBackoffMs: context.service.config.maxContainerRestartPeriodMs,
     deviceHealth: context.deviceHealth,
@@ -25,7 +26,8 @@ export function podViewOf(state: RunState): PodView {
   }
   const view = { run, pod: { ...pod, status }, sandboxId: sandbox?.id, origin };
   if (phase.is === 'running') {
-    const wait = waits.pod ?? [...waits.containers.values()][0];
+    const own = allContainers(pod).map(({ container }) => waits.containers.get(container.name));
+    const wait = waits.pod ?? own.find(Boolean);
     return { ...view, waiting: wait && { reason: wait.reason, message: wait.message } };
   }
   const { reason, deadline, graceSeconds } = phase.stop;

@@ -24,14 +24,20 @@ export function startProblems({ pod, waiting, stopping }: PodView): string[] {
   }
   // A scheduled pod that has failed is its controller's business.
   if (pod.status?.phase === 'Failed' && pod.status.reason !== 'Terminated' && !isScheduled(pod)) {
-    problems.push(`${subject} has failed: see \`caulk describe ${labelOf(pod)}\``);
+    const { reason, message = '' } = pod.status;
+    problems.push(
+      reason === STOP_REASON.evicted
+        ? `${subject} was evicted, and starts again with no data after a back-off: ${message.trim()}`
+        : `${subject} has failed: see \`caulk describe ${labelOf(pod)}\``,
+    );
   }
   return problems;
 }
 
 export function runProblems(state: RunState, now: number): string[] {
   const { pod, phase } = state.record;
-  if (phase.is === 'running' && state.shortfall) return [`pod ${labelOf(pod)}: ${state.shortfall}`];
+  if (phase.is === 'running')
+    return [...state.shortfalls.values()].map((each) => `pod ${labelOf(pod)}: ${each}`);
   // pod-killer reports the stops that it has.
   if (phase.is !== 'stopping' || state.killerDeadline !== undefined) return [];
   if (now <= phase.stop.deadline + OVERDUE_MS) return [];

@@ -1,5 +1,5 @@
-import { heldDevices, pod, type PodFit, runNumber } from '@caulk/contracts';
-import { allContainers } from '@caulk/pod-spec';
+import { containerAmounts, heldDevices, pod, type PodFit, runNumber } from '@caulk/contracts';
+import { everyContainer, type Pod } from '@caulk/pod-spec';
 import type { StateFormat } from '@caulk/state-file';
 import * as z from 'zod';
 import { afterLastExit, phase, type Phase, stop, STOP_REASON, stopFrom } from './phase.js';
@@ -21,6 +21,7 @@ const instance = z.object({
   imageRef: z.string(),
   /** The kubelet's hash of the spec that it was made from. */
   hash: z.string().optional(),
+  stopSignal: z.string().optional(),
 });
 
 /** What is known of one container of the spec, even when the runtime is away or has forgotten. */
@@ -33,6 +34,8 @@ const slot = z.object({
   ready: z.boolean(),
   /** The attempt with which the present series of restarts began. */
   backoffFrom: z.int(),
+  /** What `current` has in force, while that is not what the pod has been allocated. */
+  actuated: containerAmounts.optional(),
   /** Set once `current` has to go. With `restart`, it is replaced whatever its exit code. */
   kill: stop.extend({ restart: z.boolean() }).optional(),
 });
@@ -40,7 +43,23 @@ const slot = z.object({
 const runRecord = z.object({
   run: runNumber,
   phase,
+  /** Its containers' resources are those that have been allocated. */
   pod,
+  /** A resize that has not been admitted. */
+  desired: z
+    .object({
+      resources: z.record(z.string(), containerAmounts),
+      since: z.number(),
+      /** As last decided. It is only shown, and is decided again at each change. */
+      refusal: z
+        .object({ reason: z.enum(['Deferred', 'Infeasible']), message: z.string() })
+        .optional(),
+    })
+    .optional(),
+  /** The pod's generation at the last resize that was admitted. */
+  resizedIn: z.int().optional(),
+  /** How many runs of this static pod were evicted before it, in a row. */
+  evictions: z.int().optional(),
   /** Which source wants the pod. A run stays as it is while its source is not ready. */
   source: z.string(),
   origin: z.string(),
@@ -49,7 +68,7 @@ const runRecord = z.object({
   startTime: z.number(),
   /** Sandboxes that belong to the run though they lack its labels. */
   adoptedSandboxes: z.array(z.string()),
-  /** Set if the pod was drained. What its runs since this one have left belongs to this run. */
+  /** Set if the pod was suspended. What its runs since this one have left belongs to this run. */
   firstRun: runNumber.optional(),
   /** The container whose postStart hook has yet to end. */
   postStartDue: z.string().optional(),
@@ -109,8 +128,10 @@ export const RECORD_FORMAT: StateFormat<RunRecord> = {
 /** A pod as its source gives it. */
 export interface WantedPod extends Pick<
   RunRecord,
-  'pod' | 'source' | 'origin' | 'revision' | 'unsupported'
+  'pod' | 'source' | 'origin' | 'revision' | 'unsupported' | 'evictions'
 > {
+  /** What it runs without, as a feature gate is off. */
+  ignored?: string[];
   /** A scheduled pod has one or the other, once cluster-link has been asked. */
   fit?: PodFit;
   fitFailure?: string;
@@ -119,20 +140,28 @@ export interface WantedPod extends Pick<
 /** As in the annotation `kubernetes.io/config.source`, and one for a pod that has no source. */
 export const SOURCE = { manifests: 'file', api: 'api', runtime: 'runtime' } as const;
 
-export function newRecord(run: number, wanted: WantedPod, now: number): RunRecord {
-  const { pod, source, origin, revision } = wanted;
-  const slots = allContainers(pod).map(({ container: { name } }) => ({
-    name,
-    devices: [],
-    started: false,
-    ready: false,
-    backoffFrom: 0,
-  }));
-  const history = { adoptedSandboxes: [], conditions: [], phase: { is: 'running' } as const };
-  return { run, pod, source, origin, revision, startTime: now, slots, ...history };
+/** One for each of the pod's containers. Those that are `known` stay as they are. */
+export function slotsOf(pod: Pod, known: readonly Slot[] = []): Slot[] {
+  return everyContainer(pod).map(
+    ({ container: { name } }) =>
+      known.find((each) => each.name === name) ?? {
+        name,
+        devices: [],
+        started: false,
+        ready: false,
+        backoffFrom: 0,
+      },
+  );
 }
 
-/** The next run of a drained pod. It starts as after a reboot, whatever its restart policy. */
+export function newRecord(run: number, wanted: WantedPod, now: number): RunRecord {
+  const { pod, source, origin, revision, evictions } = wanted;
+  const slots = slotsOf(pod);
+  const history = { adoptedSandboxes: [], conditions: [], phase: { is: 'running' } as const };
+  return { run, pod, source, origin, revision, evictions, startTime: now, slots, ...history };
+}
+
+/** The next run of a suspended pod. It starts as after a reboot, whatever its restart policy. */
 export function resumedRecord(
   run: number,
   wanted: WantedPod,

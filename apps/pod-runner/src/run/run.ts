@@ -1,16 +1,17 @@
 import { heldForRun } from '@caulk/contracts';
 import { isUnreachable } from '@caulk/cri';
 import { isScheduled } from '@caulk/pod-spec';
-import { messageOf, retry, type Scope } from '@caulk/scope';
+import { messageOf, NO_DEADLINE, retry, type Scope } from '@caulk/scope';
 import { labelOf } from '../pod/identity.js';
 import { runContainerWorkers } from './container-workers.js';
 import type { RunContext } from './context.js';
-import { removeSandbox } from './garbage.js';
+import { removeAllContainers, removeSandbox } from './garbage.js';
 import { checkHostPorts } from './host-ports.js';
 import { Observer } from './observer.js';
 import {
   afterRetirement,
   afterStop,
+  type Ending,
   type Finished,
   isFinished,
   isRetired,
@@ -70,8 +71,16 @@ export class Run {
   }
 
   /** Stops the run, or moves its deadline earlier. It stays on view until it is retired. */
-  stop(stop: Stop): void {
-    this.#enter(afterStop(this.record.phase, { stop: this.state.dated(stop) }));
+  stop(stop: Stop, eviction?: Ending['eviction']): void {
+    this.#enter(
+      afterStop(this.record.phase, { stop: this.state.dated(stop), ...(eviction && { eviction }) }),
+    );
+  }
+
+  /** For a run that has finished. */
+  async removeContainers(scope: Scope): Promise<void> {
+    await scope.wait(this.observer.refresh(), NO_DEADLINE);
+    await removeAllContainers(scope, this.state);
   }
 
   /** Stops the run with its full grace period, and then removes it. */
@@ -118,6 +127,7 @@ export class Run {
       podWait: waits.pod,
       waits: waits.containers,
       mayCollect: this.#starter.mayCollect,
+      needsResize: this.#starter.resizer.isDue,
       longestBackoffMs: context.service.config.maxContainerRestartPeriodMs,
     };
   }
@@ -132,8 +142,11 @@ export class Run {
       case 'stop':
         this.stop(state.stopFor(step.reason));
         return;
+      case 'retire':
+        this.retire(step.reason);
+        return;
       case 'stopSandboxes':
-        await state.file.trySave(this.#unfinished);
+        await state.file.trySave(this.#unfinished, step.stop.graceSeconds);
         state.waitFor(['its containers to exit']);
         return stopSandboxes(
           this.#unfinished,
@@ -147,7 +160,7 @@ export class Run {
         await this.#unfinished.close();
         return state.file.trySave(this.#scope);
       case 'release':
-        return this.#release();
+        return this.#release(step.freesDisk);
       default:
         this.#begin(step);
     }
@@ -204,10 +217,15 @@ export class Run {
     const forget: () => void = this.#unfinished.defer(() => ended, 'task');
   }
 
-  async #release(): Promise<void> {
+  async #release(freesDisk: boolean): Promise<void> {
     const { state } = this;
     // A cluster keeps finished pods by the thousand, and their data must not fill the disk.
-    const kept = isScheduled(state.pod) ? 'logs' : 'data and logs';
+    const kept = isScheduled(state.pod) || freesDisk ? 'logs' : 'data and logs';
+    if (freesDisk) {
+      await this.#cleanUp('the runtime to remove its containers', (attempt) =>
+        this.removeContainers(attempt),
+      );
+    }
     await this.#cleanUp('its volumes and cgroup to be taken down', (attempt) =>
       state.context.resources.release(attempt, state.pod.metadata.uid, kept, () =>
         isRetired(this.record.phase),

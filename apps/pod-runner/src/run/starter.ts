@@ -6,11 +6,12 @@ import { startFailure } from '../pod/redaction.js';
 import { Rejection, WaitingError } from '../pod/waiting.js';
 import { restartCountFromLogs } from '../resources/logs/index.js';
 import { collectGarbage, removeContainer } from './garbage.js';
-import type { Member } from './members.js';
+import { type Member, obstaclesOf } from './members.js';
 import type { Observer } from './observer.js';
 import { afterStop } from './phase.js';
 import type { StartStep } from './plan.js';
 import { runPostStart } from './post-start.js';
+import { Resizer } from './resizer.js';
 import type { RunState } from './state.js';
 import { isBeingStopped, stopSandboxes } from './stopping.js';
 import { garbageOf, type SandboxView } from './view.js';
@@ -25,6 +26,7 @@ export class Starter {
   readonly #life: Scope;
   readonly #state: RunState;
   readonly #observer: Observer;
+  readonly resizer: Resizer;
   /** The call that a stop would have to wait for. */
   unsettled: string | undefined;
   mayCollect = true;
@@ -33,6 +35,7 @@ export class Starter {
     this.#life = life;
     this.#state = state;
     this.#observer = observer;
+    this.resizer = new Resizer(life, state);
   }
 
   async take(scope: Scope, step: StartStep): Promise<void> {
@@ -69,6 +72,8 @@ export class Starter {
       }
       case 'runPostStart':
         return runPostStart(scope, state, step.member.container, step.id);
+      case 'resize':
+        return this.resizer.resize(scope);
       case 'collectGarbage':
         await collectGarbage(scope, state).catch((error: unknown) => {
           state.context.service.log.debug(
@@ -138,6 +143,7 @@ export class Starter {
           throw new WaitingError('RunContainerError', startFailure(container, messageOf(error)));
       });
       await this.#observer.relist(scope);
+      this.resizer.noteStarted(container, id);
     } finally {
       state.starting = undefined;
     }
@@ -145,13 +151,13 @@ export class Starter {
 
   async #createContainer(
     scope: Scope,
-    { container, slot }: Member,
+    { container, kind, slot }: Member,
     sandbox: SandboxView,
   ): Promise<string> {
     const state = this.#state;
     const { runtime, resources, images, service } = state.context;
     const { pod } = state.record;
-    const { unsupported = [] } = state.record;
+    const unsupported = obstaclesOf(state.record.unsupported, kind);
     if (unsupported.length > 0) throw new WaitingError('Unsupported', unsupported.join('; '));
     // One that was never started still holds its name in the runtime.
     for (const dead of garbageOf(state.view).containers) {
@@ -169,7 +175,16 @@ export class Starter {
       ? slot.current.attempt + 1
       : await restartCountFromLogs(service, pod, slot.name);
     const { ips: podIPs, runtimeHandler } = sandbox;
-    const request = { container, restartCount, podIPs, runtimeHandler, image, imageVolumes };
+    const targetId = targetOf(state, slot.name);
+    const request = {
+      container,
+      restartCount,
+      podIPs,
+      runtimeHandler,
+      image,
+      imageVolumes,
+      targetId,
+    };
     const config = await resources.containerConfig(scope, state, request);
     const { containerId } = await this.#settle(scope, 'CreateContainer', (signal) =>
       runtime.call(
@@ -201,6 +216,19 @@ export class Starter {
       this.#observer.invalidate();
     }
   }
+}
+
+/** The container whose processes an ephemeral one is to see, unless it sees them anyway. */
+function targetOf(state: RunState, name: string): string | undefined {
+  const { ephemeralContainers = [], shareProcessNamespace, hostPID } = state.pod.spec;
+  const target = ephemeralContainers.find((each) => each.name === name)?.targetContainerName;
+  if (!target || shareProcessNamespace || hostPID) return undefined;
+  const { current } = state.slot(target) ?? {};
+  if (current?.state === 'running') return current.id;
+  throw new WaitingError(
+    'CreateContainerConfigError',
+    `its target container ${target} is not running`,
+  );
 }
 
 function reject(state: RunState, { reason, message }: Rejection): void {

@@ -3,14 +3,18 @@ import type { AboutPod, ContainerDevices } from '@caulk/contracts';
 import { bootTimeOf } from '@caulk/env';
 import type { Pod } from '@caulk/pod-spec';
 import { type Clock, NO_DEADLINE, type Scope, Wakeup } from '@caulk/scope';
+import { isPinning } from '../cri/pinning.js';
+import { warnAbout } from '../pod/events.js';
 import { identityOf } from '../pod/identity.js';
 import type { PodRun } from '../resources/resource.js';
 import { announceChanges } from './announce.js';
 import type { RunContext } from './context.js';
+import { finishedInits } from './members.js';
 import { graceSecondsOf, type Stop, stopFrom } from './phase.js';
 import { timedConditions } from './pod-status.js';
 import type { RunRecord, Slot } from './record.js';
 import { RecordFile } from './record-file.js';
+import { widestOf } from './resize-plan.js';
 import { type RunView, usableSandbox } from './view.js';
 import { Waits } from './waits.js';
 
@@ -31,8 +35,10 @@ export class RunState implements PodRun {
   killerDeadline: number | undefined;
   /** What a stop or a clean-up waits for. */
   waitingFor: string[] = [];
-  /** What the pod runs without, though it asked for it. */
-  shortfall: string | undefined;
+  /** What the pod runs without, though it asked for it, by the reason of its Event. */
+  readonly shortfalls = new Map<string, string>();
+  /** Why the resize that was admitted is not in force. */
+  resizeFailure: string | undefined;
   readonly #clock: Clock;
   readonly #changed = new Wakeup();
   #record: RunRecord;
@@ -65,6 +71,14 @@ export class RunState implements PodRun {
     return this.#record.slots.flatMap(({ name, current }) =>
       current?.startedAt ? { ...current, name } : [],
     );
+  }
+
+  get widest(): Pod {
+    return widestOf(this.#record);
+  }
+
+  get finishedInits(): string[] {
+    return finishedInits(this.#record);
   }
 
   get pluginless(): string[] {
@@ -100,7 +114,8 @@ export class RunState implements PodRun {
     this.#record = record;
     this.file.saveSoon();
     this.touch();
-    if (record.phase !== before.phase) this.context.onRunChange(record.run);
+    if (record.phase !== before.phase || this.#movesPins(before))
+      this.context.onRunChange(record.run);
     announceChanges(this.context.service, before, record);
   }
 
@@ -121,6 +136,13 @@ export class RunState implements PodRun {
     if (this.#record === before) return;
     this.context.onRunChange(this.run);
     await this.file.trySave(scope);
+  }
+
+  /** With no message, the pod no longer falls short in that way. */
+  fallShort(reason: string, message: string | undefined): void {
+    if (message === undefined) return void this.shortfalls.delete(reason);
+    this.shortfalls.set(reason, message);
+    warnAbout(this.context.service, this.pod, reason, message);
   }
 
   waitFor(what: string[]): void {
@@ -144,5 +166,11 @@ export class RunState implements PodRun {
 
   async until(scope: Scope, condition: () => unknown): Promise<void> {
     while (!condition()) await this.#changed.wait(scope, NO_DEADLINE);
+  }
+
+  #movesPins(before: RunRecord): boolean {
+    const basis = (record: RunRecord): string =>
+      [record.sandbox?.up, ...finishedInits(record)].join();
+    return isPinning(this.context.service.config) && basis(before) !== basis(this.#record);
   }
 }

@@ -11,6 +11,7 @@ export interface RuntimeVersion {
 export class RuntimeFacts {
   readonly #runtime: Runtime;
   #version: Promise<RuntimeVersion> | undefined;
+  #imageDirectory: Promise<string | undefined> | undefined;
   #driver: ReturnType<typeof askCgroupDriver> | undefined;
 
   constructor(runtime: Runtime) {
@@ -26,9 +27,18 @@ export class RuntimeFacts {
     return (this.#driver ??= this.#forgetOnFailure(askCgroupDriver(this.#runtime)));
   }
 
+  /** The node's path of the disk that has the images and the writable layers. */
+  imageDirectory(): Promise<string | undefined> {
+    return (this.#imageDirectory ??= this.#forgetOnFailure(
+      this.#runtime
+        .image('imageFsInfo', {}, { timeoutMs: LIST_TIMEOUT_MS })
+        .then(({ imageFilesystems }) => imageFilesystems[0]?.fsId?.mountpoint),
+    ));
+  }
+
   /** The runtime may have been upgraded, or started with other settings. */
   forget(): void {
-    this.#version = this.#driver = undefined;
+    this.#version = this.#driver = this.#imageDirectory = undefined;
   }
 
   async #askVersion(): Promise<RuntimeVersion> {

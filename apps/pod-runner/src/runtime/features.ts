@@ -1,4 +1,5 @@
 import type { Runtime } from '@caulk/cri';
+import type { RuntimeHandlerFeatures } from '@caulk/proto/cri';
 import type { Scope } from '@caulk/scope';
 
 /** The first releases that read CRI's `CDI_devices`. An older one drops the field unread. */
@@ -58,12 +59,13 @@ export async function askWhyNoImageVolumes(
   return `${runtimeName} ${runtimeVersion} cannot mount this image volume: use containerd 2.1 or later, and 2.2 for a subPath`;
 }
 
-export async function hasRecursiveReadOnly(
+export async function handlerHas(
   { signal }: Scope,
   runtime: Runtime,
   runtimeHandler: string,
+  feature: keyof RuntimeHandlerFeatures,
 ): Promise<boolean> {
   const { runtimeHandlers } = await runtime.call('status', { verbose: false }, { signal });
   const handler = runtimeHandlers.find(({ name }) => name === runtimeHandler);
-  return handler?.features?.recursiveReadOnlyMounts ?? false;
+  return handler?.features?.[feature] ?? false;
 }

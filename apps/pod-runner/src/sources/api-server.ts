@@ -12,9 +12,6 @@ import type { WantedPod } from '../run/record.js';
 
 const FIT_DELAYS = { firstDelayMs: 100, maxDelayMs: 5_000 };
 
-/** These are added to a pod that runs, and it goes on without them. */
-const OPTIONAL_FIELD = /^spec\.ephemeralContainers\b/;
-
 type FitCheck = Pick<WantedPod, 'fit' | 'fitFailure'>;
 
 /** Gives `onChange` the API server's pods. It is first called once they have been listed. */
@@ -30,7 +27,7 @@ export function followScheduledPods(
     onChange(
       pods.map(({ pod, unsupported }) => ({
         pod,
-        unsupported: unsupported.filter((field) => !OPTIONAL_FIELD.test(field)),
+        unsupported,
         origin: 'the API server',
         // One run for the whole life of a UID: changes are made in place.
         revision: '',

@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events';
 import {
   objectVersionsSnapshot,
+  podCertificate,
   readObject,
   readVolumeClaim,
   runtimeHandlerOf,
@@ -36,6 +37,9 @@ export function clusterObjects({ scope: owner, bus, config }: Service): Objects 
       const wanted = { podUid: metadata.uid, audience, expirationSeconds };
       return bus.request(serviceAccountToken, wanted, { signal });
     },
+
+    certificate: ({ signal }, { metadata }, volume, source) =>
+      bus.request(podCertificate, { podUid: metadata.uid, volume, source }, { signal }),
 
     volumeClaim: ({ signal }, { metadata }, volume) =>
       bus.request(readVolumeClaim, { podUid: metadata.uid, volume }, { signal }),

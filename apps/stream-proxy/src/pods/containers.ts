@@ -17,7 +17,11 @@ export interface RunningContainer {
 
 /** The container that a call names. An API-style call may leave out a pod's only one. */
 export function containerOf({ spec, metadata }: Pod, call: Call): Container | undefined {
-  const all = [...spec.containers, ...(spec.initContainers ?? [])];
+  const all = [
+    ...spec.containers,
+    ...(spec.initContainers ?? []),
+    ...(spec.ephemeralContainers ?? []),
+  ];
   const name = call.style === 'api' ? call.query.get('container') : call.parameters.container;
   const only = spec.containers.length === 1 ? spec.containers[0] : undefined;
   const container = name ? all.find((each) => each.name === name) : only;

@@ -8,12 +8,14 @@ import {
   type Holder,
   NOTHING_OF_ITS_OWN,
   type PodResource,
+  type PodRun,
   type ResourceContext,
 } from '../resource.js';
 import {
   type Cgroup,
   type CgroupDriver,
   cgroupPath,
+  DRIVERS,
   kubepods,
   podCgroup,
   podCgroupName,
@@ -22,7 +24,6 @@ import {
 } from './plan.js';
 
 const TIMEOUT_MS = 120_000;
-const DRIVERS = ['cgroupfs', 'systemd'] as const;
 const UID_IN = {
   cgroupfs: (name: string) => /^pod(.+)$/.exec(name)?.[1],
   systemd: (name: string) => /-pod([^-]+)\.slice$/.exec(name)?.[1]?.replaceAll('_', '-'),
@@ -67,15 +68,18 @@ export function cgroup({ service, node, facts }: ResourceContext): PodResource {
   const exists = (path: string): boolean =>
     layout.hierarchies.some((tree) => disk.now.kindOf(join(tree, path)));
 
+  const apply = async (scope: Scope, run: PodRun): Promise<void> => {
+    const driver = await askDriver(scope);
+    const { pod } = run;
+    if (qosClass(pod) === 'Burstable') milliCpu.set(pod.metadata.uid, podRequest(pod, 'cpu'));
+    await scope.wait(ensureShared(), TIMEOUT_MS, 'the kubepods cgroup');
+    await ensure(scope, driver, podCgroup(node, run.widest));
+  };
+
   return {
     reason: 'FailedCreatePodContainer',
-
-    async prepare(scope, { pod }) {
-      const driver = await askDriver(scope);
-      if (qosClass(pod) === 'Burstable') milliCpu.set(pod.metadata.uid, podRequest(pod, 'cpu'));
-      await scope.wait(ensureShared(), TIMEOUT_MS, 'the kubepods cgroup');
-      await ensure(scope, driver, podCgroup(node, pod));
-    },
+    prepare: apply,
+    update: apply,
 
     forSandbox: async (scope, { pod }) => ({
       cgroupParent: cgroupPath(await askDriver(scope), podCgroupName(config, pod)),

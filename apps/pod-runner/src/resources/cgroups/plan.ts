@@ -1,6 +1,7 @@
 import { type CgroupLimits, unreserved } from '@caulk/node';
-import { type Pod, qosClass } from '@caulk/pod-spec';
+import { allContainers, type Pod, qosClass } from '@caulk/pod-spec';
 import type { Config } from '@caulk/service';
+import { hasNoQuota } from '../../cri/pinning.js';
 import {
   cpuQuota,
   cpuShares,
@@ -13,6 +14,8 @@ import type { NodeFacts } from '../../pod/node-facts.js';
 import { segment } from '../../pod/paths.js';
 
 export type CgroupDriver = Config['cgroupDriver'];
+
+export const DRIVERS = ['cgroupfs', 'systemd'] as const;
 
 /** From the top down, such as `['kubepods', 'burstable']`. */
 export type CgroupName = readonly string[];
@@ -45,7 +48,8 @@ export function cgroupPath(driver: CgroupDriver, name: CgroupName): string {
 }
 
 export function podCgroup({ config, machine }: NodeFacts, pod: Pod): Cgroup {
-  const milliCpuLimit = config.cpuCfsQuota ? podLimit(pod, 'cpu') : undefined;
+  const isPinned = allContainers(pod).some(({ container }) => hasNoQuota(config, pod, container));
+  const milliCpuLimit = config.cpuCfsQuota && !isPinned ? podLimit(pod, 'cpu') : undefined;
   const asked = podHugePages(pod);
   return {
     name: podCgroupName(config, pod),

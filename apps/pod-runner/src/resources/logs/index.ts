@@ -14,7 +14,7 @@ const MAX_LINK_STEM_BYTES = 251;
 const LINK_BACKOFF = { firstDelayMs: 1_000, maxDelayMs: 10_000 };
 const POD_LOGS = /^([^_]+)_([^_]+)_(.+)$/;
 
-function logsOf({ podLogsDir }: Config, { metadata }: Pod, container = ''): string {
+export function logsOf({ podLogsDir }: Config, { metadata }: Pod, container = ''): string {
   const { namespace, name, uid } = metadata;
   return join(podLogsDir, segment(`${namespace}_${name}_${uid}`), container && segment(container));
 }

@@ -5,7 +5,7 @@ import { ImageSpec, type Mount, MountPropagation } from '@caulk/proto/cri';
 import { messageOf, type Scope } from '@caulk/scope';
 import type { Environment } from '../../cri/environment.js';
 import { subPathFailure } from '../../pod/redaction.js';
-import { hasRecursiveReadOnly } from '../../runtime/features.js';
+import { handlerHas } from '../../runtime/features.js';
 import type { NewContainer } from '../resource.js';
 import { tmpfsBytes } from './empty-dir.js';
 import { prepareHostPath } from './host-path.js';
@@ -101,7 +101,7 @@ export async function volumeMounts(
       ...place,
       readonly: readOnly || mount.readOnly,
       recursiveReadOnly: await isRecursive(mount, () =>
-        hasRecursiveReadOnly(scope, runtime, runtimeHandler),
+        handlerHas(scope, runtime, runtimeHandler, 'recursiveReadOnlyMounts'),
       ),
       selinuxRelabel: relabel && node.machine.seLinux,
       propagation: PROPAGATIONS.get(mount.mountPropagation ?? ''),

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import type { PersistentVolume } from '@caulk/contracts';
-import { allContainers, type Pod, type Volume } from '@caulk/pod-spec';
+import { everyContainer, type Pod, type Volume } from '@caulk/pod-spec';
 
 export function isExternal({ persistentVolumeClaim, ephemeral, csi, nfs }: Volume): boolean {
   return (persistentVolumeClaim ?? ephemeral ?? csi ?? nfs) !== undefined;
@@ -41,7 +41,7 @@ export function modeMismatch(
   if (isBlock && source.kind === 'hostPath')
     return 'a hostPath cannot have volumeMode Block: use a local volume';
   const wrongField = isBlock ? 'volumeMounts' : 'volumeDevices';
-  const isMisused = allContainers(pod).some(({ container }) =>
+  const isMisused = everyContainer(pod).some(({ container }) =>
     container[wrongField]?.some((each) => each.name === name),
   );
   return isMisused

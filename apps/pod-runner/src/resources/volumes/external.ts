@@ -39,6 +39,11 @@ export class ExternalVolumes {
     return this.#mount(scope, run, (run.readySandbox && known) || (await this.#read(scope, run)));
   }
 
+  /** By the pod and its claims as they are now. */
+  async mountAnew(scope: Scope, run: PodRun): Promise<External[]> {
+    return this.#mount(scope, run, await this.#read(scope, run));
+  }
+
   /** As the kubelet's sync of a pod, for tokens and sizes, and for a volume-manager that restarts. */
   async keepMounted(scope: Scope, run: PodRun): Promise<void> {
     const { bus, log } = this.#context.service;
@@ -50,7 +55,7 @@ export class ExternalVolumes {
       waitMs = SYNC_PERIOD_MS;
       if (!run.readySandbox) continue;
       try {
-        await this.#mount(scope, run, await this.#read(scope, run));
+        await this.mountAnew(scope, run);
       } catch (error) {
         scope.throwIfAborted();
         log.debug({ run: run.run }, `its volumes are not confirmed: ${messageOf(error)}`);

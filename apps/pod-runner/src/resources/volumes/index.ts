@@ -1,7 +1,13 @@
 import { join, relative } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { mountsWithin } from '@caulk/node';
-import { isScheduled, type Pod, type Volume } from '@caulk/pod-spec';
+import {
+  type Container,
+  everyContainer,
+  isScheduled,
+  type Pod,
+  type Volume,
+} from '@caulk/pod-spec';
 import { KeyedQueue, messageOf, type Scope } from '@caulk/scope';
 import { Reader } from '../../pod/objects.js';
 import { PodPaths } from '../../pod/paths.js';
@@ -61,9 +67,17 @@ export function volumes(shared: ResourceContext): PodResource {
 
     async forContainer(owner, run, request) {
       await using scope = owner.child('volumes');
+      const late = lateVolumes(run.pod, request.container);
       // A mount may have gone since the container last ran.
-      const external = await externals.mount(scope, run, request.restartCount === 0);
+      const external = await (late.length > 0
+        ? externals.mountAnew(scope, run)
+        : externals.mount(scope, run, request.restartCount === 0));
       const context = contextOf(scope, run.pod, external);
+      for (const volume of late) {
+        await prepareVolume(scope, context, volume).catch((error: unknown) => {
+          throw failureOf(volume, error);
+        });
+      }
       return {
         mounts: await volumeMounts(scope, context, request),
         deviceNodes: volumeDevices(context, request.container),
@@ -78,6 +92,7 @@ export function volumes(shared: ResourceContext): PodResource {
       const basis = ({ pod, readySandbox }: PodRun): unknown => [
         pod.metadata.labels,
         pod.metadata.annotations,
+        everyContainer(pod).map(({ container }) => container.resources),
         readySandbox,
       ];
       for (;;) {
@@ -107,7 +122,15 @@ export function volumes(shared: ResourceContext): PodResource {
   };
 }
 
-function groupsOf(external: External[]): number[] {
+/** Those that only an ephemeral container mounts, which the sandbox was made without. */
+function lateVolumes(pod: Pod, container: Container): Volume[] {
+  const using = (ephemeralContainers: Container[]): Volume[] =>
+    usedVolumes({ ...pod, spec: { ...pod.spec, ephemeralContainers } });
+  const early = using([]);
+  return using([container]).filter((volume) => !early.includes(volume));
+}
+
+function groupsOf(external: readonly External[]): number[] {
   return [...new Set(external.flatMap(({ volume }) => volume.gid ?? []))];
 }
 

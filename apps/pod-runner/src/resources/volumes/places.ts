@@ -1,13 +1,13 @@
 import { join } from 'node:path';
 import type { Disk, Env, IsolatedDisk } from '@caulk/env';
-import { allContainers, type Pod, type Volume } from '@caulk/pod-spec';
+import { everyContainer, type Pod, type Volume } from '@caulk/pod-spec';
 import type { KeyedQueue } from '@caulk/scope';
 import type { Reader } from '../../pod/objects.js';
 import type { PodPaths } from '../../pod/paths.js';
 import type { ResourceContext } from '../resource.js';
 import type { External } from './external.js';
 
-const EMPTY_DIR = 'kubernetes.io~empty-dir';
+export const EMPTY_DIR = 'kubernetes.io~empty-dir';
 /** The kinds whose files Caulk writes, and the kubelet's directory for each. */
 const PROJECTIONS = [
   ['configMap', 'kubernetes.io~configmap'],
@@ -85,7 +85,7 @@ export async function hasManagedVolumes(disk: Disk, paths: PodPaths): Promise<bo
 
 /** As with the kubelet, a volume that no container mounts is not made or checked. */
 export function usedVolumes(pod: Pod): Volume[] {
-  const mounts = allContainers(pod).flatMap(({ container }) => [
+  const mounts = everyContainer(pod).flatMap(({ container }) => [
     ...(container.volumeMounts ?? []),
     ...(container.volumeDevices ?? []),
   ]);
