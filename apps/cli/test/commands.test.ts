@@ -67,11 +67,23 @@ test('the status puts trouble first, stays short, and tells unknown from empty',
     pods,
     terminations: [],
     streams: [],
+    signals: [
+      {
+        signal: 'memory.available',
+        available: 2 ** 26,
+        threshold: 100 * 2 ** 20,
+        margin: -36 * 2 ** 20,
+        firstToGo: 'default/p1',
+      },
+    ],
     problems: [],
   };
   const lines = renderStatus(status, 0);
   expect(lines[3]).toBe('default/p29   Running   Waiting: \\u001b[2J');
   expect(lines).toContain('… and 18 more pods: see `caulk pods`');
+  expect(lines).toContainEqual(
+    expect.stringMatching(/^memory.available +64Mi +100Mi +-36Mi +default\/p1$/),
+  );
   expect(lines.at(-1)).toBe('Not known, as a service is not ready: plugins.');
 });
 

@@ -1,4 +1,3 @@
-import { nextBreaches } from '@caulk/node';
 import { completeConfig, loadConfig } from '@caulk/service';
 import { expect, test } from 'vitest';
 import { pressureConditions } from '../src/node/pressure.js';
@@ -12,7 +11,7 @@ const seen = (more = {}) => ({
     capacity: { milliCpu: 4000n, memoryBytes: 8n * GI, storageBytes: 100n * GI, pids: 1000n },
     hugePages: new Map([[2n ** 21n, GI]]),
   },
-  breaches: {},
+  pressures: [],
   addresses: ['10.0.0.2'],
   port: 10250,
   obstacles: [],
@@ -57,19 +56,12 @@ test('a status is not sent for its spelling, and only a flip moves a transition 
   expect(moved).toMatchObject([{ type: 'Ready', status: 'False', reason: 'KubeletNotReady' }]);
 });
 
-test('pressure begins at once, and ends after the transition period', () => {
-  let breaches = {};
-  const pressures = (now, available) => {
-    const signals = { 'nodefs.available': { available, capacity: 100 } };
-    breaches = nextBreaches(breaches, signals, config.evictionHard, { now, transitionMs: 300 });
-    return pressureConditions(breaches, config.evictionHard)
-      .filter(({ status }) => status === 'True')
-      .map(({ type, message }) => `${type}: ${message}`);
-  };
-  expect(pressures(0, 10)).toEqual([]);
-  expect(pressures(10, 9)).toEqual(['DiskPressure: nodefs.available fell below 10%']);
-  expect(pressures(309, 50)).toHaveLength(1);
-  expect(pressures(310, 50)).toEqual([]);
+test("the Node keeps its pressure while pod-runner is away, and then takes pod-runner's word", () => {
+  const pressures = [{ type: 'DiskPressure', message: 'nodefs.available fell below 10%' }];
+  const held = pressureConditions(pressures);
+  expect(held.map(({ status }) => status)).toEqual(['False', 'True', 'False']);
+  expect(pressureConditions(undefined, held)).toEqual(held);
+  expect(pressureConditions([], held).map(({ status }) => status)).not.toContain('True');
 });
 
 test.each([

@@ -88,7 +88,30 @@ export const INVALID = [
   ],
   [`${C}.command`, { container: 'command: sleep 1' }],
   [`${C}.args[1]`, { container: 'args: [sleep, 1]' }],
-  [`${C}.restartPolicy`, { container: 'restartPolicy: Always' }],
+  [`${C}.restartPolicy`, { container: 'restartPolicy: Sometimes' }],
+  [
+    `${C}.restartPolicyRules`,
+    { container: 'restartPolicyRules: [{action: Restart, exitCodes: {operator: In}}]' },
+  ],
+  [`${C}.lifecycle.stopSignal`, { container: 'lifecycle: {stopSignal: SIGINT}' }],
+  [
+    `${C}.resources.limits.cpu`,
+    {
+      container: 'resources: {limits: {cpu: 2}, requests: {cpu: 1}}',
+      spec: 'resources: {limits: {cpu: 1}}',
+    },
+  ],
+  [
+    'spec.resources.requests.cpu',
+    { container: 'resources: {requests: {cpu: 2}}', spec: 'resources: {requests: {cpu: 1}}' },
+  ],
+  ['spec.hostPID', { spec: 'hostUsers: false, hostPID: true' }],
+  ['spec.hostnameOverride', { spec: 'hostnameOverride: a, hostNetwork: true' }],
+  ['spec.ephemeralContainers', { spec: 'ephemeralContainers: [{name: e, image: i}]' }],
+  [
+    `${C}.env[0].valueFrom.fileKeyRef.volumeName`,
+    { container: 'env: [{name: A, valueFrom: {fileKeyRef: {volumeName: v, path: p, key: K}}}]' },
+  ],
   [`${C}.env[0].name`, { container: 'env: [{name: a=b}]' }],
   [`${C}.env[0].valueFrom`, { container: `env: [{name: a, value: b, valueFrom: {${nameRef}}}]` }],
   [

@@ -8,9 +8,11 @@ import {
   decodePod,
   fieldSupport,
   formatDiagnostic,
+  qosClass,
   readManifest,
   validatePod,
   withDefaults,
+  withGates,
 } from '../src/index.js';
 import { INVALID, manifest, VALID, VALID_IN_THE_API } from './cases.js';
 
@@ -39,11 +41,8 @@ test.each([
 
 describe('support', () => {
   test.each([
-    ['spec.hostUsers: false is', { spec: 'hostUsers: false' }],
-    ['spec.resources.limits: is', { spec: 'resources: {limits: {cpu: 1}}' }],
     ['spec.os.name: windows is', { spec: 'os: {name: windows}' }],
     ['spec.volumes[0].rbd: is', { spec: 'volumes: [{name: v, rbd: {image: i}}]' }],
-    ['lifecycle.stopSignal: is', { container: 'lifecycle: {stopSignal: SIGINT}' }],
   ])('%s not supported', (start, parts) => {
     expect(said(parts)).toEqual([expect.stringContaining(`${start} not supported: `)]);
   });
@@ -58,12 +57,53 @@ describe('support', () => {
     });
   });
 
-  test('a limit that only eviction enforces is a warning', () => {
-    const container = 'resources: {limits: {ephemeral-storage: 1Gi}}';
-    expect(said({ container, spec: 'volumes: [{name: v, emptyDir: {sizeLimit: 1Gi}}]' })).toEqual([
-      expect.stringMatching(/warning: .*ephemeral-storage: is not enforced/),
-      expect.stringMatching(/warning: .*sizeLimit: is not enforced/),
-    ]);
+  test.each([
+    [{ spec: 'hostUsers: false' }],
+    [{ spec: 'hostnameOverride: a.b' }],
+    [{ spec: 'os: {name: linux}', container: 'lifecycle: {stopSignal: SIGRTMIN+3}' }],
+    [
+      {
+        container:
+          'restartPolicy: Never, restartPolicyRules: [{action: Restart, exitCodes: {operator: In, values: [42]}}]',
+      },
+    ],
+    [
+      {
+        container: 'resources: {limits: {ephemeral-storage: 1Gi}}',
+        spec: 'volumes: [{name: v, emptyDir: {sizeLimit: 1Gi}}]',
+      },
+    ],
+  ])('%j runs with no word', (parts) => {
+    expect(read(manifest(parts))).toMatchObject({ pods: [{}], diagnostics: [] });
+  });
+
+  test("a pod's own requests default to its containers' sum, and then to its limits", () => {
+    const parts = {
+      spec: 'resources: {limits: {cpu: 2, memory: 1Gi}}',
+      container: 'resources: {requests: {cpu: 0.5}}',
+    };
+    const [pod] = read(manifest(parts)).pods;
+    expect(pod.spec.resources.requests).toEqual({ cpu: '500m', memory: '1Gi' });
+    expect(qosClass(pod)).toBe('Burstable');
+    expect(qosClass(read(manifest({ spec: parts.spec })).pods[0])).toBe('Guaranteed');
+  });
+
+  test('a gate that is off drops a harmless field by name, and keeps a pod that would lose isolation from starting', () => {
+    const [pod] = read(manifest({ spec: 'hostUsers: false, hostnameOverride: a' })).pods;
+    expect(withGates(pod, { HostnameOverride: true }).pod).toBe(pod);
+    const gated = withGates(pod, {
+      HostnameOverride: false,
+      UserNamespacesSupport: false,
+      EnvFiles: false,
+    });
+    expect(gated.pod.spec).not.toHaveProperty('hostnameOverride');
+    expect(pod.spec.hostnameOverride).toBe('a');
+    expect(gated).toMatchObject({
+      ignored: ['spec.hostnameOverride has no effect: the feature gate HostnameOverride is off'],
+      unsupported: [
+        'hostUsers: false is not supported: the feature gate UserNamespacesSupport is off',
+      ],
+    });
   });
 
   test('an AppArmor annotation confines its container', () => {
@@ -77,7 +117,7 @@ describe('support', () => {
   test('valid, supported and allowed in a static pod are separate questions', () => {
     const spec = {
       containers: [{ name: 'c', image: 'i' }],
-      hostUsers: false,
+      os: { name: 'windows' },
       serviceAccountName: 'a',
     };
     const pod = withDefaults(
@@ -85,7 +125,7 @@ describe('support', () => {
     );
     expect(validatePod(pod)).toEqual([]);
     expect(checkSupport(pod)).toContainEqual(
-      expect.objectContaining({ path: ['spec', 'hostUsers'] }),
+      expect.objectContaining({ path: ['spec', 'os', 'name'] }),
     );
     expect(checkStatic(pod, 'node')).toMatchObject([{ path: ['spec', 'serviceAccountName'] }]);
   });
@@ -129,7 +169,8 @@ describe('support', () => {
       );
     });
     const coded = fieldSupport().map(
-      ({ field, support }) => `${field.replace('initContainers', 'containers')} ${support.level}`,
+      ({ field, support }) =>
+        `${field.replace(/(init|ephemeral)Containers/, 'containers')} ${support.level}`,
     );
     expect(documented.sort()).toEqual([...new Set(coded)].sort());
   });
@@ -157,9 +198,9 @@ describe('unknown fields', () => {
   });
 
   test('a flood of them does not hide an error', () => {
-    const spec = `${Array.from({ length: 5000 }, (_, index) => `f${index}: 1`).join(', ')}, hostUsers: false`;
+    const spec = `${Array.from({ length: 5000 }, (_, index) => `f${index}: 1`).join(', ')}, os: {name: windows}`;
     const lines = said({ spec });
     expect(lines).toHaveLength(51);
-    expect(lines).toContainEqual(expect.stringContaining('error: spec.hostUsers'));
+    expect(lines).toContainEqual(expect.stringContaining('error: spec.os.name'));
   });
 });

@@ -27,14 +27,28 @@ export interface PodSpec {
   graceSeconds: number;
   critical: boolean;
   hostPort: number | undefined;
+  /** It is Guaranteed, and `main` and `setup` ask for whole CPUs. */
+  pinned?: boolean;
   volumes: (keyof typeof VOLUMES)[];
   containers: ContainerSpec[];
   /** Absent for a static pod. */
   scheduled?: Scheduling;
 }
 
+export const DISK_LIMIT_BYTES = 20 * 2 ** 20;
+/** What each container of a pinned pod asks for, in millicores. */
+export const PINNED_CPU: Record<string, number> = {
+  setup: 2000,
+  main: 1000,
+  sidecar: 100,
+  second: 100,
+};
+
 const VOLUMES = {
-  disk: { source: { emptyDir: {} }, mount: { mountPath: DATA_PATHS.disk } },
+  disk: {
+    source: { emptyDir: { sizeLimit: String(DISK_LIMIT_BYTES) } },
+    mount: { mountPath: DATA_PATHS.disk },
+  },
   memory: { source: { emptyDir: { medium: 'Memory' } }, mount: { mountPath: DATA_PATHS.memory } },
   scratch: { source: { emptyDir: {} }, mount: { mountPath: '/scratch', subPath: 'a/b' } },
   host: {
@@ -135,9 +149,12 @@ export function manifestOf(spec: PodSpec): object {
     command: commandOf(behaviour),
     ...(kind === 'sidecar' && { restartPolicy: 'Always' }),
     ...(name === 'main' && hostPort && { ports: [{ containerPort: 8080, hostPort }] }),
-    ...(devices && {
-      resources: { limits: { [devices.resource]: devices.count, memory: '64Mi' } },
-    }),
+    resources: {
+      limits: {
+        ...(devices && { [devices.resource]: devices.count, memory: '64Mi' }),
+        ...(spec.pinned && { cpu: `${PINNED_CPU[name] ?? 0}m`, memory: '64Mi' }),
+      },
+    },
     volumeMounts: volumes.map((volume) => ({ name: volume, ...VOLUMES[volume].mount })),
     ...fields,
   });

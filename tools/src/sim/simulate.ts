@@ -25,7 +25,8 @@ export async function simulate(seed: number, options: Options = {}): Promise<Out
   await loadCsiTypes();
   const kernel = new Kernel(seed, options.verbose);
   const { scheduler, trace } = kernel;
-  const world = new World(kernel, options.cluster ?? seed % 2 === 0);
+  const inCluster = options.cluster ?? seed % 2 === 0;
+  const world = new World(kernel, inCluster, !inCluster && seed % 3 === 0);
   const checker = new Checker(world);
   const scenario = world.scope.task('scenario', '', () => play(world, checker, options));
   const onRejection = (error: unknown): boolean =>

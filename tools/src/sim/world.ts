@@ -18,6 +18,7 @@ const IN_CLUSTER = {
   clusterDns: ['10.96.0.10'],
   makeIptablesUtilChains: false,
 };
+const PINNING = { cpuManagerPolicy: 'static', systemReserved: { cpu: '1' } } as const;
 /** Claims need CDI. */
 const RUNTIME_WITH_CDI = '2.0.0';
 
@@ -42,17 +43,24 @@ export class World {
   readonly units: Unit[];
   /** The IDs of the devices that are broken. */
   readonly unhealthy = new Set<string>();
+  /** The files that have taken a volume past its limit. */
+  readonly overfilled = new Set<string>();
   /** The simulation's own, which no fault or power cut ends. */
   readonly scope: Scope;
   /** The operator's connection, as the `caulk` command has it. */
   readonly bus: Promise<Bus>;
 
-  constructor(kernel: Kernel, inCluster = false) {
+  constructor(kernel: Kernel, inCluster = false, pins = false) {
     this.kernel = kernel;
     this.random = kernel.random;
     const given = { nodeName: 'sim', nats: BROKER_URL, staticPodPath: '/etc/kubernetes/manifests' };
     // The ID would come from where the root directory leads on this machine.
-    this.config = { ...completeConfig(given), agentId: 'simulated', ...(inCluster && IN_CLUSTER) };
+    this.config = {
+      ...completeConfig(given),
+      agentId: 'simulated',
+      ...(inCluster && IN_CLUSTER),
+      ...(pins && PINNING),
+    };
     this.runtime = new RuntimeState(kernel);
     this.manifests = new Manifests(kernel, given.staticPodPath);
     this.cluster = inCluster ? new Cluster(kernel, this.manifests) : undefined;

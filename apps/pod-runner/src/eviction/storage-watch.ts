@@ -101,7 +101,7 @@ export class StorageWatch {
       const { volumes, layers } = await scope.wait(this.#meter.disks(), NO_DEADLINE);
       const limits = limitsOf(record.pod, use, volumes === layers);
       const passed = limits.find(({ bytes, used }) => used > bytes);
-      if (passed) return this.#evict(run, passed);
+      if (passed) this.#evict(run, passed);
       const headroom = Math.min(...limits.map(({ bytes, used }) => bytes - used));
       const restsUntil = at + REST_FACTOR * (scope.clock.monotonic() - at);
       this.#measured.set(run, { at, restsUntil, headroom, churn, activity });

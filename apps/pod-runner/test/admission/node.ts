@@ -4,6 +4,8 @@ import { nodeWith } from '../resources/support.js';
 export const nodeState = (room) => ({
   facts: nodeWith(),
   room,
+  pressures: [],
+  devices: {},
   runtime: { hasStrictGroups: false },
   twinOf: () => undefined,
 });

@@ -40,7 +40,7 @@ test("the runtime's message is withheld only where it could quote a Secret", () 
 });
 
 test('a source that Caulk lacks, or has never heard of, is named', () => {
-  const sources = [{ secret: { name: 'a' } }, { clusterTrustBundle: { path: 'b' } }];
+  const sources = [{ secret: { name: 'a' } }, { newBundle: { path: 'b' } }];
   const { unsupported } = readScheduledPod({
     metadata: { name: 'web', namespace: 'default', uid: 'uid' },
     spec: {
@@ -49,12 +49,14 @@ test('a source that Caulk lacks, or has never heard of, is named', () => {
       volumes: [
         { name: 'a', projected: { sources } },
         { name: 'b', newDisk: {} },
+        { name: 'c', rbd: {} },
       ],
     },
   });
   expect(unsupported.map((line) => line.split(' is not supported')[0])).toEqual([
-    'spec.volumes[0].projected.sources[1].clusterTrustBundle',
+    'spec.volumes[2].rbd',
     'spec.containers[0].env[0].valueFrom.newRef',
+    'spec.volumes[0].projected.sources[1].newBundle',
     'spec.volumes[1].newDisk',
   ]);
 });

@@ -13,7 +13,7 @@ import {
   VOLUME_KINDS,
   type VolumeKind,
 } from './catalogue.js';
-import { claimNameOf, podOf, type ScheduledSpec, uidOf } from './pods.js';
+import { claimNameOf, podOf, type ScheduledSpec, type Size, sized, uidOf } from './pods.js';
 import { Storage } from './storage.js';
 
 /** What a pod gets that is deleted by force, or whose deadline has passed by the node's clock. */
@@ -129,6 +129,23 @@ export class Cluster {
     this.changed();
   }
 
+  resize(name: string, size: Size): void {
+    const held = this.named(name);
+    if (!held || held.deletion) return;
+    const { metadata, spec } = held.pod;
+    const containers = spec.containers.map((each) =>
+      each.name === 'main' ? { ...each, resources: { ...each.resources, ...sized(size) } } : each,
+    );
+    const generation = (metadata.generation ?? 0) + 1;
+    held.pod = {
+      ...held.pod,
+      metadata: { ...metadata, generation },
+      spec: { ...spec, containers },
+    };
+    this.#kernel.trace.note('operator', `resizes ${held.spec.id} to ${JSON.stringify(size)}`);
+    this.changed();
+  }
+
   /** As the resizer leaves a claim once the storage system has done its part. */
   grow(name: string): void {
     const size = this.sizes.get(name);
@@ -145,8 +162,9 @@ export class Cluster {
     this.events.emit('statusReported', spec, status);
     if (!hasFinished(pod)) {
       pod.status = { ...pod.status, ...status };
-      // Its owner replaces a pod that a drain has ended.
-      if (hasFinished(pod) && status.reason === 'Terminated') this.delete(spec.name);
+      // Its owner replaces a pod that the node has ended or refused.
+      if (hasFinished(pod) && ['Terminated', 'Evicted', 'OutOfcpu'].includes(status.reason ?? ''))
+        this.delete(spec.name);
       if (hasFinished(pod)) this.changed();
     }
     if (!deletion || !released) return;

@@ -25,6 +25,8 @@ export interface Scheduling {
   fsGroup?: boolean;
   /** It mounts a token and a Secret. */
   credentials?: boolean;
+  /** `main` has resources, and this is its policy for a change in memory. */
+  resizePolicy?: 'NotRequired' | 'RestartContainer' | undefined;
 }
 
 export type ScheduledSpec = PodSpec & { scheduled: Scheduling };
@@ -64,6 +66,11 @@ export function randomScheduledSpec(
       claims: offered.claims.filter(() => random.chance(0.4)),
       fsGroup: random.chance(0.2),
       credentials: random.chance(0.2),
+      resizePolicy: random.pick([
+        undefined,
+        'NotRequired',
+        spec.restartPolicy === 'Always' ? 'RestartContainer' : 'NotRequired',
+      ] as const),
     },
   };
 }
@@ -91,6 +98,16 @@ const CREDENTIALS: Volume = {
   },
 };
 
+export interface Size {
+  milliCpu: number;
+  memoryMi: number;
+}
+
+export function sized({ milliCpu, memoryMi }: Size): Container['resources'] {
+  const memory = `${memoryMi}Mi`;
+  return { requests: { cpu: `${milliCpu}m`, memory }, limits: { memory } };
+}
+
 function volumeOf({ name, readOnly = false }: VolumeUse): Volume {
   const { inline, driver } = volumeKind(name);
   if (!inline || !driver) return { name, persistentVolumeClaim: { claimName: name, readOnly } };
@@ -100,12 +117,16 @@ function volumeOf({ name, readOnly = false }: VolumeUse): Volume {
 
 /** As the API server has it. Every container has the claims and the volumes, but for block ones. */
 export function podOf(spec: ScheduledSpec): Pod {
-  const { volumes, claims, fsGroup, credentials } = spec.scheduled;
+  const { volumes, claims, fsGroup, credentials, resizePolicy } = spec.scheduled;
   const pod = manifestOf(spec) as Pod;
   const isBlock = ({ name }: VolumeUse): boolean => volumeKind(name).block === true;
   const equip = (container: Container): Container => ({
     ...container,
-    resources: { claims: claims.map((name) => ({ name })) },
+    resources: {
+      claims: claims.map((name) => ({ name })),
+      ...(resizePolicy && container.name === 'main' && sized({ milliCpu: 100, memoryMi: 64 })),
+    },
+    resizePolicy: [{ resourceName: 'memory', restartPolicy: resizePolicy ?? 'NotRequired' }],
     volumeDevices: volumes
       .filter((use) => isBlock(use) && container.name === 'main')
       .map((use) => ({ name: use.name, devicePath: mountPathOf(use) })),
@@ -126,7 +147,7 @@ export function podOf(spec: ScheduledSpec): Pod {
     .map((name) => ({ name, resourceClaimName: claimNameOf(spec, name) }));
   return {
     ...pod,
-    metadata: { ...pod.metadata, namespace: NAMESPACE, uid: uidOf(spec) },
+    metadata: { ...pod.metadata, namespace: NAMESPACE, uid: uidOf(spec), generation: 1 },
     spec: {
       ...pod.spec,
       serviceAccountName: 'default',

@@ -8,7 +8,7 @@ const MAX_SYMLINKS = 40;
 const CGROUP_FILES = {
   'cgroup.controllers': 'cpu cpuset memory pids hugetlb\n',
   ...Object.fromEntries(
-    'cgroup.subtree_control cgroup.procs cpu.weight cpu.max memory.max pids.max'
+    'cgroup.subtree_control cgroup.procs cpu.weight cpu.max memory.max memory.stat pids.max'
       .split(' ')
       .map((name) => [name, '']),
   ),
@@ -288,6 +288,7 @@ export class FileSystem {
     for (const [name, content] of Object.entries(CGROUP_FILES)) {
       const file = this.#newInode('file', device, 0o644);
       file.content = Buffer.from(content);
+      if (name === 'memory.stat') file.generate = () => `anon ${inode.memoryInUse}\n`;
       inode.entries.set(name, file);
     }
     return inode;

@@ -25,6 +25,8 @@ export class Inode {
   wasMountPoint = false;
   /** A cgroup with a process in it. */
   busy = false;
+  /** How much memory that process has now. */
+  memoryBytes: () => number = () => 0;
   /** For a file of `/proc`. */
   generate: (() => string) | undefined;
   /** For a link of `/proc/PID/fd`, which leads to a file whatever becomes of its name. */
@@ -35,6 +37,14 @@ export class Inode {
     this.kind = kind;
     this.device = device;
     this.mode = mode;
+  }
+
+  /** Of a cgroup, with those below it. */
+  get memoryInUse(): number {
+    let bytes = this.busy ? this.memoryBytes() : 0;
+    for (const each of this.entries.values())
+      if (each.kind === 'directory') bytes += each.memoryInUse;
+    return bytes;
   }
 
   get status(): FileStatus {

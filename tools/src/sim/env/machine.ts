@@ -27,6 +27,7 @@ const DIRECTORIES = [
 
 const ON_DISK = {
   '/etc/resolv.conf': 'nameserver 192.0.2.53\n',
+  '/sys/devices/system/cpu/online': '0-3\n',
   '/etc/hosts': '127.0.0.1 localhost\n',
 };
 

@@ -16,6 +16,7 @@ import { delayDrivers, failDrivers, interruptDriver } from './drivers.js';
 import type { Fault } from './fault.js';
 import { removeManifest, restoreManifest, writeManifest } from './manifests.js';
 import { delayMessages, loseMessages, repeatMessages, stopBroker } from './messages.js';
+import { growMemory, overfillVolume, resizePod } from './pressure.js';
 import {
   freeze,
   killAgent,
@@ -66,6 +67,7 @@ export const FAULTS: Fault[] = [
   loseRecord,
   stepClock,
   drainNode,
+  overfillVolume,
 ];
 
 /** What a node in a cluster has besides. */
@@ -78,4 +80,6 @@ export const CLUSTER_FAULTS: Fault[] = [
   interruptDriver,
   damageVolumeRecord,
   damageClaimCheckpoint,
+  growMemory,
+  resizePod,
 ];

@@ -11,9 +11,12 @@ function anyWanted({ random, manifests }: World): string | undefined {
 export const writeManifest: Fault = {
   name: 'write-manifest',
   weight: 10,
-  inject({ random, manifests }) {
+  inject({ random, manifests, config }) {
     const name = random.pick(NAMES);
-    manifests.write(randomSpec(random, `${name}${manifests.all.size}`, name));
+    manifests.write({
+      ...randomSpec(random, `${name}${manifests.all.size}`, name),
+      pinned: config.cpuManagerPolicy === 'static' && random.chance(0.5),
+    });
   },
 };
 

@@ -10,7 +10,10 @@ import { noDeleteThroughMount, troubleStaysWithPod } from './mounts.js';
 import { noCrash } from './no-crash.js';
 import { nothingLeft } from './nothing-left.js';
 import { oneHolder } from './one-holder.js';
+import { pinsConverge } from './pins-converge.js';
 import { podsConverge } from './pods-converge.js';
+import { relievesPressure } from './pressure.js';
+import { resizesConverge } from './resizes-converge.js';
 import { runsOnce } from './runs-once.js';
 import { hasVolumes, keepsVolumeData, oneWriter, volumeOrder, volumesConverge } from './volumes.js';
 
@@ -30,7 +33,10 @@ export const INVARIANTS: Invariant[] = [
   oneWriter,
   hasClaims,
   keepsSecrets,
+  relievesPressure,
   podsConverge,
+  resizesConverge,
+  pinsConverge,
   devicesConverge,
   volumesConverge,
   claimsConverge,

@@ -6,8 +6,9 @@ import {
   type Sandbox,
 } from '../actors/runtime/state.js';
 import type { Invariant } from './invariant.js';
+import { exclusiveCpusOf } from './pins-converge.js';
 
-/** Only a start can add a holder. */
+/** Only a start or an update can add a holder. */
 export const oneHolder: Invariant = {
   name: 'one-holder',
   watch({ runtime }, fail) {
@@ -19,7 +20,10 @@ export const oneHolder: Invariant = {
         holders.set(thing, holder);
       }
     };
-    runtime.events.on('sandboxStarted', check).on('containerStarted', check);
+    runtime.events
+      .on('sandboxStarted', check)
+      .on('containerStarted', check)
+      .on('containerUpdated', check);
     return {};
   },
 };
@@ -40,5 +44,7 @@ function* holdings(runtime: RuntimeState): Generator<[thing: string, holder: str
     yield [`${podName(sandbox)}'s container ${name}`, containerNameOf(container)];
     for (const { hostPath } of config.devices)
       yield [`the device ${hostPath}`, containerNameOf(container)];
+    for (const cpu of exclusiveCpusOf(container))
+      yield [`the CPU ${cpu}`, containerNameOf(container)];
   }
 }

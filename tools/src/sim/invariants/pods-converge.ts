@@ -3,7 +3,7 @@ import { RESOURCES } from '../actors/device-plugin.js';
 import { FOREVER } from '../actors/runtime/behaviour.js';
 import { nameOf, type Sandbox } from '../actors/runtime/state.js';
 import { volumeKind } from '../cluster/catalogue.js';
-import { type PodSpec, SPEC_LABEL } from '../pod-specs.js';
+import { PINNED_CPU, type PodSpec, SPEC_LABEL } from '../pod-specs.js';
 import type { World } from '../world.js';
 import type { Invariant } from './invariant.js';
 
@@ -60,6 +60,7 @@ function faultOf(
 ): string | undefined {
   const sandbox = sandboxOf(world, spec);
   if (stopping) return 'still stops';
+  if (status?.reason === 'Evicted') return 'was evicted, and has no successor';
   if (status?.phase === 'Succeeded' || status?.phase === 'Failed') {
     const mayEnd =
       spec.restartPolicy === 'Never' ||
@@ -68,7 +69,9 @@ function faultOf(
     return sandbox && 'has ended, and has a sandbox';
   }
   if (!sandbox) {
-    const waits = [lacksDevices, lacksPort, lacksVolume].some((lacks) => lacks(world, spec));
+    const waits = [lacksDevices, lacksPort, lacksVolume, lacksCpus].some((lacks) =>
+      lacks(world, spec),
+    );
     return waits ? undefined : 'has no sandbox';
   }
   if (status?.phase !== 'Running') return 'is not Running';
@@ -128,6 +131,22 @@ function lacksPort(world: World, spec: PodSpec): boolean {
       other.hostPort !== undefined &&
       other.hostPort === spec.hostPort &&
       (sandboxOf(world, other) !== undefined || lacksDevices(world, other)),
+  );
+}
+
+/** A pod that waits for anything else may hold its request meanwhile. One of the four CPUs is reserved. */
+function lacksCpus({ manifests }: World, spec: PodSpec): boolean {
+  const needOf = ({ pinned, containers }: PodSpec): number => {
+    const sumOf = (init: boolean): number =>
+      containers.reduce(
+        (sum, { name, kind }) => sum + ((kind === 'init') === init ? (PINNED_CPU[name] ?? 0) : 0),
+        0,
+      );
+    return pinned ? Math.max(sumOf(true), sumOf(false)) : 0;
+  };
+  return (
+    needOf(spec) > 0 &&
+    [...manifests.wanted.values()].reduce((sum, each) => sum + needOf(each), 0) > 3_000
   );
 }
 

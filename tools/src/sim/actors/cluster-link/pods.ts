@@ -33,7 +33,11 @@ export function linkPods({ scope, bus, cluster, answer, keep, podWith }: Link): 
     const before = listed;
     listed = new Map();
     for (const [uid, { pod }] of cluster.pods) {
-      const stamp = `${pod.metadata.deletionTimestamp ?? ''} ${hasFinished(pod)}`;
+      const stamp = [
+        pod.metadata.deletionTimestamp,
+        pod.metadata.generation,
+        hasFinished(pod),
+      ].join();
       const known = before?.get(uid);
       listed.set(uid, known?.stamp === stamp ? known : { stamp, entry: scheduledFrom(pod) });
     }
@@ -50,6 +54,9 @@ export function linkPods({ scope, bus, cluster, answer, keep, podWith }: Link): 
 
   answer(checkPodFit, ({ podUid }) => ({
     pluginlessResources: {},
+    resourcesInForce: Object.fromEntries(
+      containerStatusesOf(podWith(podUid).pod).map(({ name, resources = {} }) => [name, resources]),
+    ),
     startedContainers: containerStatusesOf(podWith(podUid).pod).flatMap(
       ({ containerID, started, ready }) =>
         started ? { id: runtimeIdOf(containerID) ?? '', ready } : [],

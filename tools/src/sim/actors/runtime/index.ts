@@ -4,6 +4,7 @@ import { EventsService, TaskExit } from '@caulk/proto/containerd-events';
 import {
   type Container as ListedContainer,
   ContainerState,
+  ContainerStats,
   ContainerStatusResponse,
   type PodSandbox,
   PodSandboxConfig,
@@ -102,6 +103,25 @@ function runtimeService(state: RuntimeState): Implementation {
         status: { ...listedContainer(container), ...more },
       });
     },
+    async updateContainerResources({ containerId, linux }, { scope }) {
+      await scope.sleep(state.kernel.random.latency(20));
+      const { resources } = lifecycle.container(containerId).config.linux ?? {};
+      // As containerd does, it leaves alone what is zero or empty.
+      const given = Object.entries(linux ?? {}).filter(
+        ([, value]) => typeof value !== 'object' && value,
+      );
+      if (resources) Object.assign(resources, Object.fromEntries(given));
+      state.events.emit('containerUpdated');
+      return {};
+    },
+    containerStats: ({ containerId }) => ({
+      stats: statsOf(state, lifecycle.container(containerId)),
+    }),
+    listContainerStats: ({ filter }) => ({
+      stats: state.running
+        .filter((each) => matches(listedContainer(each), { id: '', labelSelector: {}, ...filter }))
+        .map((each) => statsOf(state, each)),
+    }),
     reopenContainerLog({ containerId }) {
       const container = lifecycle.container(containerId);
       if (!container.behaviour) throw new Error('container is not running');
@@ -144,6 +164,16 @@ function matches(
     (filter.state?.state ?? actual) === actual &&
     Object.entries(filter.labelSelector).every(([key, value]) => labels[key] === value)
   );
+}
+
+function statsOf(state: RuntimeState, container: Container): ContainerStats {
+  return ContainerStats.fromPartial({
+    attributes: { id: container.id },
+    ...(container.behaviour && {
+      cpu: { usageCoreNanoSeconds: { value: BigInt(Math.floor(state.kernel.scheduler.now)) } },
+      memory: { workingSetBytes: { value: BigInt(state.memoryOf(container)) } },
+    }),
+  });
 }
 
 function listedSandbox({ id, config, createdAt, ready }: Sandbox): PodSandbox {

@@ -7,9 +7,12 @@ import {
   type Image,
   type PodSandboxConfig,
 } from '@caulk/proto/cri';
+import type { Inode } from '../../env/inode.js';
 import type { Kernel } from '../../env/kernel.js';
-import { CGROUP_ROOT } from '../../env/machine.js';
+import { CGROUP_ROOT, MACHINE } from '../../env/machine.js';
 import { type Behaviour, FOREVER } from './behaviour.js';
+
+const IDLE_BYTES = 8 * 2 ** 20;
 
 export interface Sandbox {
   id: string;
@@ -42,6 +45,8 @@ export interface Container {
   message: string;
   /** Its probes fail. */
   sick: boolean;
+  /** Set once its memory grows without end: since when in virtual time, and by how much each second. */
+  growth?: { since: number; bytesPerSecond: number };
   /** In virtual time. */
   exitedAt: number | undefined;
 }
@@ -49,6 +54,7 @@ export interface Container {
 interface RuntimeEvents {
   sandboxStarted: [sandbox: Sandbox];
   containerStarted: [container: Container];
+  containerUpdated: [];
   /** A CRI call has sent it. */
   signalled: [container: Container, signal: 'SIGTERM' | 'SIGKILL'];
   /** The pause process or a container's has ended. */
@@ -126,7 +132,7 @@ export class RuntimeState {
   startContainer(container: Container, behaviour: Behaviour): void {
     const state = ContainerState.CONTAINER_RUNNING;
     Object.assign(container, { behaviour, state, startedAt: this.now });
-    this.#enterCgroup(container.sandbox, container.id);
+    this.#enterCgroup(container.sandbox, container.id).memoryBytes = () => this.memoryOf(container);
     this.openLog(container);
     this.#note(`starts ${containerNameOf(container)}`);
     this.#exitAfter(container, behaviour.runSeconds, behaviour.exitCode);
@@ -152,6 +158,14 @@ export class RuntimeState {
     this.#afterExit(container.sandbox, container.id, () => {
       container.state = ContainerState.CONTAINER_EXITED;
     });
+  }
+
+  memoryOf({ growth }: Container): number {
+    const seconds = growth ? (this.kernel.scheduler.now - growth.since) / 1000 : 0;
+    return Math.min(
+      MACHINE.memoryBytes(),
+      IDLE_BYTES + Math.floor(seconds * (growth?.bytesPerSecond ?? 0)),
+    );
   }
 
   logPathOf({ sandbox, config }: Container): string {
@@ -201,11 +215,11 @@ export class RuntimeState {
   }
 
   /** As runc does, it makes whatever is missing above. */
-  #enterCgroup(sandbox: Sandbox, id: string): void {
+  #enterCgroup(sandbox: Sandbox, id: string): Inode {
     const { files } = this.kernel;
     const path = cgroupOf(sandbox, id);
     files.makeDirectory(dirname(path));
-    files.create(path, 'directory', 0o755).busy = true;
+    return Object.assign(files.create(path, 'directory', 0o755), { busy: true });
   }
 
   #note(what: string): void {
