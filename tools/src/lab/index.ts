@@ -14,6 +14,7 @@ export { type ContainerdOptions, type LabContainerd, startContainerd } from './c
 export { Daemon } from './daemon.js';
 export { BUSYBOX_IMAGE, imageArchive, type ImageSpec, PAUSE_IMAGE } from './images.js';
 export { labKubeletConfig, type LabKubelet, NODE_NAME, startKubelet } from './kubelet.js';
+export { startLogind } from './logind.js';
 export { shimProcesses, shimsOf } from './leftovers.js';
 export { type Manifests, manifestsIn } from './manifests.js';
 export { describeWith, type Need } from './needs.js';

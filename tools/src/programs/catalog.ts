@@ -112,6 +112,19 @@ const CATALOG = {
     // An unpacked copy does not find its private library.
     env: { LD_LIBRARY_PATH: `$root/usr/lib/${MULTIARCH}/systemd` },
   },
+  'systemd-logind': {
+    source: debian('systemd'),
+    file: 'lib/systemd/systemd-logind',
+    usualPlaces: ['/usr/lib/systemd/systemd-logind', '/lib/systemd/systemd-logind'],
+    env: { LD_LIBRARY_PATH: `$root/usr/lib/${MULTIARCH}/systemd` },
+  },
+  'systemd-inhibit': {
+    source: debian('systemd'),
+    file: 'bin/systemd-inhibit',
+    env: { LD_LIBRARY_PATH: `$root/usr/lib/${MULTIARCH}/systemd` },
+  },
+  'dbus-daemon': { source: debian('dbus-daemon'), file: 'usr/bin/dbus-daemon' },
+  'dbus-send': { source: debian('dbus-bin'), file: 'usr/bin/dbus-send' },
   systemctl: {
     source: debian('systemd'),
     file: 'bin/systemctl',

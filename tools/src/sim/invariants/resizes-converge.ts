@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { milliValue, wholeValue } from '@caulk/pod-spec';
 import type { ApiPod } from '../cluster/index.js';
 import { MACHINE } from '../env/machine.js';
@@ -38,7 +39,7 @@ export const resizesConverge: Invariant = {
         const conditions = (pod.status?.conditions ?? [])
           .filter(({ type }) => type.startsWith('PodResize'))
           .map(({ type }) => type);
-        const isDone = JSON.stringify(shown?.requests) === JSON.stringify(wanted?.requests);
+        const isDone = isDeepStrictEqual(shown?.requests, wanted?.requests);
         const isRight = lacksRoom
           ? conditions.join() === 'PodResizePending'
           : isDone && conditions.length === 0;
