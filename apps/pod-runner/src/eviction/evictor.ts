@@ -26,6 +26,8 @@ export interface EvictorParts {
   figures: Figures;
   meter: StorageMeter;
   reclaimImages: (scope: Scope) => Promise<void>;
+  /** Whether a pod may have no run yet, so that another would be evicted in its place. */
+  mayLackPods: () => boolean;
 }
 
 /** `waiting` is for an earlier victim's end, and `stuck` says that no pod can be taken. */
@@ -75,11 +77,7 @@ export class Evictor {
       const runs = reconciler.runs.all.filter(
         ({ record }) => isHard || record.phase.is === 'running',
       );
-      const [victim] = rank(
-        threshold,
-        capacity,
-        await Promise.all(figures.ofPods(scope, runs, threshold)),
-      );
+      const [victim] = rank(threshold, capacity, await figures.ofPods(scope, runs, threshold));
       conditions.explain(threshold, victim ? undefined : whyStuck(threshold));
       if (!victim) continue;
       const usage =
@@ -161,7 +159,9 @@ export class Evictor {
   #mustWait(threshold: Threshold): boolean {
     const { runs, context } = this.#parts.reconciler;
     const leaving = runs.all.flatMap((run) => this.#leavingOf(run) ?? []);
-    return mustWait(threshold, leaving, context.service.env.clock.now());
+    return (
+      this.#parts.mayLackPods() || mustWait(threshold, leaving, context.service.env.clock.now())
+    );
   }
 
   /** A static pod that has finished keeps its containers, as nothing else has its logs. */

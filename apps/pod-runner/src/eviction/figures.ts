@@ -83,17 +83,11 @@ export class Figures {
   }
 
   /** Only of the pods that could be evicted, and that would free any of the resource. */
-  ofPods(scope: Scope, runs: readonly Run[], threshold: Threshold): Promise<Figure>[] {
+  async ofPods(scope: Scope, runs: readonly Run[], threshold: Threshold): Promise<Figure[]> {
     const { resource } = threshold;
-    return runs
-      .filter(
-        ({ record: { pod, phase, sandbox } }) => !isFinished(phase) && sandbox && !isCritical(pod),
-      )
-      .filter(
-        ({ record }) =>
-          resource !== 'pids' || record.slots.some(({ current }) => current && isLive(current)),
-      )
-      .map(async (run) => {
+    const figures = runs
+      .filter(({ record: { pod, phase } }) => !isFinished(phase) && !isCritical(pod))
+      .map(async (run): Promise<Figure> => {
         const figure = { run, pod: run.record.pod };
         if (resource === 'pids') return { ...figure, usage: this.#processes(run) };
         if (resource === 'memory') return { ...figure, ...(await this.#memory(scope, run)) };
@@ -102,6 +96,11 @@ export class Figures {
         );
         return { ...figure, usage: undefined, ...onDisk };
       });
+    return (await Promise.all(figures)).filter(({ run: { record }, usage }) => {
+      // The runtime may not have answered for an adopted pod yet, but the kernel has.
+      if (!record.sandbox) return Boolean(usage);
+      return resource !== 'pids' || record.slots.some(({ current }) => current && isLive(current));
+    });
   }
 
   /** Each running container's working set, by its name. One that is not known is left out. */

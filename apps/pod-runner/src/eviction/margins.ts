@@ -21,18 +21,17 @@ export function answerMargins(
   const walks = new ScopedMap<string, Promise<Figure[]>>();
 
   const figuresOf = (call: Scope, threshold: Threshold): Promise<Figure[]> => {
-    const measure = (scope: Scope): Promise<Figure>[] =>
+    const measure = (scope: Scope): Promise<Figure[]> =>
       figures.ofPods(scope, reconciler.runs.all, threshold);
-    if (!isOnDisk(threshold)) return Promise.all(measure(call));
+    if (!isOnDisk(threshold)) return measure(call);
     const known = walks.get(threshold.signal);
     if (known) return known;
     const scope = owner.child('storage-figures', threshold.signal);
-    const each = measure(scope);
-    const walk = Promise.all(each).catch(() => []);
+    const walk = measure(scope).catch(() => []);
     walks.set(scope, threshold.signal, walk);
     scope.task('expiry', '', async (task) => {
-      await task.wait(walk, NO_DEADLINE);
-      if (each.length > 0) await task.sleep(KEPT_MS);
+      const found = await task.wait(walk, NO_DEADLINE);
+      if (found.length > 0) await task.sleep(KEPT_MS);
       scope.end();
     });
     return walk;
