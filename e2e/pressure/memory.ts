@@ -12,13 +12,15 @@ export function memoryTests(lab) {
   test('the pod that is furthest past its request is evicted, and keeps its reason though it exits 0', async () => {
     await using scope = testScope();
     const node = await startNode(scope, lab, podsLimitedTo(400));
+    const signal = async () =>
+      (await node.status()).signals.find((each) => each.signal === 'allocatableMemory.available');
+    // Before any pod has made their cgroup, which would otherwise be watched too late.
+    expect((await signal()).margin).toBeCloseTo(300 * MIB, -5);
     const [idle, , hog] = await Promise.all([
       node.run('idle', POLITE),
       node.run('paid', `${holding(170)} ${POLITE}`, {}, asks('200Mi')),
       node.run('hog', `${holding(20)} (${onCue(holding(130))} wait) & ${POLITE}`),
     ]);
-    const signal = async () =>
-      (await node.status()).signals.find((each) => each.signal === 'allocatableMemory.available');
     await eventually(signal).toMatchObject({ threshold: 100 * MIB, firstToGo: 'default/hog' });
     expect((await signal()).margin).toBeGreaterThan(0);
 

@@ -73,6 +73,10 @@ test.each([
   [['--root-dir'], '--root-dir needs a value'],
   [['--root-dir', '--nats=x'], '--root-dir needs a value'],
   [['stray'], '"stray" is not a flag'],
+  [['--eviction-hard=memory.availble<1Gi'], 'each key one of memory.available'],
+  [['--eviction-soft=memory.available<1Gi'], 'give it an evictionSoftGracePeriod'],
+  [['--cpu-manager-policy=static'], 'set reservedSystemCPUs'],
+  [['--cpu-manager-policy-options=align-by-socket=true'], 'pairs out of full-pcpus-only'],
   [['--healthz-port=http'], '--healthz-port is "http": it must be a whole number from 0 to 65535'],
   [['--runtime-request-timeout=30'], 'it must be a duration with a unit'],
   [['--hostname-override=a.>'], 'it must be a host name'],
@@ -85,6 +89,7 @@ test.each([
 
 test.each([
   [`${HEAD}healthzPort: [1]`, 'config.yaml:3: healthzPort is [1]: it must be a whole number'],
+  [`${HEAD}shutdownGracePeriodCriticalPods: 5s`, 'is a part of shutdownGracePeriod'],
   [`${HEAD}a: b: c`, 'config.yaml:3:'],
   [`${HEAD}authentication: none`, 'authentication must hold fields'],
   [`${HEAD}serverTLSBootstrap: true`, 'will not run with less security'],

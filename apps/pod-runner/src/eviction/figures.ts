@@ -58,10 +58,10 @@ export class Figures {
       ...(wanted.has('memory.available') && readMemorySignal(env, this.#layout)),
       ...(wanted.has('pid.available') && readPidSignal(env, Number(machine.capacity.pids))),
     };
-    const used = wanted.has('allocatableMemory.available')
-      ? this.#workingSet(kubepods(config))
-      : undefined;
-    if (used === undefined) return signals;
+    if (!wanted.has('allocatableMemory.available') || !this.#layout.controllers.has('memory'))
+      return signals;
+    // The first pod makes that cgroup, and may fill it before a slow poll would find it.
+    const used = this.#workingSet(kubepods(config)) ?? 0;
     const capacity = Number(unreserved(config, machine).memoryBytes);
     return {
       ...signals,

@@ -14,6 +14,12 @@ export function wanted(name, spec = {}) {
   return { pod: podFromManifest(manifest, 'node'), source: 'file', origin: name, revision: '1' };
 }
 
+export function scheduledPod(name, spec = {}) {
+  const { pod } = wanted(name, spec);
+  const annotations = { 'kubernetes.io/config.source': 'api' };
+  return { ...pod, metadata: { ...pod.metadata, name, annotations } };
+}
+
 export const running = (more = {}) => ({
   ...{
     id: 'c',
