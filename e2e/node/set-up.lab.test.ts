@@ -147,6 +147,8 @@ describeWith(['nats-server'], "a hardened kubelet's config", () => {
       '`sysctl -w kernel.panic=10`',
     );
     expect(await refusalOf(scope, { failSwapOn: true })).toContain('swap is on');
+    const pinned = { cpuManagerPolicy: 'static', reservedSystemCPUs: '4095' };
+    expect(await refusalOf(scope, pinned)).toContain('the machine has the CPUs');
     if (!V2) expect(await refusalOf(scope, { failCgroupV1: true })).toContain('has cgroup v1');
     const enforced = { enforceNodeAllocatable: ['system-reserved'] };
     expect(await refusalOf(scope, enforced)).toContain('set systemReservedCgroup');

@@ -12,10 +12,6 @@ describeWith(['containerd', 'nats-server'], 'running pods', () => {
   const waiting = async (name) => (await node.view(name))?.waiting;
   const flag = (name) => writeFileSync(join(node.shared, name), '');
 
-  test('it says at start that it does not evict', () => {
-    expect(node.agent.logs()).toContain('does not evict');
-  });
-
   test('init containers run in turn, and a sidecar gates the next and ends with the job', async () => {
     node.write('job', {
       restartPolicy: 'Never',

@@ -1,8 +1,5 @@
-import { sortedBy } from '@caulk/node';
+import { MAX_NUMA_NODES, sortedBy } from '@caulk/node';
 import type { DevicePool } from './choice.js';
-
-/** Every set of nodes is tried, so the work doubles with each node. */
-export const MAX_NUMA_NODES = 12;
 
 export type TopologyPolicy = 'none' | 'best-effort' | 'restricted' | 'single-numa-node';
 

@@ -2,6 +2,8 @@ import { basename, join } from 'node:path';
 import type { Env } from '@caulk/env';
 import type { Config } from '@caulk/service';
 import { readCgroupLayout } from './cgroups.js';
+import { checkPinning, needsTopology } from './pinning.js';
+import { readTopology } from './topology.js';
 
 /** The values that the kubelet sets, and that `protectKernelDefaults` demands. */
 const KERNEL_TUNABLES = {
@@ -88,4 +90,6 @@ export function checkNodeRequirements(env: Env, config: Config): void {
     );
   }
   enforcedReservations(env, config);
+  if (needsTopology(config))
+    checkPinning(config, readTopology(env, config.hostRoot), env.machine.memoryBytes());
 }

@@ -3,6 +3,7 @@ import { delimiter, dirname, join } from 'node:path';
 import type { Env } from '@caulk/env';
 import { MAX_SOCKET_PATH_BYTES } from '@caulk/grpc';
 import { readCgroupLayout, readMaxInotifyWatches } from '@caulk/node';
+import { thresholdValue } from '@caulk/pod-spec';
 import type { Config } from '@caulk/service';
 import { fail, ok, type Verdict, warn } from './finding.js';
 
@@ -31,7 +32,7 @@ export function checkProgram(name: string, mend: string): Verdict {
   return found === undefined ? fail(`${name} is missing: ${mend}`) : ok(found);
 }
 
-export function checkRootDir({ disk }: Env, { rootDir }: Config): Verdict {
+export function checkRootDir({ disk }: Env, { rootDir, evictionHard }: Config): Verdict {
   const socket = join(rootDir, 'device-plugins/kubelet.sock');
   if (Buffer.byteLength(socket) > MAX_SOCKET_PATH_BYTES) {
     return fail(`${rootDir} is too long to hold sockets: give a shorter --root-dir`);
@@ -41,8 +42,14 @@ export function checkRootDir({ disk }: Env, { rootDir }: Config): Verdict {
   if (!statSync(existing).isDirectory() || !may(existing, constants.W_OK)) {
     return fail(`cannot write to ${existing}: run as root, or give another --root-dir`);
   }
-  const { availableBytes } = disk.now.space(existing);
+  const { availableBytes, capacityBytes } = disk.now.space(existing);
   const free = `${Math.floor(availableBytes / 2 ** 20)} MiB free`;
+  const threshold = evictionHard['nodefs.available'];
+  if (threshold !== '100%' && availableBytes < thresholdValue(threshold, BigInt(capacityBytes))) {
+    return warn(
+      `${rootDir} has only ${free}, below the eviction threshold of ${threshold ?? ''}: make room, or pods are evicted`,
+    );
+  }
   return availableBytes < LOW_DISK_BYTES
     ? warn(`${rootDir} has only ${free}: make room, as no pod starts on a full disk`)
     : ok(`${rootDir}, ${free}`);

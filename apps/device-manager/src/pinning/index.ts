@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { pinsSnapshot, type Runs } from '@caulk/contracts';
-import { readTopology } from '@caulk/node';
+import { needsTopology, readTopology } from '@caulk/node';
 import { type Scope, ScopedMap } from '@caulk/scope';
 import { formatCpuList, type Service } from '@caulk/service';
 import { KeptFile } from '../kept-file.js';
@@ -21,8 +21,7 @@ export type DeviceNodes = (run: number, container: string) => number[];
 export async function startPinning(service: Service): Promise<Pinning | undefined> {
   const { env, config } = service;
   const stored = await loadPins(service);
-  const pins = config.cpuManagerPolicy === 'static' || config.memoryManagerPolicy === 'Static';
-  if (!pins && Object.keys(config.topologyManagerPolicyOptions).length === 0) return undefined;
+  if (!needsTopology(config)) return undefined;
   const machine = machineOf(config, readTopology(env, config.hostRoot), env.machine.memoryBytes());
   return new Pinning(service, machine, stored);
 }
