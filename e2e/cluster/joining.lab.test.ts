@@ -199,9 +199,9 @@ describeWith([...NEEDS, 'kubelet'], 'joining a cluster', () => {
     const config = { containerLogMaxSize: '1Ki', containerLogMonitorInterval: '3s' };
     const { agent } = await joinNode(scope, lab.plane, { containerd, rootDir, config });
     await eventually(async () => (await sandboxes()).sort()).toEqual(['done', 'kept']);
-    await eventually(
-      async () => (await lab.getPod('kept')).status.containerStatuses[0].resources,
-    ).toBeUndefined();
+    // So that the status which is read next is Caulk's.
+    await lab.patch(`${PODS}/kept`, { spec: { activeDeadlineSeconds: 9999 } });
+    await eventually(async () => (await lab.getPod('kept')).status.observedGeneration).toBe(2);
     const after = await lab.getPod('kept');
     expect(await running('kept')).toEqual([containerIdOf(before)]);
     expect(after.status).toMatchObject({

@@ -72,7 +72,7 @@ function runtimeRestarted(): Fault {
     holdsUpStops: true,
     async inject({ containerd }, pastDeadline) {
       await containerd.stop();
-      cutOff = shimsOf(containerd.socket).map(({ pid }) => pid);
+      cutOff = shimsOf(containerd.socket).flatMap(({ pid, sandboxId }) => (sandboxId ? pid : []));
       await pastDeadline();
       await containerd.start();
     },

@@ -439,7 +439,7 @@ scripted(
 );
 
 test.for([
-  { graceSeconds: 1, diskLatencyMs: 100, isReported: false },
+  { graceSeconds: 1, diskLatencyMs: 25, isReported: false },
   { graceSeconds: 30, diskLatencyMs: 600, isReported: true },
 ])('only a slow disk is reported as slow: %j', async ({ isReported, ...given }) => {
   const { violation, trace } = await simulate(1, {

@@ -89,22 +89,7 @@ export const INVALID = [
   [`${C}.command`, { container: 'command: sleep 1' }],
   [`${C}.args[1]`, { container: 'args: [sleep, 1]' }],
   [`${C}.restartPolicy`, { container: 'restartPolicy: Sometimes' }],
-  [
-    `${C}.restartPolicyRules`,
-    { container: 'restartPolicyRules: [{action: Restart, exitCodes: {operator: In}}]' },
-  ],
   [`${C}.lifecycle.stopSignal`, { container: 'lifecycle: {stopSignal: SIGINT}' }],
-  [
-    `${C}.resources.limits.cpu`,
-    {
-      container: 'resources: {limits: {cpu: 2}, requests: {cpu: 1}}',
-      spec: 'resources: {limits: {cpu: 1}}',
-    },
-  ],
-  [
-    'spec.resources.requests.cpu',
-    { container: 'resources: {requests: {cpu: 2}}', spec: 'resources: {requests: {cpu: 1}}' },
-  ],
   ['spec.hostPID', { spec: 'hostUsers: false, hostPID: true' }],
   ['spec.hostnameOverride', { spec: 'hostnameOverride: a, hostNetwork: true' }],
   ['spec.ephemeralContainers', { spec: 'ephemeralContainers: [{name: e, image: i}]' }],
@@ -213,4 +198,23 @@ export const VALID_IN_THE_API = [
   { container: 'env: [{name: "1 odd"}]' },
   { container: 'lifecycle: {preStop: {sleep: {seconds: 0}}}' },
   { spec: 'dnsConfig: {searches: [_a.b]}' },
+];
+
+/** An API server refuses these too. The kubelet takes the file, and cannot do what it says. */
+export const INVALID_IN_THE_API = [
+  [
+    `${C}.restartPolicyRules`,
+    { container: 'restartPolicyRules: [{action: Restart, exitCodes: {operator: In}}]' },
+  ],
+  [
+    `${C}.resources.limits.cpu`,
+    {
+      container: 'resources: {limits: {cpu: 2}, requests: {cpu: 1}}',
+      spec: 'resources: {limits: {cpu: 1}}',
+    },
+  ],
+  [
+    'spec.resources.requests.cpu',
+    { container: 'resources: {requests: {cpu: 2}}', spec: 'resources: {requests: {cpu: 1}}' },
+  ],
 ];

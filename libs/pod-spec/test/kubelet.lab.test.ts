@@ -23,7 +23,13 @@ describeWith(['containerd', 'kubelet'], 'the real kubelet', () => {
     for (const [index, text] of [...invalid, ...valid].entries())
       writeFileSync(`${manifestDir}/${index}.yaml`, text);
     const containerd = await startContainerd(scope);
-    await startKubelet(scope, { containerd, manifestDir, config: { readOnlyPort: 10255 } });
+    const gates = ['ContainerRestartRules', 'ContainerStopSignals', 'EnvFiles', 'HostnameOverride'];
+    const featureGates = Object.fromEntries(gates.map((gate) => [gate, true]));
+    await startKubelet(scope, {
+      containerd,
+      manifestDir,
+      config: { readOnlyPort: 10255, featureGates },
+    });
 
     const list = async () => {
       const url = 'http://127.0.0.1:10255/pods';

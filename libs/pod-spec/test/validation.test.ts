@@ -14,13 +14,13 @@ import {
   withDefaults,
   withGates,
 } from '../src/index.js';
-import { INVALID, manifest, VALID, VALID_IN_THE_API } from './cases.js';
+import { INVALID, INVALID_IN_THE_API, manifest, VALID, VALID_IN_THE_API } from './cases.js';
 
 const read = (text) =>
   readManifest(text, { file: 'p.yaml', nodeName: 'node', seenAt: new Date(0) });
 const said = (parts) => read(manifest(parts)).diagnostics.map(formatDiagnostic);
 
-test.each(INVALID)('%s is refused by name (%#)', (field, parts) => {
+test.each([...INVALID, ...INVALID_IN_THE_API])('%s is refused by name (%#)', (field, parts) => {
   const { pods, diagnostics } = read(manifest(parts));
   expect(diagnostics).toMatchObject([{ severity: 'error', field, line: expect.any(Number) }]);
   expect(pods).toEqual([]);

@@ -1,11 +1,12 @@
 import { allProcesses, commandLine, processTree } from './proc.js';
 
-/** The shims of the containerd that has this socket, each with the ID of its sandbox. */
+/** The shims of the containerd that has this socket. One of Docker's has no sandbox. */
 export function shimsOf(socket: string): { pid: number; sandboxId: string | undefined }[] {
   return allProcesses().flatMap((pid) => {
     const [command, ...args] = commandLine(pid);
     const isShim = command?.includes('containerd-shim') && args.includes(socket);
-    return isShim ? { pid, sandboxId: args[args.indexOf('-id') + 1] } : [];
+    const sandboxId = args.includes('k8s.io') ? args[args.indexOf('-id') + 1] : undefined;
+    return isShim ? { pid, sandboxId } : [];
   });
 }
 

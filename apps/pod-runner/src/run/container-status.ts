@@ -5,6 +5,7 @@ import type { Member } from './members.js';
 import { isFinished } from './phase.js';
 import type { Wait } from './plan.js';
 import type { Instance, RunRecord } from './record.js';
+import { amountsOf } from './resize-plan.js';
 import { hasSucceeded, restartDelayMs, willRestart } from './restarts.js';
 
 type State = NonNullable<ContainerStatus['state']>;
@@ -56,7 +57,7 @@ export function containerStatus(
     image: current?.image ?? container.image ?? '',
     imageID: current?.imageRef ?? '',
     ...(current && { containerID: containerIdOf(current) }),
-    resources: slot.actuated ?? { ...(requests && { requests }), ...(limits && { limits }) },
+    ...((current ?? requests ?? limits) && { resources: slot.actuated ?? amountsOf(container) }),
     ...(requests && { allocatedResources: requests }),
     ...(current?.stopSignal && { stopSignal: current.stopSignal }),
     started: slot.started,

@@ -42,7 +42,12 @@ async function node(scope, settings = {}) {
   vi.stubEnv('HOME', service.stateDir);
   scope.defer(() => vi.unstubAllEnvs());
   const runtime = new Runtime(service.scope, realEnv, service.config);
-  return { containerd, service, runtime, images: createImages(service, runtime, NO_OBJECTS) };
+  return {
+    containerd,
+    service,
+    runtime,
+    images: createImages(service, runtime, NO_OBJECTS).puller,
+  };
 }
 
 function request(image, imagePullPolicy = 'IfNotPresent') {
@@ -212,7 +217,8 @@ describeWith(['containerd', 'docker-registry'], 'images', () => {
     expect([...countByKind(runs.census())]).toEqual([['runs', 1]]);
 
     const withSettings = (settings) =>
-      createImages({ ...service, config: { ...service.config, ...settings } }, runtime, NO_OBJECTS);
+      createImages({ ...service, config: { ...service.config, ...settings } }, runtime, NO_OBJECTS)
+        .puller;
     const timed = begin('slow', withSettings({ imagePullTimeoutMs: 200 }));
     expect(await timed.outcome).toMatchObject({
       reason: 'ErrImagePull',
@@ -228,7 +234,11 @@ describeWith(['containerd', 'docker-registry'], 'images', () => {
     const service = serviceWithoutBus(scope, {
       containerRuntimeEndpoint: `unix://${tempDir(scope)}/none.sock`,
     });
-    const images = createImages(service, new Runtime(scope, realEnv, service.config), NO_OBJECTS);
+    const images = createImages(
+      service,
+      new Runtime(scope, realEnv, service.config),
+      NO_OBJECTS,
+    ).puller;
     for (const [policy, reason] of [
       ['Always', 'ErrImagePull'],
       ['Always', 'ErrImagePull'],

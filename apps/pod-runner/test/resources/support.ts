@@ -52,7 +52,16 @@ export function resourcesOf(service, runtime) {
 /** A run in which nothing changes. */
 export function runOf(pod, containers = []) {
   const until = async (scope, condition) => condition() || scope.sleep(NO_DEADLINE);
-  return { pod, run: 1, containers, pluginless: [], until, noteDevices: async () => undefined };
+  return {
+    pod,
+    run: 1,
+    containers,
+    widest: pod,
+    pluginless: [],
+    finishedInits: [],
+    until,
+    noteDevices: async () => undefined,
+  };
 }
 
 export function configureContainer(scope, resources, pod, more = {}) {
