@@ -1,5 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { connect } from '@caulk/grpc';
+import { PodResourcesListerClient } from '@caulk/proto/podresources';
 import { testScope } from '@caulk/scope/testing';
 import { formatCpuList, parseCpuList } from '@caulk/service';
 import { describeWith, labKubeletConfig, startKubelet } from '@caulk/tools/lab';
@@ -109,6 +111,29 @@ describeWith(['containerd', 'nats-server', 'kubelet'], 'pinned CPUs and memory',
     expect(agent.logs()).toMatch(/memory_manager_state is damaged[^]*no longer fit the machine/);
     expect([await node.containerId('pinned'), await cpusOf('pinned')]).toEqual([id, LAST]);
 
+    const ask = async (method) => {
+      await using api = connect(
+        scope,
+        PodResourcesListerClient,
+        join(agent.rootDir, 'pod-resources/kubelet.sock'),
+      );
+      return await api.call(method, {});
+    };
+    const memory = [
+      { memoryType: 'memory', size: 64n * 2n ** 20n, topology: { nodes: [{ ID: 0n }] } },
+    ];
+    expect(await ask('list')).toMatchObject({
+      podResources: [{ containers: [{ cpuIds: [BigInt(LAST)], memory }] }],
+    });
+    const allocatable = async () => {
+      const { cpuIds, memory: blocks } = await ask('getAllocatableResources');
+      return {
+        cpuIds,
+        blocks: blocks.toSorted((a, b) => a.memoryType.localeCompare(b.memoryType)),
+      };
+    };
+    const ours = await allocatable();
+
     await agent.stop();
     {
       await using turn = scope.child('kubelet');
@@ -120,6 +145,7 @@ describeWith(['containerd', 'nats-server', 'kubelet'], 'pinned CPUs and memory',
       expect(
         kubelet.output().match(/State checkpoint: restored state from checkpoint/g),
       ).toHaveLength(2);
+      await expect.poll(allocatable, PATIENT).toEqual(ours);
     }
     await agent.start();
     node.remove('pinned');

@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { totalmem } from 'node:os';
 import { join } from 'node:path';
 import { joinNode, startControlPlane } from '@caulk/tools/cluster';
@@ -68,6 +68,15 @@ export async function startNode(scope, { plane, containerd }, config = {}, disk 
     async restart(more = {}) {
       await node.agent.kill();
       node.agent = await start(more);
+    },
+    /** Kills the agent, so that the next must adopt the pod from the runtime. */
+    async loseRecord(name) {
+      await node.agent.kill();
+      const stateDir = join(rootDir, 'caulk/pod-runner');
+      const records = readdirSync(stateDir)
+        .filter((file) => file.startsWith('run-'))
+        .map((file) => join(stateDir, file));
+      rmSync(records.find((path) => readFileSync(path, 'utf8').includes(`"name":"${name}"`)));
     },
     add: (name, script, spec = {}, more = {}) =>
       cluster.create(

@@ -1,4 +1,3 @@
-import { readdirSync, readFileSync, rmSync } from 'node:fs';
 import { testScope } from '@caulk/scope/testing';
 import { expect, test } from 'vitest';
 import { conditionOf, containerIdOf, eventually, POLITE, STUBBORN } from '../cluster/support.js';
@@ -98,12 +97,7 @@ export function memoryTests(lab) {
     ]);
 
     // A pod that has yet to be adopted is ranked with the rest.
-    await node.agent.kill();
-    const stateDir = `${node.rootDir}/caulk/pod-runner`;
-    const records = readdirSync(stateDir)
-      .filter((name) => name.startsWith('run-'))
-      .map((name) => `${stateDir}/${name}`);
-    rmSync(records.find((path) => readFileSync(path, 'utf8').includes('"name":"many"')));
+    await node.loseRecord('many');
     await node.restart({ evictionHard: { 'pid.available': '99.999%' } });
     await node.failed('most');
 

@@ -55,6 +55,33 @@ export function roomTests(lab) {
     await node.expectClean();
   });
 
+  test('a static pod makes way for one of a higher priority, and comes back with its data', async () => {
+    await using scope = testScope();
+    const node = await startNode(scope, lab, ONE_CPU);
+    const write = (name, priorityClassName) => {
+      const more = { ...asks('600m'), volumeMounts: [{ name: 'data', mountPath: '/data' }] };
+      const containers = [container(`echo start >> /data/starts; ${POLITE}`, more)];
+      node.agent.writeManifest(
+        `${name}.json`,
+        pod(name, { priorityClassName, containers, volumes: [{ name: 'data', emptyDir: {} }] }),
+      );
+    };
+    write('lower', 'system-cluster-critical');
+    await node.ready('lower-node');
+
+    write('higher', 'system-node-critical');
+    await node.ready('higher-node');
+    expect(await node.running('lower-node')).toEqual([]);
+    node.agent.removeManifest('higher.json');
+
+    await eventually(() => node.running('lower-node')).toHaveLength(1);
+    const [id] = await node.running('lower-node');
+    await eventually(() => node.exec(id, 'cat', '/data/starts')).toBe('start\nstart\n');
+    node.agent.removeManifest('lower.json');
+    await node.gone('lower-node');
+    await node.expectClean();
+  });
+
   test('a resize is made in place, waits for room or for memory to be freed, and outlasts a restart', async () => {
     await using scope = testScope();
     const node = await startNode(scope, lab, ONE_CPU);
@@ -97,6 +124,9 @@ export function roomTests(lab) {
 
     await resize('2', '200Mi');
     await eventually(shown).toEqual(settled('400m', '200Mi', 'PodResizePending Infeasible'));
+    // An agent that adopts the pod does not take what its spec asks for as granted.
+    await node.loseRecord('web');
+    await node.restart();
     await resize('800m', '300Mi');
     await eventually(shown).toEqual(settled('400m', '200Mi', 'PodResizePending Deferred'));
     await node.restart();

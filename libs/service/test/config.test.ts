@@ -120,3 +120,11 @@ test('no two settings share a flag, a field or a variable', () => {
   );
   expect(names).toEqual([...new Set(names)]);
 });
+
+test.each([
+  ['--eviction-hard=memory.available<500m', 'did you mean 500Mi?'],
+  ['--eviction-hard=containerfs.available<.5%', 'containerfs.available has no effect'],
+  ['--feature-gates=NodeSwap=true,MemoryQoS=true', 'these feature gates: MemoryQoS'],
+])('%s is a warning', (flag, message) => {
+  expect(loadConfig([flag], {}).warnings).toEqual([expect.stringContaining(message)]);
+});

@@ -45,7 +45,7 @@ export function checkRootDir({ disk }: Env, { rootDir, evictionHard }: Config): 
   const { availableBytes, capacityBytes } = disk.now.space(existing);
   const free = `${Math.floor(availableBytes / 2 ** 20)} MiB free`;
   const threshold = evictionHard['nodefs.available'];
-  if (threshold !== '100%' && availableBytes < thresholdValue(threshold, BigInt(capacityBytes))) {
+  if (availableBytes < thresholdValue(threshold, BigInt(capacityBytes))) {
     return warn(
       `${rootDir} has only ${free}, below the eviction threshold of ${threshold ?? ''}: make room, or pods are evicted`,
     );

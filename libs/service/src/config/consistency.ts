@@ -50,7 +50,15 @@ export function checkConsistency(config: Config): string[] {
   const signals = Object.keys({ ...config.evictionHard, ...config.evictionSoft }).filter((name) =>
     name.startsWith('containerfs.'),
   );
+  const fractions = [
+    ...Object.entries(config.evictionHard),
+    ...Object.entries(config.evictionSoft),
+  ].filter(([, below]) => below.endsWith('m'));
   return [
+    ...fractions.map(
+      ([name, below]) =>
+        `the threshold ${below} of ${name} is in thousandths, and protects nothing: did you mean ${below.slice(0, -1)}Mi?`,
+    ),
     ...(gates.length > 0 ? [`Caulk does not act on these feature gates: ${gates.join(', ')}`] : []),
     ...signals.map(
       (name) => `${name} has no effect: writable layers have the thresholds of imagefs`,

@@ -32,7 +32,7 @@ export const DEFAULT_EVICTION_HARD = {
 
 const thresholdText = textThat('a quantity or a percentage, such as 100Mi or 10%', (value) =>
   value.endsWith('%')
-    ? /^\d+(\.\d+)?%$/.test(value) && parseFloat(value) <= 100
+    ? /^\d*\.?\d+%$/.test(value) && parseFloat(value) <= 100
     : (parseQuantity(value)?.nanos ?? -1n) >= 0n,
 );
 
