@@ -18,7 +18,7 @@ const PINNING = {
   reservedSystemCPUs: RESERVED,
   memoryManagerPolicy: 'Static',
   systemReserved: { memory: '100Mi' },
-  reservedMemory: [{ numaNode: 0, limits: { memory: '100Mi' } }],
+  reservedMemory: [{ numaNode: 0, limits: { memory: '200Mi' } }],
   topologyManagerPolicy: 'single-numa-node',
 };
 const guaranteed = (cpu) => ({ resources: { limits: { cpu, memory: '64Mi' } } });

@@ -16,7 +16,6 @@ import {
 } from '../cluster/support.js';
 
 export const MIB = 2 ** 20;
-const DEFAULT_THRESHOLDS = { evictionHard: {}, mergeDefaultEvictionSettings: true };
 
 /** A shell command that has this much memory for as long as the container runs. */
 export const holding = (mib) => `dd if=/dev/zero bs=${mib}M count=1 2>/dev/null | sleep 9999 &`;
@@ -54,7 +53,7 @@ export async function startNode(scope, { plane, containerd }, config = {}, disk 
     const all = {
       cgroupsPerQOS: true,
       enforceNodeAllocatable: ['pods'],
-      ...DEFAULT_THRESHOLDS,
+      mergeDefaultEvictionSettings: true,
       ...config,
       ...more,
     };

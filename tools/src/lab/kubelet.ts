@@ -12,12 +12,6 @@ export const NODE_NAME = 'node';
 
 /** A KubeletConfiguration that both the kubelet and Caulk run from in the sandbox. */
 export function labKubeletConfig(overrides: object = {}): Record<string, unknown> {
-  const signals = [
-    'memory.available',
-    'nodefs.available',
-    'nodefs.inodesFree',
-    'imagefs.available',
-  ];
   return {
     apiVersion: 'kubelet.config.k8s.io/v1beta1',
     kind: 'KubeletConfiguration',
@@ -31,7 +25,6 @@ export function labKubeletConfig(overrides: object = {}): Record<string, unknown
     maxOpenFiles: 20_000,
     makeIPTablesUtilChains: false,
     resolvConf: '',
-    evictionHard: Object.fromEntries(signals.map((signal) => [signal, '0%'])),
     imageGCHighThresholdPercent: 100,
     ...overrides,
   };
