@@ -31,7 +31,6 @@ export async function startLab(scope) {
       `--client-ca-file=${plane.caFile}`,
       '--cgroup-driver=cgroupfs',
       '--resolv-conf=',
-      '--eviction-hard=memory.available<0%',
       '--image-gc-high-threshold=100',
       '--authorization-webhook-cache-unauthorized-ttl=1s',
       '--log-level=debug',

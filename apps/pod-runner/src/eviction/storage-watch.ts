@@ -1,14 +1,18 @@
 import { isUnreachable } from '@caulk/cri';
 import type { EvictionSignals } from '@caulk/node';
+import type { ContainerStats } from '@caulk/proto/cri';
 import { messageOf, NO_DEADLINE, type Scope, ScopedMap } from '@caulk/scope';
 import type { Reconciler } from '../admission/reconciler.js';
 import { labelOf } from '../pod/identity.js';
+import type { RunRecord } from '../run/record.js';
 import type { Run } from '../run/run.js';
 import { type Limit, limitsOf } from './storage-limits.js';
 import type { StorageMeter } from './storage-meter.js';
 
 /** The runtime's figure for a writable layer can be this many rounds old. */
 const LAYER_LAG_ROUNDS = 2;
+/** For a write that something else's delete has hidden. That fills no disk, so it can wait. */
+const RECHECK_PERIODS = 10;
 /** A pod is walked for at most one part of the time in this many. */
 const REST_FACTOR = 5;
 
@@ -19,14 +23,24 @@ interface Measured {
   /** How much more the pod could write then, and what `#churn` stood at. */
   headroom: number;
   churn: number;
-  /** The CPU time of its containers. */
-  activity: string;
+  activity?: string | undefined;
   problem?: string;
 }
 
+/** It stays the same only while the pod does not run. Undefined if the runtime does not tell. */
+function activityOf({ slots }: RunRecord, stats: readonly ContainerStats[]): string | undefined {
+  const parts = slots.map(({ current }) => {
+    const { cpu, writableLayer } =
+      stats.find(({ attributes }) => attributes?.id === current?.id) ?? {};
+    const time = current?.state === 'running' ? cpu?.usageCoreNanoSeconds?.value : 'ended';
+    return time && [current?.id, time, writableLayer?.usedBytes?.value].join();
+  });
+  return parts.every(Boolean) ? parts.join() : undefined;
+}
+
 /**
- * Holds pods to their storage limits. A walk is dear, so a pod is measured when the disks have
- * changed by as much as it had left, and otherwise once in each period in which it has run at all.
+ * Holds pods to their storage limits. A walk is dear, so a pod is measured only if it has run, and
+ * the disks have changed by as much as it had left.
  */
 export class StorageWatch {
   readonly #reconciler: Reconciler;
@@ -66,10 +80,11 @@ export class StorageWatch {
       const last = this.#measured.get(run);
       if (this.#underWay.has(run) || now < (last?.restsUntil ?? 0)) continue;
       const mayHaveFilled = !last || churn - last.churn >= last.headroom;
-      if (!mayHaveFilled && now - last.at < config.volumeStatsAggPeriodMs) continue;
+      if (!mayHaveFilled && now - last.at < RECHECK_PERIODS * config.volumeStatsAggPeriodMs)
+        continue;
       scope.task('storage-limits', labelOf(run.record.pod), async (task) => {
         this.#underWay.set(task, run, undefined);
-        await this.#check(task, run, mayHaveFilled ? undefined : last);
+        await this.#check(task, run, last);
       });
     }
   }
@@ -92,11 +107,9 @@ export class StorageWatch {
     const churn = this.#churn[0] ?? 0;
     try {
       const stats = await this.#meter.stats(scope, record);
-      const activity = stats
-        .map(({ cpu }) => cpu?.usageCoreNanoSeconds?.value)
-        .sort()
-        .join();
-      if (standing?.activity === activity) return void this.#measured.set(run, { ...standing, at });
+      const activity = activityOf(record, stats);
+      if (activity && standing?.activity === activity)
+        return void this.#measured.set(run, { ...standing, at, churn });
       const use = await this.#meter.measure(scope, record, stats, 'bytes');
       const { volumes, layers } = await scope.wait(this.#meter.disks(), NO_DEADLINE);
       const limits = limitsOf(record.pod, use, volumes === layers);
@@ -113,7 +126,6 @@ export class StorageWatch {
         restsUntil: 0,
         headroom: 0,
         churn,
-        activity: '',
         ...(!isUnreachable(error) && { problem }),
       });
     }

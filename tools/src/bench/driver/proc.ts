@@ -26,3 +26,9 @@ export function cpuMs(pid: number): number {
     Number(readProc(`${pid}/task/${thread}/schedstat`).split(' ')[0]);
   return sum(list(`/proc/${pid}/task`).map(ofThread)) / 1e6;
 }
+
+/** Of the programs that it has run and waited for. */
+export function endedChildrenCpuMs(pid: number): number {
+  const fields = readProc(`${pid}/stat`).split(') ').at(-1)?.split(' ') ?? [];
+  return 10 * sum(fields.slice(13, 15).map(Number));
+}
