@@ -49,7 +49,9 @@ describeWith(NEEDS, 'a node in a cluster', () => {
     expect(metadata.labels).toMatchObject({ rack: '7', 'kubernetes.io/os': 'linux' });
     expect(status.addresses).toEqual([{ type: 'InternalIP', address: NODE_IP }]);
     expect(status.allocatable.cpu).toBe(`${status.capacity.cpu * 1000 - 100}m`);
-    expect(parseInt(status.capacity.memory) - parseInt(status.allocatable.memory)).toBe(64 * 1024);
+    expect(parseInt(status.capacity.memory) - parseInt(status.allocatable.memory)).toBe(
+      (64 + 100) * 1024,
+    );
     expect(status.nodeInfo.containerRuntimeVersion).toMatch(/^containerd:\/\/\d/);
     await eventually(() =>
       lab.get('/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/node'),
