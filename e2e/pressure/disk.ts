@@ -86,8 +86,9 @@ export function diskTests(lab) {
     });
     await containerd.importImage({ name: UNUSED_IMAGE, config: { Cmd: ['unused'] } });
     const idle = await node.run('idle', POLITE);
-    await node.add('done', 'exit 1', { restartPolicy: 'Never' });
-    const { containerStatuses } = await node.failed('done');
+    await node.add('done', 'true', { restartPolicy: 'OnFailure' });
+    await eventually(async () => (await node.getPod('done')).status.phase).toBe('Succeeded');
+    const { containerStatuses } = (await node.getPod('done')).status;
     const held = async () =>
       (await containerd.ctr('containers', 'list', '-q')) +
       (await containerd.ctr('images', 'list', '-q'));
@@ -102,6 +103,13 @@ export function diskTests(lab) {
       'next to none',
     );
     expect(await node.running('idle')).toEqual([containerIdOf(idle)]);
+
+    // Only the API server now knows how that pod ended.
+    await node.loseRecord('done');
+    await node.restart();
+    await eventually(async () => (await node.agent.caulk('pods')).stdout).toMatch(
+      /done .* (Completed|Succeeded)/,
+    );
     expect((await node.getPod('done')).status.containerStatuses).toEqual(containerStatuses);
     await node.expectClean();
   });

@@ -1,6 +1,6 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { messageOf, type Scope } from '@caulk/scope';
+import { Gate, messageOf, type Scope } from '@caulk/scope';
 import { run, runOk } from '../lab/process.js';
 import { tempDir } from '../lab/temp-dir.js';
 import { program } from '../programs/find.js';
@@ -14,6 +14,8 @@ const WATCHING = /\*not\* be restarted|monotonically|\[Slow\]|Probing .*containe
 /** These start several pods in turn, and are at work all the time even if marked as slow. */
 const LOCAL_VOLUME = /PersistentVolumes-local|\[Driver: local\]/;
 const WATCHING_VOLUME = /restarting containers|cannot be mounted|Stress with/;
+/** Each begins by deleting the file in /tmp that another is reading. */
+const SHARES_A_FILE = /\] HostPath should/;
 const CLEAN_UP_MS = 90_000;
 
 export function isWatching(name: string): boolean {
@@ -39,6 +41,7 @@ function specsIn(report: string): Spec[] {
 export class Suite {
   readonly #path: string;
   readonly #flags: string[];
+  readonly #sharedFile = new Gate(1);
 
   constructor(path: string, kubeconfig: string) {
     this.#path = path;
@@ -62,6 +65,7 @@ export class Suite {
   /** In a process of its own. Its output is kept in `logFile` unless it passes. */
   async run(parent: Scope, name: string, logFile: string): Promise<Result> {
     await using scope = parent.child('test');
+    if (SHARES_A_FILE.test(name)) await this.#sharedFile.enter(scope);
     const directory = tempDir(scope);
     const report = join(directory, 'report.json');
     const seconds = secondsFor(name);

@@ -1,6 +1,6 @@
 import { evictionThresholdMet } from '@caulk/contracts';
 import type { EvictionSignals } from '@caulk/node';
-import { isScheduled } from '@caulk/pod-spec';
+import { hasFinished, isScheduled } from '@caulk/pod-spec';
 import { messageOf, type Scope } from '@caulk/scope';
 import { Counter } from '@caulk/service';
 import type { Reconciler } from '../admission/reconciler.js';
@@ -164,7 +164,10 @@ export class Evictor {
     );
   }
 
-  /** A static pod that has finished keeps its containers, as nothing else has its logs. */
+  /**
+   * A static pod that has finished keeps its containers, as nothing else has its logs. So does one
+   * whose end the API server lacks: on a full disk they may be all that says how it ended.
+   */
   async #reclaim(scope: Scope, { signal }: Threshold): Promise<void> {
     const { reconciler, meter, reclaimImages } = this.#parts;
     const disks = await meter.disks();
@@ -172,7 +175,13 @@ export class Evictor {
     if (disks.layers !== short && disks.logs !== short) return;
     for (const run of reconciler.runs.all) {
       const { pod, phase } = run.record;
-      if (phase.is !== 'stopped' || !isScheduled(pod) || this.#emptied.has(run)) continue;
+      if (
+        phase.is !== 'stopped' ||
+        !isScheduled(pod) ||
+        !hasFinished(pod) ||
+        this.#emptied.has(run)
+      )
+        continue;
       await run.removeContainers(scope).then(
         () => this.#emptied.add(run),
         (error: unknown) => {

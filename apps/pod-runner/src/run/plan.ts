@@ -84,9 +84,12 @@ export function plan(record: RunRecord, observed: Observed, now: number): Step {
       // Only a look that began after the last call had settled shows all that the run has made.
       if (observed.busy) return IDLE;
       if (!observed.isCurrent) return { do: 'observe' };
-      const succeeded = membersOf(record).every(
-        ({ kind, slot }) => kind !== 'app' || hasSucceeded(kind, slot.current),
-      );
+      // Its containers may have been reclaimed since the API server heard of that.
+      const succeeded =
+        record.pod.status?.phase === 'Succeeded' ||
+        membersOf(record).every(
+          ({ kind, slot }) => kind !== 'app' || hasSucceeded(kind, slot.current),
+        );
       return {
         do: 'finish',
         phase: afterLastExit(phase, { isStatic: record.source !== SOURCE.api, succeeded }),

@@ -19,8 +19,12 @@ export const runsOnce: Invariant = {
       if (spec.restartPolicy !== 'Never' || kind === 'sidecar') return;
       const earlier = started.get(spec)?.get(container.name);
       if (earlier) {
+        // An evicted static pod starts again, and under its old number if the disk missed that.
+        const wasEvicted =
+          !spec.scheduled && manifests.interruptionsOf(spec).some(({ cutToMs }) => cutToMs);
         const anew =
-          runOf(earlier) !== runOf(container) &&
+          (runOf(earlier) !== runOf(container) ||
+            (wasEvicted && earlier.sandbox !== container.sandbox)) &&
           (manifests.drain ?? excuses.claim(spec, runOf(container)));
         if (!anew) fail(`${containerNameOf(container)} has run before, and its policy is Never`);
         started.delete(spec);
