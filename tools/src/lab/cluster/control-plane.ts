@@ -84,6 +84,8 @@ export class ControlPlane {
       'data-dir': join(directory, 'etcd'),
       'unsafe-no-fsync': 'true',
       'log-level': 'error',
+      // etcd 3.4 cannot be asked for it, and a new watch fails after waiting 3 s for a fresh cache.
+      'experimental-watch-progress-notify-interval': '1s',
     });
     const apiServerFlags = {
       'etcd-servers': 'http://127.0.0.1:2379',
