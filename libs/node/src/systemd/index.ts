@@ -1,8 +1,7 @@
 import { connect } from 'node:net';
 import { type Disk, onHost } from '@caulk/env';
 import { messageOf, ownSocket, type Scope } from '@caulk/scope';
-import { messagesAfterSending } from './connection.js';
-import { encodeCall, type Message, Writer } from './dbus.js';
+import { encodeCall, errorOf, type Message, messagesAfterSending } from './connection.js';
 
 /** systemd's own socket for root. It needs no bus daemon, and hears every signal unasked. */
 const SOCKET = '/run/systemd/private';
@@ -23,24 +22,25 @@ type Properties = Iterable<readonly [string, string | bigint | boolean]>;
 interface Request {
   member: string;
   signature: string;
-  body: Writer;
+  body: unknown[];
   /** An error of this name means that there was nothing to do. */
   harmless?: string;
 }
 
 async function outcomeOf(messages: AsyncIterable<Message>, harmless?: string): Promise<boolean> {
   let job: unknown;
-  for await (const { kind, name, values } of messages) {
+  for await (const message of messages) {
+    const { kind, name, values } = message;
     if (kind === 'error') {
       if (harmless && name.endsWith(`.${harmless}`)) return false;
-      throw new Error(String(values[0] ?? name));
+      throw errorOf(message);
     }
     if (kind === 'reply') {
       [job] = values;
       if (job === undefined) return true;
     } else if (name === 'JobRemoved' && values[1] === job) {
       if (values[3] === 'done') return true;
-      throw new Error(`its job ended as "${values[3] ?? ''}"`);
+      throw new Error(`its job ended as "${String(values[3])}"`);
     }
   }
   throw new Error('it closed the connection');
@@ -51,7 +51,7 @@ async function call(parent: Scope, host: Host, request: Request): Promise<boolea
   const { member, signature, body, harmless } = request;
   const path = await onHost(host.disk, host.hostRoot, SOCKET);
   await using scope = parent.child('systemd-call', member);
-  const encoded = encodeCall(1, { ...MANAGER, member, signature }, body);
+  const encoded = encodeCall(1, { ...MANAGER, member, signature, body });
   const messages = messagesAfterSending(ownSocket(scope, connect(path)), encoded);
   try {
     return await scope.wait(outcomeOf(messages, harmless), TIMEOUT_MS);
@@ -64,8 +64,14 @@ async function call(parent: Scope, host: Host, request: Request): Promise<boolea
   }
 }
 
-function withProperties(body: Writer, properties: Properties): Writer {
-  return body.structs(properties, ([name, value]) => body.string(name).variant(value));
+const SIGNATURES: Record<string, string> = { string: 's', boolean: 'b', bigint: 't' };
+
+/** The library takes a 64-bit number as text. */
+function asVariants(properties: Properties): unknown[] {
+  return [...properties].map(([name, value]) => [
+    name,
+    [SIGNATURES[typeof value], typeof value === 'bigint' ? String(value) : value],
+  ]);
 }
 
 /** Starts the slice, or gives one that exists the properties. */
@@ -77,11 +83,10 @@ export async function applySlice(
 ): Promise<void> {
   // Without default dependencies, a shutdown does not stop the slice before the agent can drain.
   const atStart = [['DefaultDependencies', false] as const, ...properties];
-  const start = withProperties(new Writer().string(slice).string('replace'), atStart);
   const started = await call(scope, host, {
     member: 'StartTransientUnit',
     signature: 'ssa(sv)a(sa(sv))',
-    body: start.structs([], () => undefined),
+    body: [slice, 'replace', asVariants(atStart), []],
     harmless: 'UnitExists',
   });
   if (!started) await setUnitProperties(scope, host, slice, properties);
@@ -93,11 +98,11 @@ export async function setUnitProperties(
   unit: string,
   properties: Properties,
 ): Promise<void> {
-  const untilReboot = 1;
+  const untilReboot = true;
   await call(scope, host, {
     member: 'SetUnitProperties',
     signature: 'sba(sv)',
-    body: withProperties(new Writer().string(unit).uint32(untilReboot), properties),
+    body: [unit, untilReboot, asVariants(properties)],
   });
 }
 
@@ -107,7 +112,7 @@ export async function stopSlice(scope: Scope, host: Host, slice: string): Promis
   await call(scope, host, {
     member: 'StopUnit',
     signature: 'ss',
-    body: new Writer().string(slice).string('replace'),
+    body: [slice, 'replace'],
     harmless: 'NoSuchUnit',
   });
 }

@@ -3,8 +3,13 @@ import { dirname } from 'node:path';
 import { type Env, onHost } from '@caulk/env';
 import { NO_DEADLINE, ownSocket, type Scope, Wakeup } from '@caulk/scope';
 import { nodePrograms } from '../programs.js';
-import { messagesAfterSending } from './connection.js';
-import { type Call, encodeCall, type Message, Writer } from './dbus.js';
+import {
+  type Call,
+  encodeCall,
+  errorOf,
+  type Message,
+  messagesAfterSending,
+} from './connection.js';
 
 const SYSTEM_BUS = '/run/dbus/system_bus_socket';
 /** The kubelet's name for it, so that a move in either direction leaves one file. */
@@ -45,11 +50,7 @@ export class Logind {
       connect(await onHost(this.#env.disk, this.#hostRoot, SYSTEM_BUS)),
     );
     this.#send = (call) => socket.write(call);
-    const hello = encodeCall(
-      this.#serial,
-      { ...BUS, member: 'Hello', signature: '' },
-      new Writer(),
-    );
+    const hello = encodeCall(this.#serial, { ...BUS, member: 'Hello' });
     const listen = async (): Promise<never> => {
       for await (const message of messagesAfterSending(socket, hello)) {
         const { kind, name, isAddressed, values } = message;
@@ -59,7 +60,7 @@ export class Logind {
         }
         // Any user may address a signal to this connection. Only logind's broadcast passes the match.
         if (kind !== 'signal' || name !== 'PrepareForShutdown' || isAddressed) continue;
-        this.shuttingDown = values[0] === 1;
+        this.shuttingDown = values[0] === true;
         onChange();
       }
       throw new Error('the system bus closed the connection');
@@ -69,7 +70,7 @@ export class Logind {
     );
     await this.#answer();
     const rule = `type='signal',sender='org.freedesktop.login1',interface='${MANAGER}',member='PrepareForShutdown'`;
-    await this.#call({ ...BUS, member: 'AddMatch', signature: 's' }, new Writer().string(rule));
+    await this.#call({ ...BUS, member: 'AddMatch', signature: 's', body: [rule] });
     const preparing = (await this.#property('PreparingForShutdown')) === 1;
     this.shuttingDown ||= preparing;
   }
@@ -85,16 +86,14 @@ export class Logind {
     const path = await onHost(disk, this.#hostRoot, DROP_IN);
     await disk.makeDirectory(dirname(path));
     await disk.replace(path, `[Login]\nInhibitDelayMaxSec=${Math.ceil(wantedMs / 1000)}\n`, 0o644);
-    await this.#call(
-      {
-        destination: 'org.freedesktop.systemd1',
-        path: '/org/freedesktop/systemd1',
-        interface: 'org.freedesktop.systemd1.Manager',
-        member: 'KillUnit',
-        signature: 'ssi',
-      },
-      new Writer().string('systemd-logind.service').string('all').uint32(SIGHUP),
-    );
+    await this.#call({
+      destination: 'org.freedesktop.systemd1',
+      path: '/org/freedesktop/systemd1',
+      interface: 'org.freedesktop.systemd1.Manager',
+      member: 'KillUnit',
+      signature: 'ssi',
+      body: ['systemd-logind.service', 'all', SIGHUP],
+    });
     for (let tries = 0; tries < RELOAD.tries && (await this.delayMs()) < wantedMs; tries++)
       await this.#scope.sleep(RELOAD.pauseMs);
   }
@@ -114,21 +113,20 @@ export class Logind {
   }
 
   async #property(name: string): Promise<number> {
-    const [value] = await this.#call(
-      {
-        destination: 'org.freedesktop.login1',
-        path: '/org/freedesktop/login1',
-        interface: 'org.freedesktop.DBus.Properties',
-        member: 'Get',
-        signature: 'ss',
-      },
-      new Writer().string(MANAGER).string(name),
-    );
+    const [variant] = await this.#call({
+      destination: 'org.freedesktop.login1',
+      path: '/org/freedesktop/login1',
+      interface: 'org.freedesktop.DBus.Properties',
+      member: 'Get',
+      signature: 'ss',
+      body: [MANAGER, name],
+    });
+    const [, [value]] = variant as [unknown, unknown[]];
     return Number(value);
   }
 
-  #call(call: Call, body: Writer): Promise<Message['values']> {
-    this.#send(encodeCall(++this.#serial, call, body));
+  #call(call: Call): Promise<Message['values']> {
+    this.#send(encodeCall(++this.#serial, call));
     return this.#answer();
   }
 
@@ -137,8 +135,8 @@ export class Logind {
     // A late answer would be taken for the next call's.
     if (!reply) this.#scope.end(new Error('the system bus does not answer'));
     this.#scope.throwIfAborted();
-    if (!reply || reply.kind === 'error')
-      throw new Error(String(reply && (reply.values[0] ?? reply.name)));
+    if (!reply) throw new Error('the system bus does not answer');
+    if (reply.kind === 'error') throw errorOf(reply);
     return reply.values;
   }
 }
