@@ -11,6 +11,11 @@ export interface Env {
   readonly random: Random;
   readonly disk: Disk;
   readonly programs: Programs;
+  /**
+   * Runs a program whose output is secret, and resolves to that output. No error quotes the
+   * program. At the deadline, or when `scope` closes, it is killed with all that it has started.
+   */
+  readonly execPlugin: (scope: Scope, call: PluginCall) => Promise<Buffer>;
   readonly sockets: Sockets;
   /** Under the bus. */
   readonly transport: Transport;
@@ -36,6 +41,15 @@ export interface Programs {
    * before, it ends `scope`.
    */
   hold(scope: Scope, program: string, args: string[]): Promise<void>;
+}
+
+export interface PluginCall {
+  program: string;
+  args: readonly string[];
+  /** Laid over the agent's own, which come without Caulk's settings. */
+  variables: Readonly<Record<string, string>>;
+  input: string;
+  timeoutMs: number;
 }
 
 export type Channel<C extends Client> = Pick<

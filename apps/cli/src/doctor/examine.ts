@@ -66,6 +66,14 @@ function basicChecks(config: Config): Record<string, Check> {
     ...(kubeconfig !== undefined && {
       kubeconfig: () => checkKubeconfig(kubeconfig, config.bootstrapKubeconfig),
     }),
+    ...(config.imageCredentialProviderConfig && {
+      'credential providers': async () => {
+        const { readCredentialProviders } = await import('@caulk/node/credential-providers');
+        return ok(
+          (await readCredentialProviders(realEnv.disk, config)).map(({ name }) => name).join(', '),
+        );
+      },
+    }),
     'root directory': () => checkRootDir(realEnv, config),
     manifests: () => checkManifests(config),
     runtime: (scope) => checkRuntime(scope, config),

@@ -31,7 +31,7 @@ export function bytesToFree(
   return Math.ceil(usedBytes - (capacityBytes * Math.min(low, high)) / 100);
 }
 
-/** Removes unused images, the longest unused first, when their disk is too full. */
+/** Removes unused images, the longest unused first, when their disk is too full or they are too old. */
 export class ImageCleanUp {
   problems: string[] = [];
   readonly #service: Service;
@@ -72,12 +72,13 @@ export class ImageCleanUp {
     let excessBytes = all
       ? Infinity
       : bytesToFree(await measure(this.#service, mountpoint), config);
-    if (excessBytes <= 0) return [];
+    if (excessBytes <= 0 && !unused.some(({ id }) => this.#isTooOld(id))) return [];
 
     const sandboxImage = await askSandboxImage(this.#runtime, signal);
     const ids = new Map<string, string | undefined>();
     const problems: string[] = [];
     for (const { id, repoTags, size } of unused) {
+      if (excessBytes <= 0 && !this.#isTooOld(id)) continue;
       const wanted = this.#wanted();
       if (!wanted) return problems;
       if (!sandboxImage && repoTags.some((tag) => SANDBOX_IMAGE_NAME.test(tag))) continue;
@@ -97,11 +98,18 @@ export class ImageCleanUp {
       }
       log.info({ image: id, repoTags }, 'removed an unused image to free disk space');
       excessBytes -= Number(size);
-      if (excessBytes <= 0) return problems;
     }
+    if (excessBytes <= 0) return problems;
     if (bytesToFree(await measure(this.#service, mountpoint), config) <= 0) return problems;
     const full = `the disk of ${mountpoint} is over ${config.imageGCHighThresholdPercent}% full`;
     return [...problems, `${full}, and no more images can be removed: free some space`];
+  }
+
+  #isTooOld(id: string): boolean {
+    const { config, env } = this.#service;
+    const { firstSeenAt = Infinity, lastUsedAt = 0 } = this.#history.get(id) ?? {};
+    const unusedMs = env.clock.monotonic() - Math.max(firstSeenAt, lastUsedAt);
+    return config.imageMaximumGCAgeMs > 0 && unusedMs >= config.imageMaximumGCAgeMs;
   }
 
   /** Those that may go, in the order that they should. Any container counts, whoever made it. */

@@ -18,7 +18,8 @@ export function createImages(
   wanted: WantedImages,
 ): { puller: Puller; reclaim: (scope: Scope) => Promise<void> } {
   const usage = new ImageUsage();
-  const removes = service.config.imageGCHighThresholdPercent < 100;
+  const removes =
+    service.config.imageGCHighThresholdPercent < 100 || service.config.imageMaximumGCAgeMs > 0;
   const cleanUp = removes ? new ImageCleanUp(service, runtime, usage, wanted) : undefined;
   if (cleanUp) {
     service.scope.task('image-clean-up', '', async (scope) => {
@@ -31,6 +32,7 @@ export function createImages(
   }
   return {
     puller: new Puller(service, runtime, objects, usage),
-    reclaim: async (scope) => cleanUp?.run(scope, true),
+    reclaim: async (scope) =>
+      service.config.imageGCHighThresholdPercent < 100 ? cleanUp?.run(scope, true) : undefined,
   };
 }

@@ -48,7 +48,7 @@ export function parseCredentials(text: string, format: 'config.json' | '.dockerc
   });
 }
 
-function locationOf(key: string): string {
+export function locationOf(key: string): string {
   return key
     .replace(/^https?:\/\//, '')
     .replace(/^([^/]*)\/v[12]\//, '$1/')
@@ -67,8 +67,13 @@ export function credentialsFor(repository: string, keyring: readonly Credential[
     .map(({ auth }) => auth);
 }
 
+/** Whether a location, such as `*.example.com/team`, stands for the repository. */
+export function matchesImage(location: string, repository: string): boolean {
+  return covers(split(locationOf(location)), split(qualified(repository)));
+}
+
 /** With the registry that the runtime will assume. */
-function qualified(repository: string): string {
+export function qualified(repository: string): string {
   const [first = '', ...rest] = repository.split('/');
   const hasHost = rest.length > 0 && (/[.:A-Z]/.test(first) || first === 'localhost');
   if (hasHost && first !== DEFAULT_REGISTRY && first !== DEFAULT_REGISTRY_INDEX) return repository;

@@ -36,6 +36,23 @@ export function proofsOf(auth: AuthConfig, namespace: string, secret: string): s
   return [createHash('sha256').update(credentials).digest('hex'), `${namespace}/${secret}`];
 }
 
+/** Credentials and what a pull with them proves. */
+export interface Key {
+  auth: AuthConfig | undefined;
+  proofs: string[];
+}
+
+/** `notes` may explain a refused pull. */
+export interface Keys {
+  keys: Key[];
+  notes: string[];
+}
+
+/** With its UID, as an account that is made again under the same name is another one. */
+export function proofOfAccount(namespace: string, name: string, uid: string): string {
+  return `service-account:${namespace}/${name}/${uid}`;
+}
+
 /** Who has shown a registry that they may have each image. */
 export class PullRecords {
   readonly #log: Service['log'];

@@ -11,7 +11,17 @@ import { type Objects, Reader } from '../pod/objects.js';
 import { WaitingError } from '../pod/waiting.js';
 import { credentialsFor } from './keyring.js';
 import { credentialPaths, readNodeCredentials } from './node-credentials.js';
-import { ANYONE, type ImageStore, PRELOADED, proofsOf, PullRecords } from './pull-records.js';
+import type { CredentialProviders } from './providers/index.js';
+import { PullRate } from './pull-rate.js';
+import {
+  ANYONE,
+  type ImageStore,
+  type Key,
+  type Keys,
+  PRELOADED,
+  proofsOf,
+  PullRecords,
+} from './pull-records.js';
 import { readPullSecrets } from './pull-secrets.js';
 import { imageIdOf, type ImageUsage, type RunImages } from './usage.js';
 import { isExempt } from './verification.js';
@@ -35,12 +45,6 @@ interface Wanted extends ImageRequest {
   run: RunImages;
 }
 
-/** Credentials to pull with, and what a pull with them proves. */
-interface Key {
-  auth: AuthConfig | undefined;
-  proofs: string[];
-}
-
 export class Puller {
   readonly #service: Service;
   readonly #runtime: Runtime;
@@ -48,7 +52,9 @@ export class Puller {
   readonly #usage: ImageUsage;
   readonly #records: PullRecords;
   readonly #queue: Gate;
+  readonly #rate: PullRate;
   readonly #credentialPaths: string[];
+  #providers: Promise<CredentialProviders> | undefined;
 
   constructor(service: Service, runtime: Runtime, objects: Objects, usage: ImageUsage) {
     const { serializeImagePulls, maxParallelImagePulls, rootDir } = service.config;
@@ -59,6 +65,7 @@ export class Puller {
     this.#usage = usage;
     this.#records = new PullRecords(service);
     this.#queue = new Gate(serializeImagePulls ? 1 : Math.max(1, parallel));
+    this.#rate = new PullRate(service.config);
     this.#credentialPaths = credentialPaths(rootDir, '.', service.env.machine.homeDirectory());
   }
 
@@ -85,11 +92,11 @@ export class Puller {
       repository: reference.repository,
       run: this.#usage.of(runScope),
     };
-    const findPresent = async (): Promise<ResolvedImage | undefined> => {
+    const findPresent = async (provided?: Keys): Promise<ResolvedImage | undefined> => {
       if (imagePullPolicy === 'Always') return undefined;
       const found = await this.#lookUp(attempt, wanted, spec.image);
       if (!found) return undefined;
-      if (await this.#mayUse(attempt, wanted, found)) return granted(wanted, found);
+      if (await this.#mayUse(attempt, wanted, found, provided)) return granted(wanted, found);
       if (imagePullPolicy !== 'Never') return undefined;
       const message = `Container image "${image}" is present, but the pod must show that it may pull it, and its pull policy is Never: use IfNotPresent, or the pull Secret that fetched it`;
       throw new WaitingError('ErrImageNeverPull', message, BACKOFF.firstDelayMs);
@@ -103,12 +110,15 @@ export class Puller {
     }
     throwIfBackingOff(wanted, attempt);
     await using pull = attempt.child('pull', image);
+    // Before the queue, so that a provider that hangs holds up only its own images.
+    const provided = await this.#providedKeys(pull, wanted, 'all');
     await this.#queue.enter(pull);
     // A pull that was ahead in the queue may have fetched the image, or failed to.
-    const fetched = await findPresent();
+    const fetched = await findPresent(provided);
     if (fetched) return fetched;
     throwIfBackingOff(wanted, attempt);
-    const pulled = await this.#pull(pull, wanted).finally(() =>
+    await this.#rate.take(pull);
+    const pulled = await this.#pull(pull, wanted, provided).finally(() =>
       // For the service, as the pull's own scope may have been cancelled.
       this.#records.settle(this.#store(this.#service.scope)),
     );
@@ -118,19 +128,35 @@ export class Puller {
   }
 
   /** A private image that one pod has pulled is not for a pod that could not have pulled it. */
-  async #mayUse(scope: Scope, wanted: Wanted, { id, repoDigests }: Image): Promise<boolean> {
+  async #mayUse(
+    scope: Scope,
+    wanted: Wanted,
+    { id, repoDigests }: Image,
+    provided?: Keys,
+  ): Promise<boolean> {
     if ([id, ...repoDigests].includes(wanted.lastRef ?? '')) return true;
     const proven = await this.#records.proofsFor(id, this.#store(scope));
     if (isExempt(this.#service.config, wanted.repository, proven.includes(PRELOADED))) return true;
     if (proven.includes(ANYONE)) return true;
-    const { keys } = await this.#podKeys(scope, wanted);
-    return keys.some(({ proofs }) => proofs.some((proof) => proven.includes(proof)));
+    const fit = ({ keys }: Keys): boolean =>
+      keys.some(({ proofs }) => proofs.some((proof) => proven.includes(proof)));
+    if (fit(await this.#podKeys(scope, wanted))) return true;
+    return fit(provided ?? (await this.#providedKeys(scope, wanted, 'own')));
   }
 
-  async #podKeys(
+  async #providedKeys(
     scope: Scope,
     { pod, repository }: Wanted,
-  ): Promise<{ keys: Key[]; notes: string[] }> {
+    which: 'all' | 'own',
+  ): Promise<Keys> {
+    if (!this.#service.config.imageCredentialProviderConfig) return { keys: [], notes: [] };
+    this.#providers ??= import('./providers/index.js').then(
+      (loaded) => new loaded.CredentialProviders(this.#service, this.#objects),
+    );
+    return (await this.#providers).keysFor(scope, pod, repository, which);
+  }
+
+  async #podKeys(scope: Scope, { pod, repository }: Wanted): Promise<Keys> {
     const { keyring, notes } = await readPullSecrets(new Reader(this.#objects, scope, pod), pod);
     const keys = credentialsFor(repository, keyring).map((auth) => {
       const secret = keyring.find((each) => each.auth === auth)?.secret ?? '';
@@ -169,8 +195,8 @@ export class Puller {
     }
   }
 
-  /** Tries each credential that matches, the pod's first. */
-  async #pull(scope: Scope, wanted: Wanted): Promise<Image | undefined> {
+  /** Tries each credential that matches: the pod's, the node's, and then the providers'. */
+  async #pull(scope: Scope, wanted: Wanted, provided: Keys): Promise<Image | undefined> {
     const { spec, repository, sandboxConfig, pod, container } = wanted;
     const { config } = this.#service;
     // Read for each pull, so that new credentials need no restart.
@@ -178,9 +204,13 @@ export class Puller {
       this.#podKeys(scope, wanted),
       readNodeCredentials(this.#service.env.disk, this.#credentialPaths),
     ]);
-    const notes = [...own.notes, ...node.notes];
+    const notes = [...own.notes, ...node.notes, ...provided.notes];
     const keyFor = (auth?: AuthConfig): Key => ({ auth, proofs: [ANYONE] });
-    const keys = [...own.keys, ...credentialsFor(repository, node.keyring).map(keyFor)];
+    const keys = [
+      ...own.keys,
+      ...credentialsFor(repository, node.keyring).map(keyFor),
+      ...provided.keys,
+    ];
     const options = { signal: scope.signal, timeoutMs: config.imagePullTimeoutMs };
     const failures = new Set<string>();
     const about = { pod: identityOf(pod), container: container.name, image: spec.image };

@@ -9,6 +9,10 @@ import { limitReservedCgroups } from './reserved-cgroups.js';
 export async function prepareNode(service: Service): Promise<void> {
   const { scope, env, config } = service;
   checkNodeRequirements(env, config);
+  if (config.imageCredentialProviderConfig) {
+    const { readCredentialProviders } = await import('@caulk/node/credential-providers');
+    await readCredentialProviders(env.disk, config);
+  }
   // Drivers mount it as a hostPath of the type Directory.
   await env.disk.makeDirectory(join(config.rootDir, 'plugins'), 0o750).catch((error: unknown) => {
     service.log.warn(`drivers may not start: ${messageOf(error)}`);

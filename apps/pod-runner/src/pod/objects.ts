@@ -24,6 +24,12 @@ export interface Objects {
   /** `returned` is set when the source answers again, and a read that failed may now work. */
   onChange(scope: Scope, listener: (returned: boolean) => void): void;
   token(scope: Scope, pod: Pod, wish: TokenWish): Promise<{ token: string; renewAt: number }>;
+  /** Those of the keys that the pod's service account has. */
+  serviceAccountAnnotations(
+    scope: Scope,
+    pod: Pod,
+    keys: string[],
+  ): Promise<Record<string, string>>;
   /** The key and chain of the projection that is `source` in the list of a volume. */
   certificate(
     scope: Scope,

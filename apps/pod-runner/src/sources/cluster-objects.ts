@@ -38,6 +38,9 @@ export function clusterObjects({ scope: owner, bus, config }: Service): Objects 
       return bus.request(serviceAccountToken, wanted, { signal });
     },
 
+    serviceAccountAnnotations: () =>
+      Promise.reject(new Error("Caulk does not read a service account's annotations")),
+
     certificate: ({ signal }, { metadata }, volume, source) =>
       bus.request(podCertificate, { podUid: metadata.uid, volume, source }, { signal }),
 

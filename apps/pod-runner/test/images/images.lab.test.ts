@@ -4,20 +4,9 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { Runtime } from '@caulk/cri';
 import { realEnv } from '@caulk/env/real';
-import { podFromManifest } from '@caulk/pod-spec';
-import { PodSandboxConfig } from '@caulk/proto/cri';
 import { countByKind, ownServer } from '@caulk/scope';
 import { testScope } from '@caulk/scope/testing';
-import {
-  BUSYBOX_IMAGE,
-  describeWith,
-  freePort,
-  PAUSE_IMAGE,
-  program,
-  spawnOwned,
-  startContainerd,
-  tempDir,
-} from '@caulk/tools/lab';
+import { BUSYBOX_IMAGE, describeWith, freePort, PAUSE_IMAGE, tempDir } from '@caulk/tools/lab';
 import { expect, test, vi } from 'vitest';
 import { ImageCleanUp } from '../../src/images/clean-up.js';
 import { createImages } from '../../src/images/index.js';
@@ -26,82 +15,8 @@ import { ImageUsage } from '../../src/images/usage.js';
 import { startContainer } from '../logs/container.js';
 import { serviceWithoutBus } from '../manifests/service.js';
 
-/** These pods have no pull Secrets. */
-const NO_OBJECTS = {};
-
-/** bcrypt of "secret", the only hash that the registry takes. */
-const HTPASSWD = 'user:$2b$04$abcdefghijklmnopqrstuu2r9OfJnfCsdneAXAGHnS4UpFFP8WIrW\n';
-
-async function node(scope, settings = {}) {
-  const containerd = await startContainerd(scope);
-  const service = serviceWithoutBus(scope.child('agent'), {
-    containerRuntimeEndpoint: containerd.endpoint,
-    ...settings,
-  });
-  // Away from the credentials of whoever runs the test.
-  vi.stubEnv('HOME', service.stateDir);
-  scope.defer(() => vi.unstubAllEnvs());
-  const runtime = new Runtime(service.scope, realEnv, service.config);
-  return {
-    containerd,
-    service,
-    runtime,
-    images: createImages(service, runtime, NO_OBJECTS).puller,
-  };
-}
-
-function request(image, imagePullPolicy = 'IfNotPresent') {
-  const spec = { containers: [{ name: 'c', image, imagePullPolicy }] };
-  const pod = podFromManifest({ apiVersion: 'v1', kind: 'Pod', metadata: { name: 'p' }, spec });
-  return {
-    pod,
-    container: pod.spec.containers[0],
-    sandboxConfig: PodSandboxConfig.fromPartial({}),
-  };
-}
-
-async function startRegistry(scope, containerd, { password = false } = {}) {
-  const directory = tempDir(scope);
-  const host = `127.0.0.1:${await freePort()}`;
-  writeFileSync(join(directory, 'users'), HTPASSWD);
-  const config = {
-    version: '0.1',
-    storage: { inmemory: {} },
-    http: { addr: host },
-    ...(password && { auth: { htpasswd: { realm: 'test', path: join(directory, 'users') } } }),
-  };
-  writeFileSync(join(directory, 'config.yml'), JSON.stringify(config));
-  await spawnOwned(scope, program('docker-registry'), [
-    'serve',
-    join(directory, 'config.yml'),
-  ]).waitForOutput('listening on');
-  containerd.trustRegistry(host);
-  const push = async (name, imageConfig) => {
-    await containerd.importImage({ name: 'localhost/pushed:1', config: imageConfig });
-    await containerd.ctr(
-      'images',
-      'push',
-      '--plain-http',
-      '--user',
-      'user:secret',
-      `${host}/${name}`,
-      'localhost/pushed:1',
-    );
-    const runtime = new Runtime(scope, realEnv, {
-      containerRuntimeEndpoint: containerd.endpoint,
-      runtimeRequestTimeoutMs: 30_000,
-    });
-    await runtime.image('removeImage', {
-      image: {
-        image: 'localhost/pushed:1',
-        annotations: {},
-        userSpecifiedImage: '',
-        runtimeHandler: '',
-      },
-    });
-  };
-  return { host, push };
-}
+import { answering, writeProviders } from './provider-script.js';
+import { NO_OBJECTS, node, request, startRegistry } from './support.js';
 
 /** A registry that never answers. `open` has the repositories that containerd is waiting for. */
 async function startSilentRegistry(scope, containerd) {
@@ -190,6 +105,36 @@ describeWith(['containerd', 'docker-registry'], 'images', () => {
     ).toMatchObject({ uid: 5n });
   });
 
+  test("a provider's credentials open a registry, and one that hangs holds up no other image", async () => {
+    await using scope = testScope();
+    const port = await freePort();
+    const [host, matchImages] = [`127.0.0.1:${port}`, [`127.0.0.*:${port}/team`]];
+    const login = (password) => answering({ [host]: { username: 'user', password } });
+    const { settings, requestsTo } = writeProviders(scope, {
+      stale: { script: login('hunter2'), matchImages: [host] },
+      broken: { script: 'echo hunter2; exit 1', matchImages: [host] },
+      right: { script: login('secret'), matchImages },
+      hung: { script: 'sleep 600', matchImages: [`${host}/hung`] },
+    });
+    const { containerd, images } = await node(scope, settings);
+    const { push } = await startRegistry(scope, containerd, { password: true, port });
+    await push('team/app:1', { User: '5' });
+    const run = scope.child('run');
+    const ensure = (name, policy?) =>
+      images.ensure(run, run, request(`${host}/${name}`, policy)).catch((error) => error);
+
+    const hung = ensure('hung');
+    await expect.poll(() => requestsTo('hung')).toHaveLength(1);
+    expect(await ensure('team/app:1')).toMatchObject({ uid: 5n });
+    expect(await ensure('team/app:1', 'Never')).toMatchObject({ uid: 5n });
+    expect(requestsTo('right')).toMatchObject([{ image: `${host}/team/app` }]);
+    const { message } = await ensure('other');
+    expect(message).toMatch(/401.*provider broken was passed over: it exited with 1/);
+    expect(message).not.toContain('hunter2');
+    await run.close();
+    expect(await hung).toMatchObject({ name: 'AbortError' });
+  });
+
   test('pulls are serial, and an abort cancels a pull or its place in the queue', async () => {
     await using scope = testScope();
     const { containerd, images, service, runtime } = await node(scope);
@@ -250,7 +195,7 @@ describeWith(['containerd', 'docker-registry'], 'images', () => {
     }
   });
 
-  test('the clean-up removes only old, unused images, and only from a full disk', async () => {
+  test('the clean-up removes only old, unused images, from a full disk or past their maximum age', async () => {
     await using scope = testScope();
     const { containerd, service, runtime } = await node(scope);
     const named = (name) => ({ name: `localhost/${name}:1`, files: { [name]: name } });
@@ -295,9 +240,13 @@ describeWith(['containerd', 'docker-registry'], 'images', () => {
     expect(
       await leftAfter({ imageGCHighThresholdPercent: 0, imageMinimumGCAgeMs: 600_000 }),
     ).toHaveLength(6);
-    expect(await leftAfter({ imageMinimumGCAgeMs: 0 })).toEqual(
+    const roomy = { imageGCHighThresholdPercent: 99, imageMinimumGCAgeMs: 0 };
+    expect(await leftAfter({ ...roomy, imageMaximumGCAgeMs: 600_000 })).toHaveLength(6);
+    expect(await leftAfter({ imageMaximumGCAgeMs: 1 })).toEqual(
       [...kept, 'localhost/held:1'].sort(),
     );
+    const full = { imageGCHighThresholdPercent: 0, imageMaximumGCAgeMs: 0 };
+    expect(await leftAfter(full)).toHaveLength(5);
     await run.close();
     expect(await leftAfter({})).toEqual(kept);
     expect(cleanUp.problems).toEqual([expect.stringContaining('no more images can be removed')]);

@@ -5,6 +5,7 @@ import { connect, serve, socketAnswers, socketIncarnation } from '@caulk/grpc';
 import { systemClock } from '@caulk/scope';
 import type { Env } from '../env.js';
 import { disk } from './disk.js';
+import { execPlugin } from './exec-plugin.js';
 import { holdProgram, runProgram } from './programs.js';
 
 export const realEnv: Env = {
@@ -12,6 +13,7 @@ export const realEnv: Env = {
   random: { integer: (limit) => randomInt(limit) },
   disk,
   programs: { run: runProgram, hold: holdProgram },
+  execPlugin,
   sockets: { connect, serve, answers: socketAnswers, incarnation: socketIncarnation },
   transport: natsTransport,
   machine: {

@@ -16,6 +16,9 @@ function* contradictions(config: Config): Generator<string> {
   if (config.bootstrapKubeconfig !== undefined && config.kubeconfig === undefined) {
     yield '--bootstrap-kubeconfig needs --kubeconfig, the file that it will write';
   }
+  if (!config.imageCredentialProviderConfig !== !config.imageCredentialProviderBinDir) {
+    yield '--image-credential-provider-config and --image-credential-provider-bin-dir need each other: give both';
+  }
   for (const signal of Object.keys(config.evictionSoft)) {
     if (!(signal in config.evictionSoftGracePeriod))
       yield `evictionSoft has ${signal}: give it an evictionSoftGracePeriod`;

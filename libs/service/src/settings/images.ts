@@ -60,6 +60,31 @@ export const IMAGE_SETTINGS = {
     default: 3_600_000,
     flag: 'image-pull-timeout',
   }),
+  registryPullQps: setting({
+    about: 'How many pulls may begin each second, once the burst is used; 0 for no limit',
+    type: integer(0),
+    default: 5,
+    flag: 'registry-qps',
+    field: 'registryPullQPS',
+    zeroIsAValue: true,
+  }),
+  registryBurst: setting({
+    about: 'How many pulls may begin at once, whatever registryPullQPS is',
+    type: integer(1),
+    default: 10,
+    flag: 'registry-burst',
+    field: 'registryBurst',
+  }),
+  imageCredentialProviderConfig: optionalSetting({
+    about: 'A CredentialProviderConfig file, or a directory of them',
+    type: path,
+    flag: 'image-credential-provider-config',
+  }),
+  imageCredentialProviderBinDir: optionalSetting({
+    about: "The directory of the credential providers' programs",
+    type: path,
+    flag: 'image-credential-provider-bin-dir',
+  }),
   imagePullCredentialsVerificationPolicy: setting({
     about: 'Which present images a pod may use without showing that it could pull them',
     type: oneOf(
@@ -99,6 +124,13 @@ export const IMAGE_SETTINGS = {
     default: 120_000,
     flag: 'minimum-image-ttl-duration',
     field: 'imageMinimumGCAge',
+  }),
+  imageMaximumGCAgeMs: setting({
+    about:
+      'How long an image may be unused before it is removed, however full the disk; 0 for ever',
+    type: duration,
+    default: 0,
+    field: 'imageMaximumGCAge',
   }),
   containerLogMaxSize: setting({
     about: "The size at which a container's log is rotated",

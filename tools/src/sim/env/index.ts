@@ -17,6 +17,7 @@ export function envOf(process: Process): Env {
     random,
     disk: diskOf(process),
     programs: programsOf(process),
+    execPlugin: (_scope, { program }) => Promise.reject(new Error(`${program} is not simulated`)),
     sockets: socketsOf(process),
     transport: broker.transportOf(process),
     machine: MACHINE,
