@@ -1,4 +1,4 @@
-import { writeFileSync } from 'node:fs';
+import { chmodSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { startDevicePlugin } from '@caulk/plugin-kit';
 import { testScope } from '@caulk/scope/testing';
@@ -112,6 +112,8 @@ describeWith(['containerd', 'nats-server', 'kubelet'], 'what a pod depends on', 
     });
     await expect.poll(() => node.times('copy-up'), PATIENT).toHaveLength(2);
     await kubelet.kill();
+    // Or its copy would be adopted, had the kubelet been quick enough to stop Caulk's.
+    chmodSync(join(node.agent.manifestDir, 'twin.json'), 0o600);
     await node.agent.start();
 
     const running = async () =>

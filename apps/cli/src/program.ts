@@ -11,6 +11,7 @@ import { addPodCommands } from './commands/pods/index.js';
 import { addStartCommands } from './commands/start.js';
 import { addStatusCommand } from './commands/status.js';
 import { addStreamCommands } from './commands/streams/index.js';
+import { addSwitchCommand } from './commands/switch/index.js';
 import { addValidateCommand } from './commands/validate.js';
 import { addVolumesCommand } from './commands/volumes.js';
 
@@ -34,6 +35,7 @@ export function createProgram(scope: Scope): Command {
     addInspectCommand,
     addLeaksCommand,
     addDoctorCommand,
+    addSwitchCommand,
   ]) {
     add(program, scope);
   }

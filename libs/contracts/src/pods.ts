@@ -83,6 +83,8 @@ const podView = z.object({
   origin: z.string(),
   /** What the pod waits for, if anything. */
   waiting: z.object({ reason: z.string(), message: z.string() }).optional(),
+  /** Just adopted from a kubelet, so that a container which is not ready may only lack a probe. */
+  unprobed: z.boolean().optional(),
   /** Set while it stops. The deadline is in milliseconds since 1970. */
   stopping: z
     .object({ reason: z.string(), deadline: z.number(), waitingFor: z.array(z.string()) })
@@ -101,7 +103,12 @@ export const podsSnapshot = defineKeyedSnapshot({
   version: 2,
   list: 'pods',
   entry: podView,
-  rest: z.object({ draining: z.boolean().optional(), shuttingDown: z.boolean().optional() }),
+  rest: z.object({
+    draining: z.boolean().optional(),
+    shuttingDown: z.boolean().optional(),
+    /** While it is set, a static pod's absence means nothing. */
+    readingManifests: z.boolean().optional(),
+  }),
 });
 
 /** Stops all pods in priority order and starts no more. A repeat can only shorten the time. */
@@ -115,6 +122,14 @@ export const drain = defineRequest({
     criticalMs: z.number().nonnegative().optional(),
   }),
   reply: z.object({ deadline: z.number() }),
+});
+
+/** Stops the static pods that a kubelet would start a second time, until `cancelDrain`. */
+export const handBack = defineRequest({
+  owner,
+  name: 'hand-back',
+  request: z.null(),
+  reply: z.object({ runs: z.array(runNumber), deadline: z.number() }),
 });
 
 /** Lets pods start again. Stops that have begun are finished first. */

@@ -33,7 +33,13 @@ export { printable } from './printable.js';
 export { containerStatusesOf, hasFinished, readyCount, runtimeIdOf } from './status-facts.js';
 export { type ImageReference, parseImageReference } from './image-reference.js';
 export { type Manifest, podFromManifest, readManifest } from './manifest.js';
-export { checkStatic, CONFIG_ANNOTATION, type Origin, podDigest } from './static-pod.js';
+export {
+  checkStatic,
+  CONFIG_ANNOTATION,
+  hasKubeletUid,
+  type Origin,
+  podDigest,
+} from './static-pod.js';
 export { checkSupport, type FieldSupport, fieldSupport } from './support.js';
 export { MAX_MANIFEST_BYTES, TOO_LARGE } from './text/limits.js';
 export { validatePod } from './validation/index.js';

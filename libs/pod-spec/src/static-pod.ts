@@ -13,6 +13,8 @@ export const CONFIG_ANNOTATION = {
   mirror: 'kubernetes.io/config.mirror',
   /** Only where the manifest sets the UID, which then does not tell one edit from the next. */
   revision: 'io.caulk.revision',
+  /** On a pod that keeps a kubelet's UID: the digest of the manifest that it was adopted for. */
+  adopted: 'io.caulk.adopted',
 } as const;
 
 /** Where and when a static pod was read. */
@@ -138,6 +140,15 @@ export function toStaticPod(draft: DraftPod, { file, nodeName, seenAt }: Origin)
 export function podDigest(pod: Pod): string {
   const metadata = { ...pod.metadata, annotations: ownAnnotations(pod) };
   return digestOf(pod.metadata.uid, canonicalForm({ ...pod, metadata }));
+}
+
+/** Whether a kubelet would give a static pod this UID, and so take it over as it is. */
+export function hasKubeletUid({
+  metadata: { annotations = {} },
+}: {
+  metadata: Pick<Pod['metadata'], 'annotations'>;
+}): boolean {
+  return CONFIG_ANNOTATION.adopted in annotations || CONFIG_ANNOTATION.revision in annotations;
 }
 
 function staticName(pod: DraftPod, nodeName: string): string {

@@ -9,6 +9,13 @@ export { type Setting, variableOf } from './config/setting.js';
 export { parseDuration } from './config/value-types.js';
 export * as der from './der.js';
 export { isDiskFull, makeOnceThereIsRoom } from './full-disk.js';
+export {
+  handoverFile,
+  isUnchangedSince,
+  manifestChangedAt,
+  type ManifestHistory,
+  seenAtOf,
+} from './handover.js';
 export { serveHealth } from './health-server.js';
 export { EVENT_HISTORY, joinBus } from './join-bus.js';
 export { listenOn } from './listen.js';

@@ -12,7 +12,7 @@ export { caulkCommand } from './caulk-command.js';
 export { EXTRA_RUNTIME_HANDLER, POD_CIDR } from './containerd-config.js';
 export { type ContainerdOptions, type LabContainerd, startContainerd } from './containerd.js';
 export { Daemon } from './daemon.js';
-export { BUSYBOX_IMAGE, imageArchive, type ImageSpec, PAUSE_IMAGE } from './images.js';
+export { BUSYBOX_IMAGE, imageArchive, type ImageSpec, LAB_IMAGES, PAUSE_IMAGE } from './images.js';
 export { labKubeletConfig, type LabKubelet, NODE_NAME, startKubelet } from './kubelet.js';
 export { startLogind } from './logind.js';
 export { shimProcesses, shimsOf } from './leftovers.js';

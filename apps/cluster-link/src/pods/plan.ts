@@ -40,7 +40,12 @@ export function nextWrite(
     const ended = held.metadata.deletionTimestamp && hasFinished(view.pod) && !view.stopping;
     return patchOf(held, view, keepsHealth) ?? (ended ? deletionOf(held) : undefined);
   }
-  const view = views.find(({ pod }) => !isScheduled(pod));
+  const statics = views.filter(({ pod }) => !isScheduled(pod));
+  const mirrored = held?.metadata.annotations?.[CONFIG_ANNOTATION.mirror];
+  const view = statics.find(({ pod }) => pod.metadata.uid === mirrored) ?? statics[0];
+  // Until the runtime answers, it is not known whether the pod has a kubelet's UID.
+  if (held && view && view.run === undefined && view.waiting?.reason === 'RuntimeNotReady')
+    return undefined;
   if (!held) {
     if (!view || !node || view.pod.metadata.deletionTimestamp) return undefined;
     return { kind: 'create-mirror', mirror: mirrorOf(view.pod, node) };
@@ -57,15 +62,33 @@ function patchOf(pod: Pod, view: PodView, keepsHealth: boolean): Write | undefin
 }
 
 /** Whether the server's status, written by this agent or an earlier one, should stand. */
-function knowsBetter(held: Pod, { pod, run, waiting }: PodView): boolean {
+function knowsBetter(held: Pod, { pod, run, waiting, unprobed }: PodView): boolean {
   const hasContainers = (each: Pod): boolean =>
     containerStatusesOf(each).some(({ containerID }) => containerID);
   if (hasFinished(held)) {
     return !hasContainers(pod) || !containerStatusesOf(held).some(({ state }) => state?.running);
   }
+  if (
+    unprobed &&
+    !waiting &&
+    !hasFinished(pod) &&
+    (!hasContainers(pod) || onlyLacksProbes(held, pod))
+  )
+    return true;
   // A pod that is being adopted looks new until pod-runner has found its containers.
   const mayBeAdopted = run === undefined || (!waiting && !hasFinished(pod));
   return !isMirror(held) && mayBeAdopted && hasContainers(held) && !hasContainers(pod);
+}
+
+/** The same containers run, and one that was ready is not known to be. */
+function onlyLacksProbes(held: Pod, pod: Pod): boolean {
+  const running = containerStatusesOf(held).filter(({ state }) => state?.running);
+  const now = running.map(({ containerID }) =>
+    containerStatusesOf(pod).find(
+      (each) => each.containerID === containerID && each.state?.running,
+    ),
+  );
+  return now.every(Boolean) && running.some(({ ready }, index) => ready && !now[index]?.ready);
 }
 
 function deletionOf(pod: Pod): Write | undefined {
@@ -79,9 +102,12 @@ function reflects(mirror: Pod, pod: Pod, node: NodeRef | undefined): boolean {
   const stopping = pod.metadata.deletionTimestamp !== undefined;
   // The server never lets a pod leave a terminal phase, as a static pod does after a drain.
   const outdated = deletionTimestamp !== undefined || (hasFinished(mirror) && !hasFinished(pod));
+  const digest = annotations[DIGEST_ANNOTATION];
+  const isAdopted = pod.metadata.annotations?.[CONFIG_ANNOTATION.adopted] !== undefined;
   return (
     annotations[CONFIG_ANNOTATION.mirror] === pod.metadata.uid &&
-    annotations[DIGEST_ANNOTATION] === podDigest(pod) &&
+    // A kubelet's mirror has no digest.
+    (digest === undefined ? isAdopted : digest === podDigest(pod)) &&
     (stopping || (!outdated && (!node || ownerReferences?.[0]?.uid === node.uid)))
   );
 }

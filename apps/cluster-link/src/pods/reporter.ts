@@ -6,7 +6,7 @@ import { fullName, type Pod } from '@caulk/pod-spec';
 import { backoffMs, type Scope, ScopedMap, Wakeup } from '@caulk/scope';
 import { type Context, troubleOf } from '../context.js';
 import type { NodeKeeper } from '../node/keeper.js';
-import type { BoundPods } from './bound-pods.js';
+import { type BoundPods, isMirror } from './bound-pods.js';
 import { nextWrite, type Write } from './plan.js';
 import { showsHealth } from './status-patch.js';
 
@@ -23,11 +23,12 @@ export class PodReporter {
   readonly #context: Context;
   readonly #pods: BoundPods;
   readonly #node: NodeKeeper;
-  readonly #local: Followed<{ draining?: boolean | undefined; shuttingDown?: boolean | undefined }>;
+  readonly #local: Followed<ReturnType<typeof podsSnapshot.state.parse>>;
   readonly #tasks = new ScopedMap<string, Wakeup>();
   /** Undefined until pod-runner's first answer. */
   #views: Map<string, PodView[]> | undefined;
   #draining: boolean | undefined;
+  #readingManifests: boolean | undefined;
   #runnerAnsweredAt = performance.now();
   /** Device health is behind a feature gate, and a server without it drops the field. */
   #keepsHealth = true;
@@ -38,7 +39,10 @@ export class PodReporter {
     this.#pods = pods;
     this.#node = node;
     this.#local = bus.follow(scope, podsSnapshot, (state) => {
+      const hasRead = this.#readingManifests && !state.readingManifests;
+      this.#readingManifests = state.readingManifests;
       this.#takeViews(state.pods);
+      if (hasRead) for (const name of pods.names()) this.#review(name);
       if (state.draining !== this.#draining) node.reportSoon();
       this.#draining = state.draining;
     });
@@ -79,6 +83,8 @@ export class PodReporter {
     const node = this.#node.current?.metadata;
     const owner = node && { name: node.name, uid: node.uid };
     const held = this.#pods.named(name)?.pod;
+    if (held && isMirror(held) && this.#readingManifests && !this.#views.has(name))
+      return undefined;
     return nextWrite(held, this.#views.get(name) ?? [], owner, this.#keepsHealth);
   }
 

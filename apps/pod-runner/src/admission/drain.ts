@@ -1,11 +1,13 @@
 import { join } from 'node:path';
-import { cancelDrain, drain } from '@caulk/contracts';
+import { cancelDrain, drain, handBack } from '@caulk/contracts';
 import { bootTimeOf, retimed } from '@caulk/env';
+import { hasKubeletUid } from '@caulk/pod-spec';
 import { messageOf, type Scope, type Wakeup } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import { StateFile } from '@caulk/state-file';
 import * as z from 'zod';
-import { isFinished, stopIn } from '../run/phase.js';
+import { isFinished, STOP_REASON, stopIn } from '../run/phase.js';
+import { SOURCE } from '../run/record.js';
 import { type DrainLimits, drainStep } from './drain-plan.js';
 import type { Reconciler } from './reconciler.js';
 
@@ -65,17 +67,38 @@ export class Drain {
       const end = { deadline: scope.clock.now() + timeoutMs, bootTime: bootTimeOf(service.env) };
       return { deadline: this.#begin({ ...end, timeoutMs, criticalMs }) };
     });
+    bus.handle(scope, handBack, () => this.#handBack());
     bus.handle(scope, cancelDrain, async () => {
-      const wasDraining = this.#limits !== undefined;
+      const wasDraining = this.#limits !== undefined || reconciler.handingBack;
+      reconciler.handingBack = false;
       this.#limits = undefined;
       this.#task?.end();
       reconciler.setHalt('drain', false);
       await this.#file.remove();
       return { wasDraining };
     });
-    service.addProblems(scope, () =>
-      this.#limits ? ['the node is drained, and starts no pods: run `caulk drain --cancel`'] : [],
+    service.addProblems(scope, () => [
+      ...(this.#limits
+        ? ['the node is drained, and starts no pods: run `caulk drain --cancel`']
+        : []),
+      ...(reconciler.handingBack
+        ? ['static pods are stopped for a kubelet: start it, or run `caulk drain --cancel`']
+        : []),
+    ]);
+  }
+
+  /** They are only suspended, so that they come back with their data if no kubelet does. */
+  #handBack(): { runs: number[]; deadline: number } {
+    this.#reconciler.handingBack = true;
+    const runs = this.#reconciler.runs.all.filter(
+      ({ record }) => record.source === SOURCE.manifests && !hasKubeletUid(record.pod),
     );
+    for (const run of runs) run.stop(run.state.stopFor(STOP_REASON.drained));
+    const deadlines = runs.map(({ record }) => stopIn(record.phase)?.deadline ?? 0);
+    return {
+      runs: runs.map(({ record }) => record.run),
+      deadline: Math.max(this.#service.scope.clock.now(), ...deadlines),
+    };
   }
 
   #begin(asked: DrainLimits): number {

@@ -1,6 +1,7 @@
 import { LABEL, runOf } from '@caulk/cri';
 import { CONFIG_ANNOTATION, type Container, fullName, type Pod } from '@caulk/pod-spec';
 import { type Container as Listed, ContainerState, PodSandboxState } from '@caulk/proto/cri';
+import { seenAtOf } from '@caulk/service';
 import * as z from 'zod';
 import { ANNOTATION } from '../cri/labels.js';
 import { SOURCE } from '../run/record.js';
@@ -16,6 +17,10 @@ export interface Orphan {
   source: string;
   /** Which edit of a manifest with a UID of its own it was made from. */
   revision: string | undefined;
+  /** The digest of the manifest for which it was adopted from a kubelet, and got its UID. */
+  adoptedFor: string | undefined;
+  /** When its manifest was read. */
+  seenAt: number;
   sandboxIds: string[];
   /** Whether any of it is up. */
   live: boolean;
@@ -24,8 +29,10 @@ export interface Orphan {
 export interface Orphans {
   /** This agent's own, by run number. */
   own: Map<number, Orphan>;
-  /** A kubelet's static pods, by full name. */
+  /** A kubelet's static pods, by full name: the one that is up, or else the newest. */
   kubeletStatic: Map<string, Orphan>;
+  /** The names among those of which this agent has a pod up too. */
+  doubled: Set<string>;
   /** A kubelet's scheduled pods, by UID. */
   kubeletScheduled: Map<string, Orphan>;
   /** The UIDs of all pods that are up and are not this agent's. */
@@ -40,6 +47,7 @@ export function findOrphans(
   const found: Orphans = {
     own: new Map(),
     kubeletStatic: new Map(),
+    doubled: new Set(),
     kubeletScheduled: new Map(),
     foreignUids: [],
   };
@@ -60,9 +68,18 @@ export function findOrphans(
       if (own.some(({ labels }) => LABEL.agent in labels)) continue;
       if (orphan.source === SOURCE.api) found.kubeletScheduled.set(uid, orphan);
       const name = fullName(orphan.pod);
-      if (orphan.source === SOURCE.manifests && !found.kubeletStatic.get(name)?.live) {
-        found.kubeletStatic.set(name, orphan);
-      }
+      const rival = found.kubeletStatic.get(name);
+      const lead = rival
+        ? Number(orphan.live) - Number(rival.live) || orphan.seenAt - rival.seenAt
+        : 1;
+      if (orphan.source === SOURCE.manifests && lead > 0) found.kubeletStatic.set(name, orphan);
+    }
+  }
+  for (const { sandboxes } of found.kubeletStatic.size > 0 ? listing.values() : []) {
+    for (const { labels, state, metadata } of sandboxes) {
+      const name = metadata ? fullName({ metadata }) : '';
+      const isUp = state === PodSandboxState.SANDBOX_READY && runOf(agentId, labels) !== undefined;
+      if (isUp && found.kubeletStatic.has(name)) found.doubled.add(name);
     }
   }
   found.foreignUids.sort();
@@ -86,9 +103,16 @@ function orphanOf(uid: string, { sandboxes, containers }: ListedPod): Orphan {
   const live =
     sandboxes.some(({ state }) => state === PodSandboxState.SANDBOX_READY) ||
     containers.some(({ state }) => state === ContainerState.CONTAINER_RUNNING);
-  const source = sandboxes[0]?.annotations[CONFIG_ANNOTATION.source] ?? '';
-  const revision = sandboxes[0]?.annotations[CONFIG_ANNOTATION.revision];
-  return { pod, source, revision, sandboxIds: sandboxes.map(({ id }) => id), live };
+  const annotations = sandboxes[0]?.annotations ?? {};
+  return {
+    pod,
+    source: annotations[CONFIG_ANNOTATION.source] ?? '',
+    revision: annotations[CONFIG_ANNOTATION.revision],
+    adoptedFor: annotations[CONFIG_ANNOTATION.adopted],
+    seenAt: seenAtOf(sandboxes),
+    sandboxIds: sandboxes.map(({ id }) => id),
+    live,
+  };
 }
 
 function containerOf({ metadata, image, annotations }: Listed): Container {

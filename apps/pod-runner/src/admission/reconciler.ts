@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { podWaiting, type Pressure } from '@caulk/contracts';
-import { fullName, isScheduled, type Pod } from '@caulk/pod-spec';
+import { fullName, hasKubeletUid, isScheduled, type Pod } from '@caulk/pod-spec';
 import { NO_DEADLINE, type Scope, Wakeup } from '@caulk/scope';
 import { announce, shortened, warnAbout } from '../pod/events.js';
 import { identityOf, labelOf } from '../pod/identity.js';
@@ -40,6 +40,8 @@ export class Reconciler {
   waiters = new Map<string, Waiter>();
   /** Why no pod may start. */
   readonly halts = new Set<'drain' | 'shutdown'>();
+  /** Set before a move to the kubelet: the static pods that it would start again stay stopped. */
+  handingBack = false;
   pressures: readonly Pressure[] = [];
   readonly #scope: Scope;
   readonly #kubeletPods: KubeletPods;
@@ -99,6 +101,10 @@ export class Reconciler {
     });
   }
 
+  isUnprobed(run: number): boolean {
+    return this.#kubeletPods.unprobed.has(run);
+  }
+
   async readmit(scope: Scope, record: RunRecord): Promise<void> {
     const isTwin = ({ pod, source, adoptedSandboxes, phase }: RunRecord): boolean =>
       source === SOURCE.runtime &&
@@ -110,6 +116,9 @@ export class Reconciler {
     while (!this.#runtime || this.#due || awaitsManifests() || this.runs.records.some(isTwin)) {
       await this.#reconciled.wait(scope, NO_DEADLINE);
     }
+    const run = this.runs.get(record.run);
+    if (run && this.#kubeletPods.hasSandboxFor(run))
+      throw new WaitingError('Adopting', 'a kubelet has started it meanwhile');
     const verdict =
       superseded(record, this.runs.records) ?? canRun(record, this.#nodeFor([record]));
     if (verdict.is === 'admit') return;
@@ -168,6 +177,9 @@ export class Reconciler {
   }
 
   #reconcile(): void {
+    const manifests = this.#wanted.get(SOURCE.manifests);
+    if (manifests)
+      manifests.pods = manifests.pods.map((each) => this.#kubeletPods.withKubeletUid(each));
     const { sources, runs } = this;
     const inCluster = this.context.service.config.kubeconfig !== undefined;
     this.adoption.settle(sources, (source) => this.#wanted.get(source)?.ready === false);
@@ -178,14 +190,18 @@ export class Reconciler {
       if (wasDeleted) retiring.stop(forcedStop(retiring.record.pod, this.#scope.clock.now()));
       retiring?.retire(reason);
     }
+    for (const run of runs.all) this.#kubeletPods.rejoin(run);
     this.#admitResizes();
     const known = [...sources.wanted, ...runs.records];
     if (inCluster && sources.ready.has(SOURCE.api)) this.#kubeletPods.retireAllBut(known);
-    const waiters = waitersOf(runs.records, sources, this.draining).filter(
-      (waiter) => waiter.source !== SOURCE.api || this.#needsAdmission(waiter),
+    const waiters = waitersOf(runs.records, sources, this.draining).filter((waiter) =>
+      waiter.source === SOURCE.api
+        ? this.#needsAdmission(waiter)
+        : !this.#kubeletPods.adopt(waiter) && (!this.handingBack || hasKubeletUid(waiter.pod)),
     );
     // A kubelet that ran while Caulk was down has also copied the pods that have a run.
-    if (!this.draining) for (const each of known) this.#kubeletPods.takeOver(each);
+    if (!this.draining && sources.ready.has(SOURCE.manifests))
+      for (const each of known) this.#kubeletPods.takeOver(each);
     if (waiters.length + this.waiters.size > 0) this.#admit(waiters);
     for (const key of this.#evictions.keys()) {
       if (!waiters.some((each) => keyOf(each) === key)) this.#evictions.delete(key);

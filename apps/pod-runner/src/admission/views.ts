@@ -29,6 +29,7 @@ export function shareViews(
         const { runs, sources, draining, halts } = get();
         if (runs.all.length === 0 && !sources.ready.has(SOURCE.manifests)) return undefined;
         return {
+          ...(!sources.ready.has(SOURCE.manifests) && { readingManifests: true }),
           ...(draining && { draining }),
           ...(halts.has('shutdown') && { shuttingDown: true }),
         };
@@ -95,10 +96,13 @@ function podKeys({ runs, waiters }: Reconciler): string[] {
 }
 
 /** A drained pod whose next run has to wait is listed once, as waiting. */
-function podView({ runs, waiters, context }: Reconciler, key: string): PodView | undefined {
+function podView(reconciler: Reconciler, key: string): PodView | undefined {
+  const { runs, waiters, context } = reconciler;
   const [run, waiter] = [runs.get(Number(key)), waiters.get(key)];
   if (run?.record.phase.is === 'suspended' && waiters.has(keyOf(run.record))) return undefined;
-  return run ? podViewOf(run.state) : waiter && waiterView(waiter, context);
+  if (!run) return waiter && waiterView(waiter, context);
+  const view = podViewOf(run.state);
+  return reconciler.isUnprobed(run.record.run) ? { ...view, unprobed: true } : view;
 }
 
 function waiterView({ wanted, since, reason, message }: Waiter, context: RunContext): PodView {

@@ -1,5 +1,6 @@
 import { containerAmounts, heldDevices, pod, type PodFit, runNumber } from '@caulk/contracts';
 import { everyContainer, type Pod } from '@caulk/pod-spec';
+import type { ManifestHistory } from '@caulk/service';
 import type { StateFormat } from '@caulk/state-file';
 import * as z from 'zod';
 import { afterLastExit, phase, type Phase, stop, STOP_REASON, stopFrom } from './phase.js';
@@ -132,6 +133,8 @@ export interface WantedPod extends Pick<
 > {
   /** What it runs without, as a feature gate is off. */
   ignored?: string[];
+  /** Of a static pod's file. */
+  history?: ManifestHistory;
   /** A scheduled pod has one or the other, once cluster-link has been asked. */
   fit?: PodFit;
   fitFailure?: string;
@@ -174,7 +177,8 @@ export function resumedRecord(
     devices: [],
     ...(slot.current && { kill, backoffFrom: slot.current.attempt }),
   }));
-  return { ...newRecord(run, wanted, now), slots, firstRun: drained.firstRun ?? drained.run };
+  const { adoptedSandboxes, firstRun = drained.run } = drained;
+  return { ...newRecord(run, wanted, now), slots, firstRun, adoptedSandboxes };
 }
 
 /** Whether a sandbox of this pod's, with this run in its label, belongs to the record's run. */

@@ -1,5 +1,5 @@
 import { BusError } from '@caulk/bus';
-import { cancelDrain, drain, podsSnapshot, type PodView } from '@caulk/contracts';
+import { cancelDrain, drain, handBack, podsSnapshot, type PodView } from '@caulk/contracts';
 import { hasFinished } from '@caulk/pod-spec';
 import { type Scope, Wakeup } from '@caulk/scope';
 import { parseDuration } from '@caulk/service';
@@ -15,6 +15,7 @@ export interface DrainOptions {
   timeout?: number;
   critical?: number;
   cancel?: boolean;
+  forKubelet?: boolean;
 }
 
 export function durationArgument(text: string): number {
@@ -23,11 +24,17 @@ export function durationArgument(text: string): number {
   return durationMs;
 }
 
-export async function runDrain(scope: Scope, { bus }: Agent, options: DrainOptions): Promise<void> {
+export async function runDrain(scope: Scope, agent: Agent, options: DrainOptions): Promise<void> {
+  const { bus } = agent;
   const { timeout: timeoutMs, critical: criticalMs, cancel } = options;
   if (cancel) {
     const { wasDraining } = await bus.request(cancelDrain, null);
     printLines(wasDraining ? 'Pods may start again.' : 'The node was not drained.');
+    return;
+  }
+  if (options.forKubelet) {
+    await runHandBack(scope, agent);
+    printLines('A kubelet can take over the pods that are left: stop Caulk, and start it.');
     return;
   }
   if (timeoutMs === 0) throw new Error('--timeout must be more than 0');
@@ -36,14 +43,34 @@ export async function runDrain(scope: Scope, { bus }: Agent, options: DrainOptio
   }
   const { deadline } = await bus.request(drain, { timeoutMs, criticalMs });
   printLines(`Draining the node: ${timeLeft(deadline, Date.now())}.`);
+  await untilStopped(scope, agent, deadline, isUnfinished);
+  printLines('All pods have stopped. `caulk drain --cancel` starts them again.');
+}
 
+/** Stops the static pods that a kubelet would start a second time. */
+export async function runHandBack(scope: Scope, agent: Agent): Promise<void> {
+  const { runs, deadline } = await agent.bus.request(handBack, null);
+  await untilStopped(
+    scope,
+    agent,
+    deadline,
+    (view) => isUnfinished(view) && runs.includes(view.run ?? 0),
+  );
+}
+
+async function untilStopped(
+  scope: Scope,
+  { bus }: Agent,
+  deadline: number,
+  isLeft: (view: PodView) => boolean,
+): Promise<void> {
   const changed = new Wakeup();
   const pods = bus.follow(scope, podsSnapshot, changed.notify);
   const giveUpAt = Math.max(deadline, Date.now()) + PATIENCE_MS;
   let left: PodView[] | undefined;
   while (left?.length !== 0 && (await changed.wait(scope, giveUpAt - Date.now()))) {
     const before = left ?? [];
-    left = pods.current?.pods.filter(isUnfinished) ?? [];
+    left = pods.current?.pods.filter(isLeft) ?? [];
     const stillThere = new Set(left.map(({ run }) => run));
     printLines(
       ...before.filter(({ run }) => !stillThere.has(run)).map((view) => `stopped ${nameOf(view)}`),
@@ -56,7 +83,6 @@ export async function runDrain(scope: Scope, { bus }: Agent, options: DrainOptio
       `these pods have not stopped, and the agent goes on trying: ${names.join('; ')}`,
     );
   }
-  printLines('All pods have stopped. `caulk drain --cancel` starts them again.');
 }
 
 function isUnfinished({ run, pod }: PodView): boolean {

@@ -71,6 +71,12 @@ export function addPodCommands(program: Command, scope: Scope): void {
       'the part of that time that is kept for critical pods (default: a third)',
       durationArgument,
     )
+    .addOption(
+      new Option(
+        '--for-kubelet',
+        'stop only the static pods that a kubelet would start a second time',
+      ).conflicts(['timeout', 'critical', 'cancel']),
+    )
     .addOption(new Option('--cancel', 'let pods start again').conflicts(['timeout', 'critical']))
     .addOption(rootDirOption())
     .action(async (options: AgentOptions & DrainOptions) => {

@@ -1,6 +1,6 @@
 import { podDigest, type SourcePod } from '@caulk/pod-spec';
 import { messageOf, retry, type Scope, Wakeup } from '@caulk/scope';
-import type { Service } from '@caulk/service';
+import { handoverFile, type ManifestHistory, type Service } from '@caulk/service';
 import type { StateFile } from '@caulk/state-file';
 import { listManifests } from './listing.js';
 import { Source } from './source.js';
@@ -15,6 +15,7 @@ const STALLED_MS = 30_000;
 export interface RevisedPod extends SourcePod {
   /** Changes with each edit, even if the manifest sets its own UID. */
   revision: string;
+  history: ManifestHistory;
 }
 
 export interface SourceState {
@@ -45,6 +46,7 @@ class ManifestWatcher {
   #watchScope: Scope | undefined;
   #published: SourceState | undefined;
   #storedRevision = 0;
+  #kubeletReadUntil = 0;
   #scanBeganAt = Infinity;
   #problems: string[] = [];
 
@@ -70,6 +72,7 @@ class ManifestWatcher {
   async run(): Promise<never> {
     const { nodeName, fileCheckFrequencyMs } = this.#service.config;
     const source = new Source(this.#service.env, nodeName, await this.#load());
+    this.#kubeletReadUntil = await this.#readHandover();
     for (;;) {
       const problems: string[] = [];
       this.#scanBeganAt = this.#scope.clock.monotonic();
@@ -93,6 +96,15 @@ class ManifestWatcher {
     return retry(this.#scope, { firstDelayMs: RETRY_MS, maxDelayMs: 30_000, onFailure }, () =>
       this.#store.readUnlessDamaged((error) => this.#service.log.warn(error.message)),
     );
+  }
+
+  /** Without it, the worst is that a kubelet's pod whose file was touched is restarted. */
+  async #readHandover(): Promise<number> {
+    const { env, config, log } = this.#service;
+    const handover = await handoverFile(env, config.rootDir)
+      .read()
+      .catch((error: unknown) => log.warn(messageOf(error)));
+    return handover?.kubeletReadUntil ?? 0;
   }
 
   async #scan(source: Source, problems: string[]): Promise<boolean> {
@@ -132,7 +144,15 @@ class ManifestWatcher {
     if ((samePods && ready === last.ready) || this.#scope.aborted) return;
     const known = new Map(last?.pods.map((entry) => [entry.pod, entry]));
     const revised = pods.map(
-      (entry) => known.get(entry.pod) ?? { ...entry, revision: podDigest(entry.pod) },
+      (entry) =>
+        known.get(entry.pod) ?? {
+          ...entry,
+          revision: podDigest(entry.pod),
+          history: {
+            changedAt: source.changedAt(entry.origin),
+            kubeletReadUntil: this.#kubeletReadUntil,
+          },
+        },
     );
     this.#published = { ready, pods: revised };
     try {

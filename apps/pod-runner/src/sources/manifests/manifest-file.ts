@@ -9,6 +9,7 @@ import {
   podDigest,
   readManifest,
 } from '@caulk/pod-spec';
+import { manifestChangedAt } from '@caulk/service';
 import { type Listed, readWhole } from './listing.js';
 import { completeness, SAVE_HOLD_MS } from './unfinished.js';
 
@@ -29,6 +30,8 @@ export class ManifestFile {
   lastGood: LastGood | undefined;
   /** When to look again, even if no event comes. On the monotonic clock. */
   dueAt = Infinity;
+  /** When it was last changed in any way, as far as is known. */
+  changedAt = Infinity;
   readonly #env: Env;
   readonly #nodeName: string;
   #diagnostics: Diagnostic[] = [];
@@ -71,6 +74,7 @@ export class ManifestFile {
       this.#fail(content.failure);
       return;
     }
+    this.changedAt = await manifestChangedAt(this.#env.disk, this.path).catch(() => Infinity);
     const hash = createHash('sha256').update(content).digest('hex');
     if (hash !== this.#contentHash && !this.#take(content, hash)) return;
     this.#contentHash = hash;

@@ -49,6 +49,10 @@ export class Source {
     return [...this.#files.values()].reduce((first, { dueAt }) => Math.min(first, dueAt), Infinity);
   }
 
+  changedAt(path: string): number {
+    return this.#files.get(path)?.changedAt ?? Infinity;
+  }
+
   async update(listing: Listing, signal: AbortSignal): Promise<void> {
     const revision = this.#revision;
     for (const [path, file] of this.#files) {

@@ -1,0 +1,126 @@
+import { mkdirSync, readFileSync } from 'node:fs';
+import { startDevicePlugin } from '@caulk/plugin-kit';
+import { testScope } from '@caulk/scope/testing';
+import { CONTROL_PLANE_PROGRAMS } from '@caulk/tools/cluster';
+import { describeWith, program, spawnOwned } from '@caulk/tools/lab';
+import { expect, test } from 'vitest';
+import { APPS, container, eventually, pod, PODS, POLITE, workload } from '../cluster/support.js';
+import { addService, initCluster, startClient, webServer } from './kubeadm.js';
+import { NEEDS } from './machine.js';
+
+const VOLUME = '/run/volume';
+const CLAIM = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+
+async function addWorkloads(scope, cluster) {
+  const allocate = (ids) => ({ envs: { WIDGET: ids.join() } });
+  await startDevicePlugin(scope, {
+    resourceName: 'example.com/widget',
+    devices: ['w0', 'w1'],
+    allocate,
+  });
+  mkdirSync(VOLUME);
+  const onThisNode = { matchExpressions: [{ key: 'kubernetes.io/hostname', operator: 'Exists' }] };
+  await cluster.create('/api/v1/persistentvolumes', {
+    metadata: { name: 'data' },
+    spec: {
+      accessModes: CLAIM.accessModes,
+      capacity: CLAIM.resources.requests,
+      local: { path: VOLUME },
+      nodeAffinity: { required: { nodeSelectorTerms: [onThisNode] } },
+    },
+  });
+  const store = container(`echo started >>/data/log; ${POLITE}`, {
+    volumeMounts: [{ name: 'data', mountPath: '/data' }],
+    readinessProbe: { exec: { command: ['true'] }, periodSeconds: 2, timeoutSeconds: 30 },
+  });
+  const claims = {
+    serviceName: 'store',
+    volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: CLAIM }],
+  };
+  await cluster.create(`${APPS}/statefulsets`, workload('store', { containers: [store] }, claims));
+  await cluster.create(
+    `${APPS}/deployments`,
+    workload('web', { containers: [webServer()] }, { replicas: 2 }),
+  );
+  const resources = { limits: { 'example.com/widget': 1 } };
+  await cluster.create(PODS, pod('device', { containers: [container(POLITE, { resources })] }));
+  return startClient(cluster, await addService(cluster, 'web'));
+}
+
+/** Each call gives the objects that were seen not ready, or replaced, since the last. */
+async function watchReadiness(scope, { kubectlEnv }, kind) {
+  const line = `{.type} {.object.metadata.name} {.object.status.conditions[?(@.type=="Ready")].status}{"\\n"}`;
+  const args = ['get', kind, '-A', '--watch', '--output-watch-events', '-o', `jsonpath=${line}`];
+  const watch = spawnOwned(scope, program('kubectl'), args, { env: kubectlEnv });
+  await watch.waitForOutput('ADDED');
+  let read = 0;
+  return () => {
+    expect(watch.running).toBe(true);
+    const lines = watch.stdout().split('\n').slice(read, -1);
+    read += lines.length;
+    const bad = lines.filter((each) => each.startsWith('DELETED') || !each.endsWith(' True'));
+    return [...new Set(bad.map((each) => each.split(' ')[1]))].sort();
+  };
+}
+
+describeWith(
+  [...NEEDS, ...CONTROL_PLANE_PROGRAMS, 'iptables'],
+  "kubeadm's control-plane node",
+  () => {
+    test(
+      'goes to Caulk and back with no restart and no failed request',
+      { timeout: 1_200_000 },
+      async () => {
+        await using scope = testScope();
+        const cluster = await initCluster(scope, 'kubelet');
+        const heard = await addWorkloads(scope, cluster);
+        await cluster.allReady(10);
+        const containers = await cluster.running();
+        const uids = async () => (await cluster.allPods()).map(({ metadata }) => metadata.uid);
+        const before = await uids();
+        const unreadyPods = await watchReadiness(scope, cluster, 'pods');
+        const unreadyNodes = await watchReadiness(scope, cluster, 'nodes');
+
+        /** Outlasts two probes, syncs and rounds of clean-up by the agent that has just come. */
+        const expectUndisturbed = async () => {
+          const requests = (await heard()).length;
+          await eventually(async () => (await heard()).length, 300_000).toBeGreaterThan(
+            requests + 300,
+          );
+          await cluster.allReady(10);
+          expect(await cluster.running()).toEqual(containers);
+          expect(await uids()).toEqual(before);
+          expect((await heard()).filter((answer) => !answer.startsWith('web-'))).toEqual([]);
+          expect(readFileSync(`${VOLUME}/log`, 'utf8')).toBe('started\n');
+        };
+
+        const there = await cluster.caulk('switch');
+        expect(there).toMatchObject({
+          code: 0,
+          stdout: expect.stringMatching(/ok +pod kube-system\/etcd-node +it keeps running/),
+        });
+        expect(await cluster.agent()).toBe('caulk');
+        await expectUndisturbed();
+        expect({ pods: unreadyPods(), nodes: unreadyNodes() }).toEqual({ pods: [], nodes: [] });
+        const { devices } = JSON.parse((await cluster.caulk('devices', '-o', 'json')).stdout);
+        expect(devices.flatMap(({ holder }) => holder?.name ?? [])).toEqual(['device']);
+        expect((await cluster.caulk('leaks')).stdout).toBe('No leaks.\n');
+
+        const back = await cluster.caulk('switch', '--back');
+        expect(back).toMatchObject({
+          code: 0,
+          stdout: expect.stringContaining('5 pods have probes'),
+        });
+        expect(await cluster.agent()).toBe('kubelet');
+        await expectUndisturbed();
+        // Kubelet 1.34 does this to pods with probes at each of its starts, whoever ran before it.
+        const probed = ['etcd', 'kube-apiserver', 'kube-controller-manager', 'kube-scheduler'].map(
+          (name) => `${name}-node`,
+        );
+        const blinked = unreadyPods();
+        console.log({ blinked, nodes: unreadyNodes(), requests: (await heard()).length });
+        expect([...probed, 'store-0']).toEqual(expect.arrayContaining(blinked));
+      },
+    );
+  },
+);
