@@ -189,11 +189,7 @@ describeWith(NEEDS, 'a node whose API server has faults', () => {
         'GET /api/v1/pods?fieldSelector=spec.nodeName=node',
         'GET /api/v1/services?fieldSelector=',
       ];
-      // Idle connections come and go, up to a fixed number.
-      const held = async () => {
-        const { socket, ...rest } = await censusOf(bus, 'cluster-link');
-        return rest;
-      };
+      const held = () => censusOf(bus, 'cluster-link');
       await eventually(watches).toEqual(idleWatches);
       const work = ['api-call', 'api-pod', 'bus-request', 'bus-handler', 'pod-report'];
       let before;

@@ -1,24 +1,16 @@
-import type { IncomingMessage } from 'node:http';
-import {
-  coalesced,
-  Gate,
-  messageOf,
-  retry,
-  type Scope,
-  ScopedMap,
-  TimeoutError,
-  Wakeup,
-} from '@caulk/scope';
+import type { Readable } from 'node:stream';
+import { Gate, messageOf, retry, type Scope, ScopedMap, TimeoutError, Wakeup } from '@caulk/scope';
+import type { HttpRequest, HttpResponse } from './carrier.js';
 import { ApiError, parseJson, refusalOf } from './errors.js';
+import { Identity, type Pass } from './identity.js';
 import type { Access } from './kubeconfig.js';
-import { fingerprintOf, type HttpRequest, Pool } from './pool.js';
+import { type Rate, RateLimit } from './rate-limit.js';
 
 const DEFAULT_TIMEOUT_MS = 15_000;
 const MAX_CALLS_AT_ONCE = 8;
 const MAX_BODY_BYTES = 64 * 1024 * 1024;
 const MAX_THROTTLED_TRIES = 3;
 const MAX_RETRY_AFTER_MS = 60_000;
-const RECHECK_FILES_MS = 1_000;
 const BACKOFF = { firstDelayMs: 200, maxDelayMs: 7_000 };
 
 export interface CallOptions {
@@ -26,6 +18,24 @@ export interface CallOptions {
   timeoutMs?: number;
   /** Skips the queue, so that slow calls cannot hold up a heartbeat. */
   urgent?: boolean;
+}
+
+export interface ClientOptions {
+  /** For calls that are not urgent. Watches are not counted. */
+  rate?: Rate | undefined;
+  /** Hears of each request, at the head of its answer or at its failure. */
+  onRequest?: (outcome: RequestOutcome) => void;
+}
+
+export interface RequestOutcome extends Pick<HttpRequest, 'kind' | 'method'> {
+  host: string;
+  /** Undefined if there was no answer. */
+  status: number | undefined;
+  durationMs: number;
+}
+
+interface Question extends Pick<HttpRequest, 'method' | 'path' | 'body'> {
+  contentType?: string;
 }
 
 /** A 429, with how long the server asks to be left alone. */
@@ -41,20 +51,18 @@ class Throttled extends ApiError {
 
 /** JSON over HTTPS. It dials on first use, so it can be made while the server is down. */
 export class KubeClient {
-  readonly #scope: Scope;
-  readonly #load: () => Promise<Access>;
+  readonly #identity: Identity;
+  readonly #rateLimit: RateLimit | undefined;
+  readonly #onRequest: ClientOptions['onRequest'];
   readonly #gate = new Gate(MAX_CALLS_AT_ONCE);
   readonly #onReturn = new ScopedMap<() => void, undefined>();
-  readonly #check = coalesced(() => this.#checkFiles());
-  #pool: Pool | undefined;
-  #fingerprint = '';
-  #checkedAt = -Infinity;
   #failure: string | undefined;
 
   /** `load` is called again whenever one of the files that it names has changed. */
-  constructor(scope: Scope, load: () => Promise<Access>) {
-    this.#scope = scope;
-    this.#load = load;
+  constructor(scope: Scope, load: () => Promise<Access>, { rate, onRequest }: ClientOptions = {}) {
+    this.#identity = new Identity(scope, load);
+    this.#rateLimit = rate && new RateLimit(rate);
+    this.#onRequest = onRequest;
   }
 
   /** Why the last call got no answer at all, or undefined if it got one. */
@@ -86,12 +94,12 @@ export class KubeClient {
   }
 
   /** A response that goes on until it ends or `parent` closes. Only its head has a deadline. */
-  stream(parent: Scope, path: string, timeoutMs = DEFAULT_TIMEOUT_MS): Promise<IncomingMessage> {
+  stream(parent: Scope, path: string, timeoutMs = DEFAULT_TIMEOUT_MS): Promise<Readable> {
     return patiently(parent, async () => {
       const scope = parent.child('api-response');
       const stopTimer = this.#limit(scope, timeoutMs);
       try {
-        return await this.#open(scope, { method: 'GET', path }, 'stream');
+        return (await this.#open(scope, { method: 'GET', path }, 'stream')).body;
       } catch (error) {
         scope.end();
         throw error;
@@ -120,16 +128,12 @@ export class KubeClient {
 
   /** Drops every connection, for when they may be dead. Watches start again by themselves. */
   reconnect(): void {
-    const stale = this.#pool;
-    if (!stale) return;
-    this.#pool = new Pool(this.#scope, stale.access, stale);
-    stale.scope.end();
+    this.#identity.reconnect();
   }
 
   /** Takes up new credentials now, and ends each backoff. */
   reload(): void {
-    this.#fingerprint = '';
-    this.#checkedAt = -Infinity;
+    this.#identity.reload();
     this.#wakeRetries();
   }
 
@@ -139,14 +143,17 @@ export class KubeClient {
 
   #limit(scope: Scope, timeoutMs: number): () => void {
     return scope.after(timeoutMs, () => {
-      this.#failure = `the API server did not answer in ${timeoutMs} ms`;
+      const who = this.#identity.waitsForPlugin ? "the kubeconfig's exec plugin" : 'the API server';
+      this.#failure = `${who} did not answer in ${timeoutMs} ms`;
       scope.end(new TimeoutError(this.#failure));
     });
   }
 
-  #call<T>(parent: Scope, request: HttpRequest, options: CallOptions = {}): Promise<T> {
+  #call<T>(parent: Scope, request: Question, options: CallOptions = {}): Promise<T> {
     const { timeoutMs = DEFAULT_TIMEOUT_MS, urgent } = options;
     return patiently(parent, async () => {
+      // Before the deadline begins, as this wait says nothing about the server.
+      if (!urgent) await this.#rateLimit?.take(parent);
       await using scope = parent.child('api-call', request.method);
       this.#limit(scope, timeoutMs);
       if (!urgent) await this.#gate.enter(scope);
@@ -156,52 +163,56 @@ export class KubeClient {
 
   async #open(
     scope: Scope,
-    request: HttpRequest,
-    kind: 'call' | 'stream',
-  ): Promise<IncomingMessage> {
-    let response: IncomingMessage;
+    question: Question,
+    kind: HttpRequest['kind'],
+    isRepeat = false,
+  ): Promise<HttpResponse> {
+    let pass: Pass;
+    let response: HttpResponse;
     try {
-      const pool = await this.#currentPool();
-      if (kind === 'call') pool.keepFor(scope);
-      response = await pool.send(scope, request);
+      pass = await this.#identity.pass(scope);
+      response = await this.#send(scope, pass, question, kind);
     } catch (error) {
       if (!scope.aborted) this.#failure = messageOf(error);
       throw error;
     }
-    const { statusCode = 0, headers } = response;
+    const { status, retryAfter } = response;
     const wasAway = this.#failure !== undefined;
     this.#failure = undefined;
     if (wasAway) this.#wakeRetries();
-    if (statusCode < 300) return response;
-    if (statusCode === 401) this.#checkedAt = -Infinity;
-    const refusal = refusalOf(statusCode, await readBody(scope, response));
-    throw statusCode === 429 ? new Throttled(refusal.message, headers['retry-after']) : refusal;
+    const mayDoBetter = pass.judged(status !== 401);
+    if (status < 300) return response;
+    const refusal = refusalOf(status, await readBody(scope, response));
+    if (mayDoBetter && !isRepeat) return this.#open(scope, question, kind, true);
+    throw status === 429 ? new Throttled(refusal.message, retryAfter) : refusal;
   }
 
-  async #currentPool(): Promise<Pool> {
-    if (this.#pool && this.#scope.clock.monotonic() - this.#checkedAt < RECHECK_FILES_MS)
-      return this.#pool;
-    return this.#check();
-  }
-
-  async #checkFiles(): Promise<Pool> {
-    this.#checkedAt = this.#scope.clock.monotonic();
-    // Taken before the read, so that a change during the read is seen next time.
-    const fingerprint = await fingerprintOf(this.#pool?.access.files ?? []);
-    if (this.#pool && fingerprint === this.#fingerprint) return this.#pool;
+  async #send(
+    scope: Scope,
+    { pool, token }: Pass,
+    { method, path, body, contentType = 'application/json' }: Question,
+    kind: HttpRequest['kind'],
+  ): Promise<HttpResponse> {
+    const headers = {
+      accept: 'application/json',
+      'user-agent': 'caulk',
+      ...(token && { authorization: `Bearer ${token}` }),
+      ...(body && { 'content-type': contentType, 'content-length': Buffer.byteLength(body) }),
+    };
+    const startedAt = scope.clock.monotonic();
+    const tell = (status?: number): void => {
+      const durationMs = scope.clock.monotonic() - startedAt;
+      this.#onRequest?.({ kind, method, host: pool.url.host, status, durationMs });
+    };
     try {
-      const access = await this.#load();
-      const old = this.#pool;
-      this.#fingerprint = fingerprint;
-      if (old && JSON.stringify(access) === JSON.stringify(old.access)) return old;
-      this.#pool = new Pool(this.#scope, access, old);
-      old?.retire();
+      const response = await pool.send(scope, { kind, method, path, headers, body });
+      tell(response.status);
+      return response;
     } catch (error) {
-      // A file may be half written, or a certificate replaced before its key.
-      this.#fingerprint = '';
-      if (!this.#pool) throw error;
+      // A caller that has lost interest is no failure.
+      if (!scope.aborted || error instanceof TimeoutError) tell();
+      throw error;
     }
-    return this.#pool;
   }
 }
 
@@ -218,14 +229,15 @@ async function patiently<T>(scope: Scope, attempt: () => Promise<T>): Promise<T>
   }
 }
 
-async function readBody(scope: Scope, response: IncomingMessage): Promise<string> {
+async function readBody(scope: Scope, { body, wasCut }: HttpResponse): Promise<string> {
   const chunks: Buffer[] = [];
   let bytes = 0;
   try {
-    for await (const chunk of response as AsyncIterable<Buffer>) {
+    for await (const chunk of body as AsyncIterable<Buffer>) {
       if ((bytes += chunk.length) > MAX_BODY_BYTES) throw new Error('it is over 64 MiB');
       chunks.push(chunk);
     }
+    if (wasCut()) throw new Error('it was cut short');
   } catch (error) {
     scope.throwIfAborted();
     throw new Error(`cannot read the API server's answer (${messageOf(error)})`, { cause: error });

@@ -1,4 +1,4 @@
-export { type CallOptions, KubeClient } from './client.js';
+export { type CallOptions, type ClientOptions, KubeClient, type RequestOutcome } from './client.js';
 export { ApiError, hasCode } from './errors.js';
 export { type Access, readKubeconfig } from './kubeconfig.js';
 export { type ApiObject, apiPath, apiTime, microTime, type ObjectMeta } from './objects.js';

@@ -3,9 +3,12 @@ import { dirname, resolve } from 'node:path';
 import { readSettingsText, TextError } from '@caulk/pod-spec';
 import { messageOf } from '@caulk/scope';
 import { parseDocument } from 'yaml';
+import { type ExecConfig, readExecConfig } from './exec-config.js';
+import { checkToken, type Fields, textOf } from './fields.js';
+import { parseProxy } from './proxy.js';
 
 const MAX_FILE_BYTES = 1024 * 1024;
-const UNSUPPORTED = ['exec', 'auth-provider', 'username', 'as', 'proxy-url'];
+const UNSUPPORTED = ['auth-provider', 'username', 'as'];
 
 /** Where an API server is, and who to be there. Certificates and the key are PEM. */
 export interface Access {
@@ -16,11 +19,13 @@ export interface Access {
   cert?: string | undefined;
   key?: string | undefined;
   token?: string | undefined;
+  /** Only where there is neither a token nor a certificate. */
+  exec?: ExecConfig | undefined;
+  /** Without it, the environment says whether there is a proxy. */
+  proxyUrl?: string | undefined;
   /** What it was read from. It is read again when one of these changes. */
   files: string[];
 }
-
-type Fields = Record<string, unknown>;
 
 /** The current context of a kubeconfig. Errors never quote the file, which holds secrets. */
 export async function readKubeconfig(path: string): Promise<Access> {
@@ -45,12 +50,6 @@ async function readSmallFile(path: string): Promise<string> {
   }
 }
 
-function textOf(fields: Fields, name: string): string | undefined {
-  const value = fields[name] ?? '';
-  if (typeof value !== 'string') throw new Error(`${name} must be text`);
-  return value || undefined;
-}
-
 function entryOf(config: Fields, kind: string, name: string | undefined): Fields {
   const list = config[`${kind}s`];
   const entries = (Array.isArray(list) ? list : []).map((entry) => Object(entry) as Fields);
@@ -69,16 +68,19 @@ async function readAccess(path: string): Promise<Access> {
   const context = entryOf(config, 'context', contextName);
   const cluster = entryOf(config, 'cluster', textOf(context, 'cluster'));
   const user = entryOf(config, 'user', textOf(context, 'user'));
-  const unsupported = UNSUPPORTED.find((field) => user[field] ?? cluster[field]);
+  const unsupported = UNSUPPORTED.find((field) => user[field]);
   if (unsupported) {
     throw new Error(
-      `${unsupported} is not supported: connect directly, with a client certificate, token or tokenFile`,
+      `${unsupported} is not supported: use a client certificate, a token, a tokenFile or an exec plugin`,
     );
   }
   const server = textOf(cluster, 'server') ?? '';
   if (!server.startsWith('https://') || !URL.canParse(server)) {
     throw new Error("the cluster's server must be an https:// URL");
   }
+
+  const proxyUrl = textOf(cluster, 'proxy-url');
+  if (proxyUrl) parseProxy(proxyUrl, 'proxy-url');
 
   const files = [path];
   const fromFile = async (fields: Fields, name: string): Promise<string | undefined> => {
@@ -94,6 +96,7 @@ async function readAccess(path: string): Promise<Access> {
   };
   const access = {
     server,
+    proxyUrl,
     serverName: textOf(cluster, 'tls-server-name'),
     insecure: cluster['insecure-skip-tls-verify'] === true,
     ca: await pem(cluster, 'certificate-authority'),
@@ -102,9 +105,9 @@ async function readAccess(path: string): Promise<Access> {
     token: ((await fromFile(user, 'tokenFile')) ?? textOf(user, 'token'))?.trim(),
     files,
   };
-  if (access.token !== undefined && !/^[!-~]+$/.test(access.token)) {
-    throw new Error('the token must be one word of printable ASCII');
-  }
+  checkToken(access.token);
   if (!access.cert !== !access.key) throw new Error('client-certificate needs client-key');
-  return access;
+  if (!user.exec || access.token || access.cert) return access;
+  const exec = readExecConfig(Object(user.exec) as Fields, dirname(path), cluster, access.ca);
+  return { ...access, exec };
 }

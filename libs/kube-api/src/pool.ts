@@ -1,92 +1,33 @@
-import { ADDRCONFIG, type LookupAddress, promises as dns } from 'node:dns';
-import { stat } from 'node:fs/promises';
-import type { IncomingMessage } from 'node:http';
-import { Agent, request } from 'node:https';
-import { isIP, type TcpSocketConnectOpts } from 'node:net';
-import { connect, type ConnectionOptions, createSecureContext, type TLSSocket } from 'node:tls';
-import { coalesced, messageOf, ownSocket, type Scope, ScopedMap } from '@caulk/scope';
+import { messageOf, NO_DEADLINE, type Scope, ScopeClosedError, ScopedMap } from '@caulk/scope';
+import { type Carrier, type HttpRequest, type HttpResponse, Unprocessed } from './carrier.js';
+import { Dialer } from './dialer.js';
+import { Http1Connections } from './http1.js';
+import { Http2Connection } from './http2.js';
 import type { Access } from './kubeconfig.js';
 
-const KEEP_ALIVE_MS = 30_000;
-const MAX_IDLE_SOCKETS = 2;
+const MAX_TRIES = 5;
 
-export interface HttpRequest {
-  method: string;
-  path: string;
-  body?: string | undefined;
-  contentType?: string | undefined;
-}
-
-/** Differs once any of the files has been replaced or rewritten. */
-export async function fingerprintOf(files: readonly string[]): Promise<string> {
-  const marks = files.map((file) =>
-    stat(file, { bigint: true }).then(
-      ({ ino, ctimeNs, size }) => `${ino}:${ctimeNs}:${size}`,
-      () => 'absent',
-    ),
-  );
-  return (await Promise.all(marks)).join();
-}
-
-class OwnedAgent extends Agent {
-  readonly #dial: () => TLSSocket;
-
-  constructor(dial: () => TLSSocket) {
-    super({ keepAlive: true, keepAliveMsecs: KEEP_ALIVE_MS, maxFreeSockets: MAX_IDLE_SOCKETS });
-    this.#dial = dial;
-  }
-
-  override createConnection(): TLSSocket {
-    return this.#dial();
-  }
-}
-
-/** The connections that share one set of credentials. They all end with its scope. */
+/**
+ * The connections that share one set of credentials. They all end with its scope. With HTTP/2
+ * there is one, and another only while the server's limit of streams needs it.
+ */
 export class Pool {
   readonly access: Access;
+  readonly url: URL;
   readonly scope: Scope;
-  readonly #url: URL;
-  readonly #agent: Agent;
+  readonly #dialer: Dialer;
   readonly #calls = new ScopedMap<Scope, undefined>(() => this.#endIfDue());
-  /** A lookup cannot be cancelled, and Node has two threads for all of them. This takes one. */
-  readonly #lookUp: () => Promise<LookupAddress[]>;
+  /** Oldest first, so that watches gather on the first few as they are renewed. */
+  readonly #carriers = new ScopedMap<Carrier, undefined>();
+  #connecting: Promise<void> | undefined;
   #retired = false;
 
   /** Throws if the certificate and key are not a pair. */
   constructor(parent: Scope, access: Access, earlier?: Pool) {
-    const { ca, cert, key, serverName, insecure } = access;
-    const url = new URL(access.server);
-    const host = url.hostname.replace(/^\[|\]$/g, '');
-    this.#lookUp =
-      earlier?.access.server === access.server
-        ? earlier.#lookUp
-        : coalesced(() => dns.lookup(host, { all: true, hints: ADDRCONFIG }));
-    const options: ConnectionOptions & TcpSocketConnectOpts = {
-      host,
-      port: Number(url.port || 443),
-      autoSelectFamily: true,
-      lookup: (_host, _options, done) => {
-        this.#lookUp().then(
-          (found) => done(null, found),
-          (error: unknown) => done(error as Error, []),
-        );
-      },
-      servername: serverName ?? (isIP(host) ? undefined : host),
-      rejectUnauthorized: !insecure,
-      // As in Go, an authority that is an intermediate is trusted by itself.
-      secureContext: createSecureContext({ ca, cert, key, allowPartialTrustChain: true }),
-    };
     this.access = access;
-    this.#url = url;
-    this.scope = parent.child('api-connections', url.host);
-    this.#agent = new OwnedAgent(() =>
-      ownSocket(this.scope, connect(options)).setNoDelay().setKeepAlive(true, KEEP_ALIVE_MS),
-    );
-  }
-
-  /** Puts off a retirement until `call` closes, so `call` must have a deadline. */
-  keepFor(call: Scope): void {
-    this.#calls.set(call, call, undefined);
+    this.url = new URL(access.server);
+    this.#dialer = new Dialer(access, earlier && earlier.#dialer);
+    this.scope = parent.child('api-connections', this.url.host);
   }
 
   /** Ends once the calls under way have. */
@@ -95,43 +36,61 @@ export class Pool {
     this.#endIfDue();
   }
 
+  /** Resolves at the head of the response. For a call, `scope` must have a deadline. */
+  async send(scope: Scope, given: HttpRequest): Promise<HttpResponse> {
+    const request = { ...given, path: this.url.pathname.replace(/\/$/, '') + given.path };
+    if (request.kind === 'call') this.#calls.set(scope, scope, undefined);
+    for (let tries = 1; ; tries++) {
+      try {
+        return await this.#sendOnce(scope, request);
+      } catch (cause) {
+        scope.throwIfAborted();
+        if (cause instanceof Unprocessed && tries < MAX_TRIES && !this.scope.aborted) continue;
+        const why =
+          cause instanceof ScopeClosedError ? 'the connection was closed' : messageOf(cause);
+        throw new Error(`cannot reach the API server at ${this.#dialer.route} (${why})`, { cause });
+      }
+    }
+  }
+
   #endIfDue(): void {
     if (this.#retired && this.#calls.size === 0) this.scope.end();
   }
 
-  /** Resolves at the head of the response. What is unread when `scope` aborts is dropped. */
-  send(scope: Scope, given: HttpRequest): Promise<IncomingMessage> {
-    scope.throwIfAborted();
-    const { method, path, body, contentType = 'application/json' } = given;
-    const { token, server } = this.access;
-    const outgoing = request(this.#url, {
-      agent: this.#agent,
-      method,
-      path: this.#url.pathname.replace(/\/$/, '') + path,
-      headers: {
-        accept: 'application/json',
-        'user-agent': 'caulk',
-        ...(token && { authorization: `Bearer ${token}` }),
-        ...(body && { 'content-type': contentType, 'content-length': Buffer.byteLength(body) }),
-      },
-    });
-    let incoming: IncomingMessage | undefined;
-    const unhook = scope.onAbort(() => {
-      if (!incoming?.readableEnded) outgoing.destroy();
-    });
-    return new Promise((resolve, reject: (error: Error) => void) => {
-      outgoing.on('response', (response) => resolve((incoming = response)));
-      outgoing.on('error', (error: NodeJS.ErrnoException) => {
-        if (incoming) return;
-        unhook();
-        // The server closed an idle connection just as it was taken up.
-        const stale = outgoing.reusedSocket && error.code === 'ECONNRESET' && !this.scope.aborted;
-        const message = `cannot reach the API server at ${server} (${messageOf(error)})`;
-        if (scope.aborted) reject(scope.reason as Error);
-        else if (stale) resolve(this.send(scope, given));
-        else reject(new Error(message, { cause: error }));
-      });
-      outgoing.end(body);
-    });
+  async #sendOnce(scope: Scope, request: HttpRequest): Promise<HttpResponse> {
+    for (;;) {
+      scope.throwIfAborted();
+      const carrier = [...this.#carriers.keys()].find((each) => each.hasRoomFor(request.kind));
+      if (carrier) return carrier.send(scope, request);
+      this.#connecting ??= this.#connect().finally(() => (this.#connecting = undefined));
+      await scope.wait(this.#connecting, NO_DEADLINE);
+    }
+  }
+
+  async #connect(): Promise<void> {
+    const newScope = (): Scope => this.scope.child('api-connection');
+    const scope = newScope();
+    const socket = await this.#dialer.dial(scope, ['h2', 'http/1.1']);
+    try {
+      if (socket.alpnProtocol !== 'h2') {
+        const dial = (): ReturnType<Dialer['dial']> => this.#dialer.dial(newScope(), ['http/1.1']);
+        this.#carriers.set(this.scope, new Http1Connections(this.url, socket, dial), undefined);
+        return;
+      }
+      const connection: Http2Connection = new Http2Connection(scope, this.url, socket, () =>
+        this.#dropIfSpare(connection),
+      );
+      await connection.ready;
+      if (!connection.takesRequests) throw new Unprocessed('it is going away');
+      this.#carriers.set(scope, connection, undefined);
+    } catch (error) {
+      scope.end();
+      throw error;
+    }
+  }
+
+  #dropIfSpare(idle: Http2Connection): void {
+    const others = [...this.#carriers.keys()].filter((each) => each !== idle);
+    if (others.some((each) => each.hasRoomFor('call'))) idle.scope.end();
   }
 }

@@ -1,3 +1,4 @@
+import type { Readable } from 'node:stream';
 import { type Scope, TimeoutError } from '@caulk/scope';
 import type { KubeClient } from './client.js';
 import { ApiError, hasCode, parseJson } from './errors.js';
@@ -19,7 +20,7 @@ export interface WatchOptions<T> {
   onChange: (item: T, deleted: boolean) => void;
   /** Hears of each failure, and of `undefined` when all is well again. */
   onHealth?: (failure: unknown) => void;
-  /** A watch that says nothing for this long may be dead, and is taken up on a new connection. */
+  /** A watch that says nothing for this long may be dead, and is taken up anew. */
   silenceMs?: number;
 }
 
@@ -74,23 +75,17 @@ export function listAndWatch<T extends ApiObject>(
     const response = await client.stream(scope, urlWith(query));
     onHealth(undefined);
     let partial = '';
-    try {
-      for await (const chunk of response.setEncoding('utf8') as AsyncIterable<string>) {
-        scope.throwIfAborted();
-        stopTimer();
-        stopTimer = scope.after(silenceMs, silent);
-        const lines = chunk.split('\n');
-        lines[0] = partial + (lines[0] ?? '');
-        partial = lines.pop() ?? '';
-        if (partial.length > MAX_LINE_LENGTH) throw new ApiError(500, 'a watch event is too large');
-        for (const line of lines) if (line) take(line);
-      }
-    } catch (error) {
-      if (scope.aborted && scope.reason === silence) return;
-      scope.throwIfAborted();
-      // Like silence, a dropped connection is an ordinary end. If the server has gone, the next dial says so.
-      if ((error as NodeJS.ErrnoException).code !== 'ECONNRESET') throw error;
+    for await (const chunk of untilDropped(response)) {
+      if (scope.aborted) break;
+      stopTimer();
+      stopTimer = scope.after(silenceMs, silent);
+      const lines = chunk.split('\n');
+      lines[0] = partial + (lines[0] ?? '');
+      partial = lines.pop() ?? '';
+      if (partial.length > MAX_LINE_LENGTH) throw new ApiError(500, 'a watch event is too large');
+      for (const line of lines) if (line) take(line);
     }
+    if (scope.reason !== silence) scope.throwIfAborted();
   };
 
   const round = async (scope: Scope): Promise<void> => {
@@ -112,6 +107,14 @@ export function listAndWatch<T extends ApiObject>(
       await scope.sleep(MIN_ROUND_MS - (scope.clock.monotonic() - startedAt));
     }
   });
+}
+
+async function* untilDropped(response: Readable): AsyncGenerator<string> {
+  try {
+    yield* response.setEncoding('utf8') as AsyncIterable<string>;
+  } catch {
+    // Like silence, this is an ordinary end. If the server has gone, the next dial says so.
+  }
 }
 
 /** Field ownership is often half of an object, and no node needs it. */

@@ -1,8 +1,9 @@
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
+import { createSecureServer } from 'node:http2';
 import { createServer } from 'node:https';
 import { join } from 'node:path';
-import { ownServer } from '@caulk/scope';
+import { ownServer, systemClock } from '@caulk/scope';
 import { runOk, tempDir } from '@caulk/tools/lab';
 import { KubeClient, readKubeconfig } from '../src/index.js';
 
@@ -24,16 +25,33 @@ export function writeKubeconfig(path, cluster, user) {
   return path;
 }
 
-/** An HTTPS server that misbehaves as told. The real API server is in e2e/cluster. */
-export async function faultyServer(scope, handle, user: object = { token: 'secret' }) {
+/** Runs the client's real periods and deadlines in less time. */
+export const fastClock = (times) => ({
+  now: () => systemClock.now(),
+  monotonic: () => systemClock.monotonic() * times,
+  startTimer: (delayMs, fire) => systemClock.startTimer(delayMs / times, fire),
+});
+
+/**
+ * An HTTPS server that misbehaves as told. The real API server is in e2e/cluster.
+ * `cluster` gives more fields for the kubeconfig, from the server's port and directory.
+ */
+export async function faultyServer(
+  scope,
+  handle,
+  user: object = { token: 'secret' },
+  { http1 = false, settings = {}, cluster: more = async () => ({}), clock, clientOptions } = {},
+) {
   const directory = tempDir(scope);
   await selfSigned(scope, directory, 'server');
   const [cert, key] = ['crt', 'key'].map((type) => readFileSync(join(directory, `server.${type}`)));
-  const seen = { requests: [], open: 0, accepted: 0 };
-  const options = { cert, key, requestCert: true, rejectUnauthorized: false };
-  const server = createServer(options, (request, response) => {
+  const seen = { requests: [], open: 0, accepted: 0, unfinished: 0 };
+  const options = { cert, key, requestCert: true, rejectUnauthorized: false, settings };
+  const server = (http1 ? createServer : createSecureServer)(options, (request, response) => {
     const query = new URL(request.url, 'https://server').searchParams;
     seen.requests.push({ at: performance.now(), query });
+    seen.unfinished++;
+    response.on('close', () => seen.unfinished--);
     handle({ request, response, query, count: seen.requests.length });
   });
   server.on('secureConnection', (socket) => {
@@ -42,11 +60,14 @@ export async function faultyServer(scope, handle, user: object = { token: 'secre
     socket.on('close', () => seen.open--);
   });
   await once(ownServer(scope, server).listen(0, '127.0.0.1'), 'listening');
+  const { port } = server.address();
   const cluster = {
-    server: `https://127.0.0.1:${server.address().port}`,
+    server: `https://127.0.0.1:${port}`,
     'certificate-authority': 'server.crt',
+    ...(await more(port, directory)),
   };
   const path = writeKubeconfig(join(directory, 'kubeconfig'), cluster, user);
-  const owner = scope.child('client');
-  return { seen, directory, owner, client: new KubeClient(owner, () => readKubeconfig(path)) };
+  const owner = scope.child('client', '', clock && { clock });
+  const client = new KubeClient(owner, () => readKubeconfig(path), clientOptions);
+  return { seen, directory, owner, client, server };
 }

@@ -49,7 +49,7 @@ test('it lists in pages, and goes on from the last version that it saw', async (
   await expect.poll(asked).toEqual(['list', 'list more', 'watch 5', 'watch 9', 'watch 10']);
   expect(heard).toEqual(['list a,b', '+é', '-a', '+c']);
   await watcher.close();
-  await expect.poll(() => seen.open).toBe(0);
+  await expect.poll(() => seen.unfinished).toBe(0);
 });
 
 test('an expired watch lists again, whether the status or an event says so', async () => {
@@ -65,7 +65,7 @@ test('an expired watch lists again, whether the status or an event says so', asy
   expect(heard).toEqual(['list a', 'list b', 'list ']);
 });
 
-test('a silent watch goes on from its version on a new connection, with no new list', async () => {
+test('a silent watch goes on from its version, with no new list', async () => {
   await using scope = testScope();
   const failures = [];
   let closed = false;
@@ -73,7 +73,7 @@ test('a silent watch goes on from its version on a new connection, with no new l
     scope,
     [
       (response) => response.end(list('1', ['a'])),
-      (response) => response.on('close', () => (closed = true)).flushHeaders(),
+      (response) => response.on('close', () => (closed = true)).writeHead(200),
       (response) => response.write(line('ADDED', item('b', '2'))),
     ],
     { silenceMs: 2_000, onHealth: (failure) => failure && failures.push(failure.message) },

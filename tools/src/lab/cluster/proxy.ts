@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import type { IncomingMessage, ServerResponse } from 'node:http';
-import { createServer, request } from 'node:https';
+import { createSecureServer, type Http2ServerRequest, type Http2ServerResponse } from 'node:http2';
+import { request } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { dirname, join } from 'node:path';
 import { type Access, readKubeconfig } from '@caulk/kube-api';
@@ -12,6 +12,11 @@ import type { ControlPlane } from './control-plane.js';
 /** `silent` takes requests and says nothing more, as a server behind a dead link does. */
 export type ApiFault = 'none' | 'down' | 'silent' | 'throttled';
 
+/** With an error, as a reset without one would read as the end of the answer. */
+function cut(response: Http2ServerResponse): void {
+  response.destroy(new Error('cut'));
+}
+
 /** Stands between one node and the real API server, to count its calls and to make faults. */
 export class ApiProxy {
   url = '';
@@ -19,7 +24,7 @@ export class ApiProxy {
   readonly requests: string[] = [];
   /** Each of these requests gets one 404, as from a server that has yet to fill its caches. */
   readonly notFoundOnce = new Set<string>();
-  readonly #open = new Map<ServerResponse, string>();
+  readonly #open = new Map<Http2ServerResponse, string>();
   readonly #scope: Scope;
   readonly #node: Access;
   #fault: ApiFault = 'none';
@@ -37,14 +42,17 @@ export class ApiProxy {
   setFault(fault: ApiFault): void {
     this.#fault = fault;
     if (fault !== 'down' && fault !== 'throttled') return;
-    for (const response of this.#open.keys()) response.destroy();
+    for (const response of this.#open.keys()) cut(response);
   }
 
-  handle(incoming: IncomingMessage, response: ServerResponse): void {
-    const { method = '', url = '', headers } = incoming;
+  handle(incoming: Http2ServerRequest, response: Http2ServerResponse): void {
+    const { method, url } = incoming;
+    const headers = Object.fromEntries(
+      Object.entries(incoming.headers).filter(([name]) => !name.startsWith(':')),
+    );
     const line = `${method} ${decodeURIComponent(url)}`;
     this.requests.push(line);
-    if (this.#fault === 'down') return void response.destroy();
+    if (this.#fault === 'down') return cut(response);
     if (this.notFoundOnce.delete(line)) return void response.writeHead(404).end();
     if (this.#fault === 'throttled')
       return void response.writeHead(429, { 'retry-after': '1' }).end();
@@ -58,15 +66,18 @@ export class ApiProxy {
     const { server, ca, cert, key } = this.#node;
     const outgoing = request(server + url, { method, headers, ca, cert, key, agent: false });
     outgoing.on('socket', (socket) => ownSocket(scope, socket));
-    outgoing.on('error', () => response.destroy());
+    outgoing.on('error', () => cut(response));
     outgoing.on('response', (answer) => {
-      const { connection, ...kept } = answer.headers;
-      response.writeHead(answer.statusCode ?? 502, kept).flushHeaders();
+      const { connection, 'transfer-encoding': encoding, ...kept } = answer.headers;
+      response.writeHead(answer.statusCode ?? 502, kept);
       // What a silence has swallowed stays lost, and so does all that would follow it.
       let muted = false;
-      answer.on('data', (chunk) => (muted ||= this.#fault === 'silent') || response.write(chunk));
+      answer.on(
+        'data',
+        (chunk: Buffer) => (muted ||= this.#fault === 'silent') || response.write(chunk),
+      );
       answer.on('end', () => muted || response.end());
-      answer.on('error', () => response.destroy());
+      answer.on('error', () => cut(response));
     });
     incoming.pipe(outgoing);
   }
@@ -81,7 +92,7 @@ export async function startApiProxy(
   const proxy = new ApiProxy(scope, await readKubeconfig(await plane.nodeKubeconfig(nodeName)));
   const pki = (file: string): Buffer => readFileSync(join(dirname(plane.caFile), file));
   const identity = { cert: pki('apiserver.crt'), key: pki('apiserver.key') };
-  const server = createServer(identity, (...call) => proxy.handle(...call));
+  const server = createSecureServer(identity, (...call) => proxy.handle(...call));
   await once(ownServer(scope, server).listen(0, NODE_IP), 'listening');
   proxy.url = `https://${NODE_IP}:${(server.address() as AddressInfo).port}`;
   return proxy;
