@@ -47,7 +47,10 @@ describeWith(NEEDS, 'a node in a cluster', () => {
   test('has a Node with its reservations taken off, and a Lease', async () => {
     const { metadata, status } = await lab.getNode();
     expect(metadata.labels).toMatchObject({ rack: '7', 'kubernetes.io/os': 'linux' });
-    expect(status.addresses).toEqual([{ type: 'InternalIP', address: NODE_IP }]);
+    expect(status.addresses).toEqual([
+      { type: 'InternalIP', address: NODE_IP },
+      { type: 'Hostname', address: 'node' },
+    ]);
     expect(status.allocatable.cpu).toBe(`${status.capacity.cpu * 1000 - 100}m`);
     expect(parseInt(status.capacity.memory) - parseInt(status.allocatable.memory)).toBe(
       (64 + 100) * 1024,

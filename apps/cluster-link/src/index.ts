@@ -2,10 +2,12 @@ import type { Env } from '@caulk/env';
 import type { Scope } from '@caulk/scope';
 import { type Config, Gauge, startService } from '@caulk/service';
 import { serveClaims } from './claims/index.js';
+import { clientOptionsOf } from './client-options.js';
 import type { Context } from './context.js';
 import { EventRecorder } from './events/recorder.js';
 import { reportLifecycle } from './events/reasons.js';
 import { connectToCluster } from './identity/index.js';
+import { keepServingCertificate } from './identity/serving.js';
 import { keepLease } from './node/lease.js';
 import { NodeKeeper } from './node/keeper.js';
 import { answerPodCertificates } from './objects/pod-certificates.js';
@@ -21,13 +23,15 @@ import { serveStorage } from './storage/index.js';
 /** Resolves without waiting for the API server, which may be one of this node's static pods. */
 export function start(scope: Scope, config: Config, env: Env): Promise<void> {
   return startService(scope, 'cluster-link', config, env, async (service) => {
-    const context: Context = { ...service, api: await connectToCluster(service) };
+    const api = await connectToCluster(service, clientOptionsOf(service));
+    const context: Context = { ...service, api };
     const pods = new BoundPods(context);
     const node = new NodeKeeper(context, () => reporter.runnerProblem());
     const reporter: PodReporter = new PodReporter(context, pods, node);
     const events = new EventRecorder(context, pods);
     keepLease(context, node);
-    reportLifecycle(context, pods, events);
+    if (config.serverTlsBootstrap) keepServingCertificate(context, node);
+    reportLifecycle(context, pods, node, events);
     answerAdmission(context, pods, node);
     answerObjects(context, pods);
     answerTokens(context, pods);

@@ -14,6 +14,7 @@ const seen = (more = {}) => ({
   pressures: [],
   addresses: ['10.0.0.2'],
   port: 10250,
+  runtime: {},
   obstacles: [],
   resources: [],
   ...more,

@@ -5,9 +5,9 @@ import { join } from 'node:path';
 import { realEnv } from '@caulk/env/real';
 import { ownSocket } from '@caulk/scope';
 import { testScope } from '@caulk/scope/testing';
+import { signCertificate } from '@caulk/service/x509';
 import { describeWith, tempDir } from '@caulk/tools/lab';
 import { describe, expect, test, vi } from 'vitest';
-import { issueCertificate } from '../src/access/certificate.js';
 import { covers, ensureCertificates, pemOf } from '../src/access/node-authority.js';
 import { policyOf } from '../src/access/policy.js';
 import { POD, startProxy } from './proxy.js';
@@ -30,13 +30,13 @@ function party(commonName, organizations) {
   };
 }
 
-function issue(use, subject, issuer, more = {}) {
+async function issue(use, subject, issuer, more = {}) {
   const validity = {
     notBefore: new Date(Date.now() - DAY_MS),
     notAfter: new Date(Date.now() + DAY_MS),
   };
   return {
-    cert: issueCertificate({ use, subject, issuer, ...validity, ...more }),
+    cert: await signCertificate({ use, subject, issuer, ...validity, ...more }),
     key: pemOf(subject.key),
   };
 }
@@ -53,7 +53,7 @@ describeWith(['nats-server'], 'access', () => {
     const { access, statusOf, get, stateDir } = await startProxy(scope);
     expect(access.server).toMatch(/^https:\/\/127\.0\.0\.1:/);
     expect(await statusOf('/pods')).toBe(200);
-    const stranger = issue('client', party('caulk-admin'), party('caulk-node-ca'));
+    const stranger = await issue('client', party('caulk-admin'), party('caulk-node-ca'));
     const serverPem = readFileSync(join(stateDir, 'pki/server.pem'));
     for (const credentials of [{}, stranger, { cert: serverPem, key: serverPem }]) {
       expect(await get('/pods', credentials)).toMatchObject({ status: 401, body: 'Unauthorized' });
@@ -74,7 +74,9 @@ describeWith(['nats-server'], 'access', () => {
     await using scope = testScope();
     const { statusOf } = await startProxy(scope, { anonymousAuth: true });
     expect(await statusOf('/pods', {})).toBe(200);
-    expect(await statusOf('/pods', issue('client', party('eve'), party('other-ca')))).toBe(401);
+    expect(await statusOf('/pods', await issue('client', party('eve'), party('other-ca')))).toBe(
+      401,
+    );
     expect(await statusOf('/pods', { headers: { Authorization: 'Bearer guess' } })).toBe(401);
   });
 
@@ -91,9 +93,9 @@ describeWith(['nats-server'], 'access', () => {
       },
     });
     const authority = party('cluster-ca');
-    const clientCaFile = saved(scope, issue('authority', authority, authority).cert);
+    const clientCaFile = saved(scope, (await issue('authority', authority, authority)).cert);
     const { statusOf, get } = await startProxy(scope, { clientCaFile });
-    const ann = issue('client', party('ann', ['dev', 'ops']), authority);
+    const ann = await issue('client', party('ann', ['dev', 'ops']), authority);
 
     expect(await statusOf('/pods', ann)).toBe(200);
     expect(await statusOf('/metrics', { headers: { Authorization: 'Bearer good' } })).toBe(403);
@@ -117,7 +119,7 @@ describeWith(['nats-server'], 'access', () => {
         'Forbidden (user=ann, verb=create, resource=nodes, subresource(s)=[proxy])',
       );
     }
-    const expired = issue('client', party('ann'), authority, {
+    const expired = await issue('client', party('ann'), authority, {
       notAfter: new Date(Date.now() - 5_000),
     });
     expect(await statusOf('/pods', expired)).toBe(401);
@@ -137,7 +139,7 @@ describeWith(['nats-server'], 'access', () => {
     await using scope = testScope();
     const server = party('node');
     const hosts = ['node.example'];
-    const first = issue('server', server, server, { hosts });
+    const first = await issue('server', server, server, { hosts });
     const tlsCertFile = saved(scope, first.cert + first.key);
     const { access, admin, get, statusOf } = await startProxy(scope, {
       tlsCertFile,
@@ -162,7 +164,7 @@ describeWith(['nats-server'], 'access', () => {
     const notAfter = new Date('2060-01-01');
     writeFileSync(
       tlsCertFile,
-      issue('server', server, server, { hosts, notAfter }).cert + first.key,
+      (await issue('server', server, server, { hosts, notAfter })).cert + first.key,
     );
     await expect.poll(async () => (await get('/pods', using())).expires).toBe(notAfter.getTime());
   });

@@ -1,4 +1,4 @@
-import { defineEvent, defineKeyedSnapshot, defineRequest } from '@caulk/bus';
+import { defineEvent, defineKeyedSnapshot, defineRequest, defineSnapshot } from '@caulk/bus';
 import type { Projection } from '@caulk/pod-spec';
 import * as z from 'zod';
 import { containerAmounts, pod, podIdentity, runNumber } from './pods.js';
@@ -148,6 +148,16 @@ export const serviceVariables = defineRequest({
   reply: z.object({ variables: z.array(z.object({ name: z.string(), value: z.string() })) }),
 });
 
+/**
+ * The API's certificate and its key, in PEM, with `serverTLSBootstrap`. Absent until the cluster
+ * has signed one, and once that has expired.
+ */
+export const servingCertificateSnapshot = defineSnapshot({
+  owner,
+  name: 'serving-certificate',
+  state: z.object({ pem: z.string().optional() }),
+});
+
 const clusterUser = z.object({
   username: z.string(),
   uid: z.string().optional(),
@@ -217,5 +227,11 @@ export const nodeConditionChanged = defineEvent({
 export const clientCertificateIssued = defineEvent({
   owner,
   name: 'client-certificate-issued',
+  payload: z.object({ expires: z.iso.datetime() }),
+});
+
+export const servingCertificateIssued = defineEvent({
+  owner,
+  name: 'serving-certificate-issued',
   payload: z.object({ expires: z.iso.datetime() }),
 });

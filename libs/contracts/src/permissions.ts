@@ -75,6 +75,7 @@ export function busClients(): BusClient[] {
     'stream-proxy': [
       cluster.reviewAccess,
       cluster.reviewToken,
+      cluster.servingCertificateSnapshot,
       pods.podsSnapshot,
       volumes.listVolumes,
       ...health,

@@ -1,4 +1,4 @@
-import { type ClientHttp2Session, connect, constants } from 'node:http2';
+import { type ClientHttp2Session, connect, constants, type Settings } from 'node:http2';
 import type { TLSSocket } from 'node:tls';
 import { messageOf, type Scope, TimeoutError } from '@caulk/scope';
 import { type Carrier, type HttpRequest, type HttpResponse, Unprocessed } from './carrier.js';
@@ -39,7 +39,7 @@ export class Http2Connection implements Carrier {
       if (!session.destroyed) session.setLocalWindowSize(CONNECTION_WINDOW_BYTES);
     });
     const greeted = new Promise<void>((resolve) => {
-      session.on('remoteSettings', ({ maxConcurrentStreams = Infinity }) => {
+      session.on('remoteSettings', ({ maxConcurrentStreams = Infinity }: Settings) => {
         this.#limit = Math.max(1, maxConcurrentStreams);
         resolve();
       });

@@ -7,7 +7,6 @@ export { ConfigError } from './config/errors.js';
 export { loadConfig, type LoadedConfig } from './config/load.js';
 export { type Setting, variableOf } from './config/setting.js';
 export { parseDuration } from './config/value-types.js';
-export * as der from './der.js';
 export { isDiskFull, makeOnceThereIsRoom } from './full-disk.js';
 export {
   handoverFile,

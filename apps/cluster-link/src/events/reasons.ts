@@ -16,6 +16,7 @@ import {
 } from '@caulk/contracts';
 import { hasFinished } from '@caulk/pod-spec';
 import type { Context } from '../context.js';
+import type { NodeKeeper } from '../node/keeper.js';
 import type { BoundPod, BoundPods } from '../pods/bound-pods.js';
 import type { EventRecorder, Occurrence } from './recorder.js';
 
@@ -53,6 +54,7 @@ const UNSUPPORTED = 'Unsupported';
 export function reportLifecycle(
   { bus, config, scope }: Context,
   pods: BoundPods,
+  node: NodeKeeper,
   recorder: EventRecorder,
 ): void {
   const report = <Payload extends Pick<Occurrence, 'pod' | 'container'>>(
@@ -107,6 +109,12 @@ export function reportLifecycle(
   bus.subscribe(scope, nodeConditionChanged, ({ type, status, message }) => {
     const reason = NODE_EVENTS.get(`${type} ${status}`);
     if (reason) recorder.record(normal(reason, message));
+  });
+
+  scope.on(node, 'rebooted', (bootId: string) => {
+    recorder.record(
+      warning('Rebooted', `Node ${config.nodeName} has been rebooted, boot id: ${bootId}`),
+    );
   });
 
   // Said here, as a pod that is already running can gain such a field, in an ephemeral container.

@@ -1,10 +1,23 @@
+import { createHash, generateKeyPairSync } from 'node:crypto';
 import { type ApiObject, hasCode, type KubeClient, listAndWatch } from '@caulk/kube-api';
 import type { Scope } from '@caulk/scope';
-import { newSigningRequest } from './signing-request.js';
+import type { Use } from './certificate-file.js';
 
 const REQUESTS = '/apis/certificates.k8s.io/v1/certificatesigningrequests';
 const USUAL_WAIT_MS = 10_000;
 const APPROVAL_TIMEOUT_MS = 15 * 60_000;
+
+const SIGNERS: Record<Use, string> = {
+  client: 'kubernetes.io/kube-apiserver-client-kubelet',
+  server: 'kubernetes.io/kubelet-serving',
+};
+
+export interface Wanted {
+  use: Use;
+  nodeName: string;
+  /** A server's names and addresses. */
+  hosts: readonly string[];
+}
 
 interface CertificateRequest extends ApiObject {
   status?: { certificate?: string; conditions?: { type: string; message?: string }[] };
@@ -14,15 +27,21 @@ interface CertificateRequest extends ApiObject {
 export async function issueCertificate(
   parent: Scope,
   api: KubeClient,
-  nodeName: string,
+  { use, nodeName, hosts }: Wanted,
   onTrouble: (error: unknown) => void,
 ): Promise<string> {
-  const { name, pem, keyPem } = newSigningRequest(nodeName);
+  const { signingRequest } = await import('@caulk/service/x509');
+  const { privateKey: key } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+  const keyPem = key.export({ type: 'sec1', format: 'pem' }).toString();
+  const subject = { commonName: `system:node:${nodeName}`, organizations: ['system:nodes'], key };
+  const pem = await signingRequest(subject, hosts);
+  // Made from the request, so that a repeated POST makes no second object.
+  const name = `node-csr-${createHash('sha256').update(pem).digest('hex').slice(0, 40)}`;
   await using scope = parent.child('certificate-request', name);
   const spec = {
     request: Buffer.from(pem).toString('base64'),
-    signerName: 'kubernetes.io/kube-apiserver-client-kubelet',
-    usages: ['digital signature', 'client auth'],
+    signerName: SIGNERS[use],
+    usages: ['digital signature', `${use} auth`],
   };
   await api.retry(scope, onTrouble, (attempt) =>
     api.create(attempt, REQUESTS, { metadata: { name }, spec }).catch((error: unknown) => {
@@ -47,5 +66,6 @@ export async function issueCertificate(
       onChange: (request, deleted) => look(deleted ? undefined : request),
     });
   });
-  return (await scope.wait(signed, APPROVAL_TIMEOUT_MS, `the approval of ${name}`)) + keyPem;
+  const chain = await scope.wait(signed, APPROVAL_TIMEOUT_MS, `the approval of ${name}`);
+  return `${chain.trimEnd()}\n${keyPem}`;
 }

@@ -8,25 +8,21 @@ import {
   type Resource,
   resourcesSnapshot,
 } from '@caulk/contracts';
-import { apiPath, hasCode, listAndWatch } from '@caulk/kube-api';
-import {
-  ARCHITECTURE,
-  measureNode,
-  nodeAddressReader,
-  type NodeInfo,
-  readNodeInfo,
-} from '@caulk/node';
+import { apiPath, listAndWatch } from '@caulk/kube-api';
+import { measureNode, type NodeInfo, readNodeInfo } from '@caulk/node';
 import { type Scope, Wakeup } from '@caulk/scope';
 import { type Context, troubleOf } from '../context.js';
 import { covers } from '../covers.js';
 import { isOlder } from '../versions.js';
+import { nodeIPReader } from './addresses.js';
+import { findNode, NODES, registerNode, URGENT } from './registration.js';
 import { RuntimeReader } from './runtime-state.js';
 import {
   conditionOf,
-  deviceAnnotation,
   isCurrent,
   nodeStatus,
   type Observation,
+  statusMetadata,
   statusPatch,
   withTimes,
 } from './status.js';
@@ -34,39 +30,38 @@ import type { ApiNode } from './types.js';
 
 /** The release whose kubelet Caulk stands in for. Tools compare it, so it must be semver. */
 const KUBELET_VERSION = 'v1.34.0+caulk';
-const NODES = '/api/v1/nodes';
 const NOT_READY_PERIOD_MS = 1_000;
 /** Bounds the rate of patches when devices flap, or another writer undoes each one. */
 const MIN_PERIOD_MS = 200;
-const URGENT = { urgent: true };
-const DELETED = 'the Node has been deleted: restart the agent to register it again';
 
 /**
  * Registers the Node and keeps its status current.
- * Emits `change` at each new version of the Node, and `uid` when it comes or goes.
+ * Emits `change` at each new version of the Node, `uid` when it comes or goes, and `rebooted`.
  */
 export class NodeKeeper extends EventEmitter {
   readonly #context: Context;
   readonly #path: string;
   readonly #runnerProblem: () => string | undefined;
   readonly #runtime: RuntimeReader;
-  readonly #addresses: () => readonly string[];
+  readonly #addresses: ReturnType<typeof nodeIPReader>;
   readonly #resources: Followed<{ resources: Resource[] }>;
   readonly #pressure: Followed<{ pressures: Pressure[] }>;
   readonly #wakeup = new Wakeup();
   #node: ApiNode | undefined;
   #reportedAt = -Infinity;
+  /** The last report and the version that it made. A server drops the fields of gates that are off. */
+  #lastReport = '';
 
   constructor(context: Context, runnerProblem: () => string | undefined) {
     super();
     // Each volume that waits for its attachment listens.
     this.setMaxListeners(0);
-    const { bus, config, env, scope } = context;
+    const { bus, config, scope } = context;
     this.#context = context;
     this.#path = apiPath`/api/v1/nodes/${config.nodeName}`;
     this.#runnerProblem = runnerProblem;
     this.#runtime = new RuntimeReader(context);
-    this.#addresses = nodeAddressReader(env, config);
+    this.#addresses = nodeIPReader(context);
     this.#resources = bus.follow(scope, resourcesSnapshot, this.#wakeup.notify);
     this.#pressure = bus.follow(scope, pressureSnapshot, this.#wakeup.notify);
     scope.task('node', config.nodeName, (task) => this.#run(task));
@@ -142,9 +137,14 @@ export class NodeKeeper extends EventEmitter {
   }
 
   #problems(): string[] {
-    if (!this.#node) return [DELETED];
+    if (!this.#node) return [this.#deleted()];
     const { status, message = '' } = conditionOf(this.#node, 'Ready') ?? {};
     return status === 'False' ? [`the Node is not Ready: ${message}`] : [];
+  }
+
+  #deleted(): string {
+    const mend = this.#context.config.registerNode ? 'restart the agent to register' : 'create';
+    return `the Node has been deleted: ${mend} it again`;
   }
 
   #take(node: ApiNode): void {
@@ -164,7 +164,7 @@ export class NodeKeeper extends EventEmitter {
       this.emit('change');
     }
     if (node?.metadata.uid === before?.metadata.uid) return;
-    if (!node) this.#context.log.warn(DELETED);
+    if (!node) this.#context.log.warn(this.#deleted());
     this.emit('uid');
   }
 
@@ -172,10 +172,11 @@ export class NodeKeeper extends EventEmitter {
     const { config, env } = this.#context;
     const runtime = await this.#runtime.read(scope, this.#node?.spec?.podCIDRs ?? []);
     const size = measureNode(env, config);
-    const addresses = this.#addresses();
+    const addresses = await this.#addresses(scope, this.#node);
+    const lacksAddress = addresses.length === 0 && !config.cloudProvider;
     const own = [
       this.#runnerProblem(),
-      addresses.length === 0 ? 'the node has no address: set --node-ip' : undefined,
+      lacksAddress ? 'the node has no address: set --node-ip' : undefined,
     ];
     return {
       nodeInfo,
@@ -183,37 +184,18 @@ export class NodeKeeper extends EventEmitter {
       pressures: this.#pressure.current?.pressures,
       addresses,
       port: config.port,
-      runtimeVersion: runtime.version,
+      runtime,
       obstacles: [...runtime.obstacles, ...own.filter((obstacle) => obstacle !== undefined)],
       resources: this.#resources.current?.resources,
     };
   }
 
   async #register(scope: Scope, nodeInfo: NodeInfo): Promise<ApiNode> {
-    const { api, config } = this.#context;
-    const { nodeName: name, providerId: providerID } = config;
-    const labels = {
-      'kubernetes.io/hostname': name.slice(0, 63).replace(/[-.]+$/, ''),
-      'kubernetes.io/os': 'linux',
-      'kubernetes.io/arch': ARCHITECTURE,
-      ...config.nodeLabels,
-    };
-    const annotations = { 'volumes.kubernetes.io/controller-managed-attach-detach': 'true' };
+    const { config } = this.#context;
+    if (!config.registerNode) return findNode(scope, this.#context);
     const seen = await this.#observe(scope, nodeInfo);
-    try {
-      const metadata = { name, labels, annotations: { ...annotations, ...deviceAnnotation(seen) } };
-      const spec = { taints: config.registerWithTaints, providerID };
-      const status = withTimes(nodeStatus(config, seen), scope.clock.now());
-      return await api.create<ApiNode>(scope, NODES, { metadata, spec, status }, URGENT);
-    } catch (error) {
-      if (!hasCode(error, 409)) throw error;
-    }
-    const node = await api.get<ApiNode>(scope, this.#path, URGENT);
-    const patch = {
-      metadata: { labels, annotations },
-      spec: { providerID: node.spec?.providerID ?? providerID },
-    };
-    return covers(node, patch) ? node : api.patch<ApiNode>(scope, this.#path, patch, URGENT);
+    const status = withTimes(nodeStatus(config, seen), scope.clock.now());
+    return registerNode(scope, this.#context, status, statusMetadata(config, seen).annotations);
   }
 
   /** Resolves to whether the node is ready. */
@@ -224,12 +206,20 @@ export class NodeKeeper extends EventEmitter {
     if (!node) return true;
     const status = nodeStatus(config, seen, node);
     const due = scope.clock.monotonic() - this.#reportedAt >= config.nodeStatusReportFrequencyMs;
-    if (due || !isCurrent(node, status)) {
+    const metadata = statusMetadata(config, seen, node);
+    const reportAt = (held: ApiNode): string =>
+      JSON.stringify([held.metadata.resourceVersion, metadata, status]);
+    const differs = !isCurrent(node, status) || !covers(node.metadata, metadata);
+    if (due || (differs && reportAt(node) !== this.#lastReport)) {
       const patch = {
-        metadata: { uid: node.metadata.uid, annotations: deviceAnnotation(seen, node) },
+        metadata: { uid: node.metadata.uid, ...metadata },
         status: statusPatch(withTimes(status, scope.clock.now(), node)),
       };
-      this.#take(await api.patch<ApiNode>(scope, `${this.#path}/status`, patch, URGENT));
+      const answer = await api.patch<ApiNode>(scope, `${this.#path}/status`, patch, URGENT);
+      this.#take(answer);
+      this.#lastReport = reportAt(answer);
+      const bootId = node.status?.nodeInfo?.bootID;
+      if (bootId && bootId !== nodeInfo.bootID) this.emit('rebooted', nodeInfo.bootID);
       this.#reportedAt = scope.clock.monotonic();
       for (const { type, status: now, message = '' } of status.conditions) {
         if (conditionOf(node, type)?.status === now) continue;

@@ -1,20 +1,24 @@
 import type { Pressure } from '@caulk/contracts';
 import type { Condition } from './types.js';
 
+/** In the kubelet's words, so that a swap changes nothing on a healthy Node. */
 const PRESSURES = [
   {
     type: 'MemoryPressure',
-    absent: { reason: 'KubeletHasSufficientMemory', message: 'there is enough memory' },
+    absent: {
+      reason: 'KubeletHasSufficientMemory',
+      message: 'kubelet has sufficient memory available',
+    },
     reason: 'KubeletHasInsufficientMemory',
   },
   {
     type: 'DiskPressure',
-    absent: { reason: 'KubeletHasNoDiskPressure', message: 'there is enough disk space' },
+    absent: { reason: 'KubeletHasNoDiskPressure', message: 'kubelet has no disk pressure' },
     reason: 'KubeletHasDiskPressure',
   },
   {
     type: 'PIDPressure',
-    absent: { reason: 'KubeletHasSufficientPID', message: 'there are enough process IDs' },
+    absent: { reason: 'KubeletHasSufficientPID', message: 'kubelet has sufficient PID available' },
     reason: 'KubeletHasInsufficientPID',
   },
 ];

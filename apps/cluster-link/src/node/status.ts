@@ -4,11 +4,16 @@ import { allocatable, type NodeAmounts, type NodeInfo, type NodeSize } from '@ca
 import { formatBytes, milliValue } from '@caulk/pod-spec';
 import { type Config } from '@caulk/service';
 import { covers } from '../covers.js';
+import { givenIPs, nodeAddresses } from './addresses.js';
 import { pressureConditions } from './pressure.js';
-import type { ApiNode, Condition, NodeStatus, Quantities } from './types.js';
+import { PLATFORM_LABELS } from './registration.js';
+import type { RuntimeState } from './runtime-state.js';
+import type { ApiNode, Condition, NodeHandler, NodeStatus, Quantities } from './types.js';
 
 /** The resources that device plugins have served. Any other extended one is the operator's. */
 const DEVICE_RESOURCES = 'caulk.io/device-resources';
+/** Tells a cloud's controller which of the machine's addresses comes first. */
+const PROVIDED_IP = 'alpha.kubernetes.io/provided-node-ip';
 
 export interface Observation {
   nodeInfo: NodeInfo;
@@ -17,7 +22,7 @@ export interface Observation {
   pressures: readonly Pressure[] | undefined;
   addresses: readonly string[];
   port: number;
-  runtimeVersion: string | undefined;
+  runtime: Omit<RuntimeState, 'obstacles'>;
   /** Why the node cannot take pods. */
   obstacles: string[];
   /** Undefined until device-manager has answered. */
@@ -28,12 +33,14 @@ export function deviceResourcesOf(node: ApiNode | undefined): string[] {
   return node?.metadata.annotations?.[DEVICE_RESOURCES]?.split(',').filter(Boolean) ?? [];
 }
 
-function quantitiesOf(amounts: NodeAmounts, { hugePages }: NodeSize, maxPods: number): Quantities {
+function quantitiesOf(amounts: NodeAmounts, { hugePages }: NodeSize, config: Config): Quantities {
   return {
     cpu: `${amounts.milliCpu}m`,
     memory: inKi(amounts.memoryBytes),
-    'ephemeral-storage': inKi(amounts.storageBytes),
-    pods: String(maxPods),
+    ...(config.localStorageCapacityIsolation && {
+      'ephemeral-storage': inKi(amounts.storageBytes),
+    }),
+    pods: String(config.maxPods),
     ...Object.fromEntries(
       [...hugePages].map(([size, bytes]) => [`hugepages-${formatBytes(size)}`, inKi(bytes)]),
     ),
@@ -42,6 +49,22 @@ function quantitiesOf(amounts: NodeAmounts, { hugePages }: NodeSize, maxPods: nu
 
 function inKi(bytes: bigint): string {
   return `${bytes / 1024n}Ki`;
+}
+
+/** The kubelet takes percentages with seven digits. An amount of its that differs only so stays. */
+function unlessRounded(own: Quantities, held: Quantities = {}): Quantities {
+  const isNear = (name: string): boolean => {
+    const ratio = Number(milliValue(held[name])) / Number(milliValue(own[name]));
+    const slack = 1e-6 + 1024_000 / Number(milliValue(own[name]));
+    return ratio > 0 && Number.isFinite(ratio) && Math.abs(ratio - 1) < slack;
+  };
+  return { ...own, ...pick(held, ['memory', 'ephemeral-storage'].filter(isNear)) };
+}
+
+/** containerd lists them in any order, which must not count as a change. */
+function inHeldOrder(handlers: NodeHandler[], held: NodeHandler[] = []): NodeHandler[] {
+  const place = ({ name }: NodeHandler): number => held.findIndex((each) => each.name === name);
+  return handlers.toSorted((a, b) => place(a) - place(b));
 }
 
 /** A resource that has vanished goes to 0 and stays, as pods that name it may still exist. */
@@ -59,34 +82,47 @@ function devicesOf(
 
 function readyCondition(obstacles: string[]): Condition {
   return obstacles.length === 0
-    ? { type: 'Ready', status: 'True', reason: 'KubeletReady', message: 'Caulk is ready' }
+    ? {
+        type: 'Ready',
+        status: 'True',
+        reason: 'KubeletReady',
+        message: 'kubelet is posting ready status',
+      }
     : { type: 'Ready', status: 'False', reason: 'KubeletNotReady', message: obstacles.join('; ') };
 }
 
 /** The parts of the status that are the node's to say, without their times. */
 export function nodeStatus(config: Config, seen: Observation, node?: ApiNode): NodeStatus {
-  const spelled = (amounts: NodeAmounts): Quantities =>
-    quantitiesOf(amounts, seen.size, config.maxPods);
+  const spelled = (amounts: NodeAmounts): Quantities => quantitiesOf(amounts, seen.size, config);
   const served = deviceResourcesOf(node);
+  const { version, images, runtimeHandlers, features } = seen.runtime;
+  const addresses = nodeAddresses(config, seen.addresses, node);
+  const { swapBytes } = seen.size;
   return {
     capacity: { ...spelled(seen.size.capacity), ...devicesOf(served, seen.resources, 'capacity') },
     allocatable: {
       // What an operator has added to the capacity is all allocatable.
       ...node?.status?.capacity,
       ...(!seen.resources && pick(node?.status?.allocatable, served)),
-      ...spelled(allocatable(config, seen.size)),
+      ...unlessRounded(spelled(allocatable(config, seen.size)), node?.status?.allocatable),
       ...devicesOf(served, seen.resources, 'allocatable'),
     },
     conditions: [
       ...pressureConditions(seen.pressures, node?.status?.conditions),
       readyCondition(seen.obstacles),
     ],
-    addresses: seen.addresses.map((address) => ({ type: 'InternalIP', address })),
+    ...(addresses && { addresses }),
     daemonEndpoints: { kubeletEndpoint: { Port: seen.port } },
     nodeInfo: {
       ...seen.nodeInfo,
-      ...(seen.runtimeVersion && { containerRuntimeVersion: seen.runtimeVersion }),
+      ...(version && { containerRuntimeVersion: version }),
+      ...(swapBytes > 0n && { swap: { capacity: Number(swapBytes) } }),
     },
+    ...(images && { images }),
+    ...(runtimeHandlers && {
+      runtimeHandlers: inHeldOrder(runtimeHandlers, node?.status?.runtimeHandlers),
+    }),
+    ...(features && { features }),
   };
 }
 
@@ -133,12 +169,29 @@ export function deviceAnnotation({ resources = [] }: Observation, node?: ApiNode
   return names.size > 0 ? { [DEVICE_RESOURCES]: [...names].sort().join() } : {};
 }
 
+/** The labels and annotations that go with the status. A null removes one. */
+export function statusMetadata(
+  config: Config,
+  seen: Observation,
+  node?: ApiNode,
+): { labels: object; annotations: object } {
+  const provided = config.cloudProvider && givenIPs(config).join();
+  const stale = node?.metadata.annotations?.[PROVIDED_IP] !== undefined;
+  return {
+    labels: PLATFORM_LABELS,
+    annotations: {
+      ...deviceAnnotation(seen, node),
+      ...(provided ? { [PROVIDED_IP]: provided } : stale && { [PROVIDED_IP]: null }),
+    },
+  };
+}
+
 /** Conditions merge by type and capacity by name, so what others have written stays. */
 export function statusPatch(timed: NodeStatus): object {
   const replace = { $patch: 'replace' };
   return {
     ...timed,
     allocatable: { ...timed.allocatable, ...replace },
-    addresses: [...timed.addresses, replace],
+    ...(timed.addresses && { addresses: [...timed.addresses, replace] }),
   };
 }

@@ -17,13 +17,32 @@ export interface Taint {
   effect: string;
 }
 
+export interface NodeAddress {
+  type: string;
+  address: string;
+}
+
+export interface NodeImage {
+  names: string[];
+  sizeBytes?: number;
+}
+
+export interface NodeHandler {
+  name: string;
+  features: { recursiveReadOnlyMounts: boolean; userNamespaces: boolean };
+}
+
+/** The parts that are optional stay on the Node as they are while Caulk has no word on them. */
 export interface NodeStatus {
   capacity: Quantities;
   allocatable: Quantities;
   conditions: Condition[];
-  addresses: { type: string; address: string }[];
+  addresses?: NodeAddress[];
   daemonEndpoints: { kubeletEndpoint: { Port: number } };
-  nodeInfo: Record<string, string>;
+  nodeInfo: Record<string, string | { capacity: number }>;
+  images?: NodeImage[];
+  runtimeHandlers?: NodeHandler[];
+  features?: { supplementalGroupsPolicy: boolean };
 }
 
 /** As much of a Node as Caulk reads. */

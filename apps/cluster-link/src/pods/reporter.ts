@@ -5,8 +5,10 @@ import { apiPath, hasCode } from '@caulk/kube-api';
 import { fullName, type Pod } from '@caulk/pod-spec';
 import { backoffMs, type Scope, ScopedMap, Wakeup } from '@caulk/scope';
 import { type Context, troubleOf } from '../context.js';
+import { hostIPsOf } from '../node/addresses.js';
 import type { NodeKeeper } from '../node/keeper.js';
 import { type BoundPods, isMirror } from './bound-pods.js';
+import { withHostIPs } from './host-ips.js';
 import { nextWrite, type Write } from './plan.js';
 import { showsHealth } from './status-patch.js';
 
@@ -32,6 +34,7 @@ export class PodReporter {
   #runnerAnsweredAt = performance.now();
   /** Device health is behind a feature gate, and a server without it drops the field. */
   #keepsHealth = true;
+  #hostIPs: string[] = [];
 
   constructor(context: Context, pods: BoundPods, node: NodeKeeper) {
     const { bus, scope } = context;
@@ -52,6 +55,11 @@ export class PodReporter {
     scope.on(pods, 'pod', (name: string) => this.#review(name));
     scope.on(pods, 'listed', reviewAll);
     scope.on(node, 'uid', reviewAll);
+    scope.on(node, 'change', () => {
+      const before = this.#hostIPs;
+      this.#hostIPs = hostIPsOf(node.current);
+      if (this.#hostIPs.join() !== before.join()) reviewAll();
+    });
   }
 
   /** Why pods cannot be run. A restart of pod-runner is too short to count. */
@@ -85,7 +93,10 @@ export class PodReporter {
     const held = this.#pods.named(name)?.pod;
     if (held && isMirror(held) && this.#readingManifests && !this.#views.has(name))
       return undefined;
-    return nextWrite(held, this.#views.get(name) ?? [], owner, this.#keepsHealth);
+    // Until the Node has been read, a pod keeps the addresses that it has.
+    const ips = node ? this.#hostIPs : (held?.status?.hostIPs?.map(({ ip }) => ip) ?? []);
+    const views = (this.#views.get(name) ?? []).map((view) => withHostIPs(view, ips));
+    return nextWrite(held, views, owner, this.#keepsHealth);
   }
 
   #review(name: string): void {

@@ -1,10 +1,11 @@
 import { X509Certificate } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
-import { createSecureContext, type SecureContextOptions } from 'node:tls';
+import { createSecureContext, type TlsOptions } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
-import type { ApiAccess } from '@caulk/contracts';
-import { messageOf, NO_DEADLINE } from '@caulk/scope';
+import { type ApiAccess, servingCertificateSnapshot } from '@caulk/contracts';
+import { messageOf, NO_DEADLINE, Wakeup } from '@caulk/scope';
 import type { Service } from '@caulk/service';
+import { CertificatesByName, OWN_NAME } from './by-name.js';
 import { cipherList, curveList } from './ciphers.js';
 import { covers, ensureCertificates, FILES, pemOf } from './node-authority.js';
 
@@ -14,11 +15,13 @@ const MIN_LIFETIME_MS = 5_000;
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----\n?/g;
 
 export interface Credentials {
-  tls: SecureContextOptions & { cert: string };
+  tls: TlsOptions & { cert: string };
   /** What a client must trust. */
   trust: Pick<ApiAccess, 'authority' | 'authorityFile'>;
   /** Why the node's own certificates are not all on disk. */
   unsaved: string | undefined;
+  /** Set if the cluster issues the API's certificate. It lasts as long as the server. */
+  byName?: CertificatesByName;
 }
 
 /** The address by which a client on the node reaches a listener on `address`. */
@@ -26,7 +29,13 @@ export function reachableHost(address: string): string {
   return address === '0.0.0.0' || address === '::' ? '127.0.0.1' : address;
 }
 
-export async function loadCredentials(service: Service, host: string): Promise<Credentials> {
+/** `issued` is the cluster's certificate with its key, once there is one. */
+export async function loadCredentials(
+  service: Service,
+  host: string,
+  earlier?: Credentials,
+  issued?: string,
+): Promise<Credentials> {
   const { config, env, stateDir, log } = service;
   const { tlsCertFile, tlsPrivateKeyFile, clientCaFile, certificateLifetimeMs } = config;
   if ((tlsCertFile === undefined) !== (tlsPrivateKeyFile === undefined)) {
@@ -38,6 +47,8 @@ export async function loadCredentials(service: Service, host: string): Promise<C
     throw new Error('--certificate-lifetime is too short to renew in time: give at least 5s');
   }
   const names = ['localhost', '127.0.0.1', '::1', config.nodeName, host, ...config.nodeIp];
+  const bootstraps = config.serverTlsBootstrap && config.kubeconfig !== undefined;
+  if (bootstraps) names.push(OWN_NAME);
   const hosts = [...new Set(names)].filter((name) => /^[\w.:-]+$/.test(name));
   let unsaved: string | undefined;
   const onDiskFull = (): void => {
@@ -65,31 +76,55 @@ export async function loadCredentials(service: Service, host: string): Promise<C
     const mend = 'give --tls-private-key-file the PEM key of --tls-cert-file, with no passphrase';
     throw new Error(`the API's certificate is unusable (${messageOf(cause)}): ${mend}`, { cause });
   }
-  const authorityFile = tlsCertFile ?? FILES.authorityCertificate;
-  return { tls, trust: { authority: given ?? authority, authorityFile }, unsaved };
+  if (!bootstraps) {
+    const authorityFile = tlsCertFile ?? FILES.authorityCertificate;
+    return { tls, trust: { authority: given ?? authority, authorityFile }, unsaved };
+  }
+  const fromCluster = issued === undefined ? undefined : { ...tls, cert: issued, key: issued };
+  const byName = earlier?.byName ?? new CertificatesByName();
+  byName.set(
+    { ...tls, cert: own.server.certificate.toString(), key: pemOf(own.server.key) },
+    fromCluster,
+  );
+  return {
+    // As with the kubelet, a given certificate stays for clients that dial an address.
+    tls: { ...(given ? tls : (fromCluster ?? tls)), SNICallback: byName.choose },
+    trust: { authority, authorityFile: FILES.authorityCertificate },
+    unsaved,
+    byName,
+  };
 }
 
-/** Renews the node's certificates and rereads the user's. After a failure the old ones stay. */
+/**
+ * Renews the node's certificates, rereads the user's and takes up the cluster's. After a failure
+ * the old ones stay.
+ */
 export function keepCredentialsFresh(
   service: Service,
   host: string,
   first: Credentials,
   onChange: (credentials: Credentials) => void,
 ): void {
-  const { scope, config, log } = service;
+  const { bus, scope, config, log } = service;
+  const wakeup = new Wakeup();
+  // Over the bus, as in a container of its own this service cannot read the node's keys.
+  const issued = first.byName && bus.follow(scope, servingCertificateSnapshot, wakeup.notify);
+  if (config.serverTlsBootstrap && !issued) {
+    log.warn('serverTLSBootstrap needs --kubeconfig: no cluster is asked for a certificate');
+  }
   let current = first;
   let problem: string | undefined;
   service.addProblems(scope, () => {
     const { validTo } = new X509Certificate(current.tls.cert);
     const expired = `the API's certificate expired on ${validTo}: replace --tls-cert-file`;
-    const isExpired = Date.parse(validTo) < Date.now();
+    const isExpired = config.tlsCertFile !== undefined && Date.parse(validTo) < Date.now();
     return [problem, current.unsaved, isExpired ? expired : undefined].flatMap(
       (each) => each ?? [],
     );
   });
   const refresh = async (): Promise<void> => {
     try {
-      const fresh = await loadCredentials(service, host);
+      const fresh = await loadCredentials(service, host, current, issued?.current?.pem);
       if (!scope.aborted && !isDeepStrictEqual(fresh, current)) onChange(fresh);
       current = fresh;
       problem = undefined;
@@ -102,18 +137,23 @@ export function keepCredentialsFresh(
   scope.task('keep-credentials', '', async (task) => {
     for (;;) {
       const periodMs = current.unsaved ? FULL_DISK_PERIOD_MS : CHECK_PERIOD_MS;
-      await task.sleep(Math.min(periodMs, config.certificateLifetimeMs / 20));
+      await wakeup.wait(task, Math.min(periodMs, config.certificateLifetimeMs / 20));
       await task.wait(refresh(), NO_DEADLINE);
     }
   });
 }
 
-export function accessTo(host: string, port: number, { tls, trust }: Credentials): ApiAccess {
+export function accessTo(
+  host: string,
+  port: number,
+  { tls, trust, byName }: Credentials,
+): ApiAccess {
   const certificate = new X509Certificate(tls.cert);
   const firstName = /(?:DNS|IP Address):([^,]+)/.exec(certificate.subjectAltName ?? '')?.[1];
+  const otherName = covers(certificate, host) ? undefined : firstName?.replace('*', 'node');
   return {
     server: `https://${host.includes(':') ? `[${host}]` : host}:${port}`,
-    serverName: covers(certificate, host) ? undefined : firstName?.replace('*', 'node'),
+    serverName: byName ? OWN_NAME : otherName,
     ...trust,
     clientFile: FILES.client,
   };

@@ -9,8 +9,8 @@ import { isIP } from 'node:net';
 import { dirname, join } from 'node:path';
 import type { Env } from '@caulk/env';
 import { isDiskFull, type Logger } from '@caulk/service';
+import type { CertificateTerms, Party } from '@caulk/service/x509';
 import { setAside } from '@caulk/state-file';
-import { type CertificateRequest, issueCertificate, type Party } from './certificate.js';
 
 /** In the state directory. Each `.pem` is a certificate and its key, so they change together. */
 export const FILES = {
@@ -70,7 +70,7 @@ export async function ensureCertificates(
     }
   };
   const ensure = async (
-    use: CertificateRequest['use'],
+    use: CertificateTerms['use'],
     name: Omit<Party, 'key'>,
     authority?: KeyPair,
   ): Promise<KeyPair> => {
@@ -89,7 +89,8 @@ export async function ensureCertificates(
     // The authority keeps its key, so what it has signed stays good.
     const kept = authority ? undefined : old?.key;
     const key = kept ?? generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey;
-    const pem = issueCertificate({
+    const { signCertificate } = await import('@caulk/service/x509');
+    const pem = await signCertificate({
       use,
       subject: { ...name, key },
       issuer: { ...AUTHORITY, key: authority?.key ?? key },
