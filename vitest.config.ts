@@ -7,8 +7,12 @@ import { SlowestFirst } from './tools/src/vitest/sequencer.js';
 const FOLDERS = ['{apps,libs}/*/test', '{proto,tools}/test', 'e2e'];
 const filesNamed = (pattern: string) => FOLDERS.map((folder) => `${folder}/**/${pattern}`);
 
-/** The files that only `npm run test:full` runs. */
-const exclude = [...defaultExclude, ...(isFullRun() ? [] : ['**/*.full.*'])];
+/** Some files run only in `npm run test:full`, and some only in `npm run e2e:vm`. */
+const exclude = [
+  ...defaultExclude,
+  ...(isFullRun() ? [] : ['**/*.full.*']),
+  ...(process.env.CAULK_TEST_GUEST ? [] : ['e2e/vm/**']),
+];
 
 const project = (own: object) => ({
   // Node 20 cannot parse `await using`.

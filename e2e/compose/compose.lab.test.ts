@@ -6,11 +6,12 @@ import {
   isFullRun,
   labKubeletConfig,
   mountsUnder,
+  NODE_IP,
   shimProcesses,
 } from '@caulk/tools/lab';
 import { afterAll, beforeAll, beforeEach, expect, test, vi } from 'vitest';
 import { checkAgainstDocs, checkValues, differences } from '../parity/compare.js';
-import { EXCUSES } from '../parity/excuses.js';
+import { excusesAt } from '../parity/excuses.js';
 import { MANIFESTS, PARITY_CONFIG, writeHostFiles } from '../parity/manifests.js';
 import { listPods } from '../parity/node-api.js';
 import { type Observations, observe } from '../parity/observe.js';
@@ -87,7 +88,7 @@ describeWith(
             .poll(() => stack.runtime.call('listPodSandbox', { filter: undefined }), PATIENT)
             .toEqual({ items: [] });
 
-          expect(checkValues(underKubelet, underCompose, EXCUSES)).toEqual({
+          expect(checkValues(underKubelet, underCompose, excusesAt(NODE_IP))).toEqual({
             unexcused: [],
             wrong: [],
             noLongerDiffers: [],

@@ -1,7 +1,6 @@
 import { createHash } from 'node:crypto';
-import { EXTRA_RUNTIME_HANDLER, NODE_IP } from '@caulk/tools/lab';
-import { MANIFESTS } from './manifests.js';
-import { ROOT_DIR } from './reference.js';
+import { EXTRA_RUNTIME_HANDLER } from '@caulk/tools/lab';
+import { MANIFESTS, ROOT_DIR } from './manifests.js';
 
 export interface Excuse {
   /** `*` stands for each key that the kubelet's observation has there. */
@@ -29,23 +28,23 @@ function ownRun(pod: string, caulk): string {
 }
 
 /** What Caulk must show where docs/kubelet-differences.md lets it differ from the kubelet. */
-export const EXCUSES: Excuse[] = [
+export const excusesAt = (nodeIp: string): Excuse[] => [
   {
     paths: labels('io.caulk.agent'),
     caulk: createHash('sha256').update(ROOT_DIR).digest('hex').slice(0, 12),
   },
   { paths: labels('io.caulk.run'), caulk: ownRun },
-  { paths: ['*/status/hostIP'], caulk: NODE_IP },
-  { paths: ['*/status/hostIPs'], caulk: [{ ip: NODE_IP }] },
-  { paths: ['*/status/podIP'], only: onHostNetwork, caulk: NODE_IP },
-  { paths: ['*/status/podIPs'], only: onHostNetwork, caulk: [{ ip: NODE_IP }] },
-  { paths: ['host-network-dns-node/containers/main/cri/envs/IP/value'], caulk: NODE_IP },
+  { paths: ['*/status/hostIP'], caulk: nodeIp },
+  { paths: ['*/status/hostIPs'], caulk: [{ ip: nodeIp }] },
+  { paths: ['*/status/podIP'], only: onHostNetwork, caulk: nodeIp },
+  { paths: ['*/status/podIPs'], only: onHostNetwork, caulk: [{ ip: nodeIp }] },
+  { paths: ['host-network-dns-node/containers/main/cri/envs/IP/value'], caulk: nodeIp },
   {
     paths: [
       'host-network-dns-node/containers/main/oci/process/env/IP',
       'host-network-dns-node/containers/main/sees/env/IP',
     ],
-    caulk: `IP=${NODE_IP}`,
+    caulk: `IP=${nodeIp}`,
   },
   { paths: ['runtime-class-node/sandboxes/0/runtimeHandler'], caulk: EXTRA_RUNTIME_HANDLER },
   {

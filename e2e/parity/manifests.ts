@@ -4,6 +4,11 @@ import type { Pod } from '@caulk/pod-spec';
 
 const DIRECTORY = join(import.meta.dirname, 'manifests');
 
+export const ROOT_DIR = '/var/lib/kubelet';
+
+/** Without an API server to look the class up in, the kubelet panics. */
+export const forKubelet = (text: string) => text.replace(/^ *runtimeClassName: .*\n/m, '');
+
 /** The manifests' hostPath volumes are all in here. */
 export const HOST_DIRECTORY = '/run/parity';
 

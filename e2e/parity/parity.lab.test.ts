@@ -1,14 +1,14 @@
 import { Runtime } from '@caulk/cri';
 import { realEnv } from '@caulk/env/real';
 import { testScope } from '@caulk/scope/testing';
-import { describeWith, startAgent, startContainerd, tempDir } from '@caulk/tools/lab';
+import { describeWith, NODE_IP, startAgent, startContainerd, tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
 import { checkAgainstDocs, checkValues, differences } from './compare.js';
-import { EXCUSES } from './excuses.js';
-import { MANIFESTS, writeHostFiles } from './manifests.js';
+import { excusesAt } from './excuses.js';
+import { MANIFESTS, ROOT_DIR, writeHostFiles } from './manifests.js';
 import { listPods } from './node-api.js';
-import { observe } from './observe.js';
-import { observeKubelet, removeSandboxes, ROOT_DIR, saveManifests } from './reference.js';
+import { observe, removeSandboxes } from './observe.js';
+import { observeKubelet, saveManifests } from './reference.js';
 
 describeWith(['containerd', 'kubelet', 'nats-server'], 'beside the real kubelet', () => {
   test('pods differ in exactly the ways that the docs list', { timeout: 900_000 }, async () => {
@@ -34,7 +34,7 @@ describeWith(['containerd', 'kubelet', 'nats-server'], 'beside the real kubelet'
     await removeSandboxes(runtime);
 
     expect(MANIFESTS.size).toBeGreaterThanOrEqual(30);
-    expect(checkValues(kubelet.observations, caulk, EXCUSES)).toEqual({
+    expect(checkValues(kubelet.observations, caulk, excusesAt(NODE_IP))).toEqual({
       unexcused: [],
       wrong: [],
       noLongerDiffers: [],

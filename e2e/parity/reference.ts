@@ -12,26 +12,20 @@ import { join } from 'node:path';
 import type { Runtime } from '@caulk/cri';
 import type { Scope } from '@caulk/scope';
 import { mountsUnder, startKubelet } from '@caulk/tools/lab';
-import { HOST_DIRECTORY, MANIFESTS, PARITY_CONFIG, writeHostFiles } from './manifests.js';
+import {
+  forKubelet,
+  HOST_DIRECTORY,
+  MANIFESTS,
+  PARITY_CONFIG,
+  ROOT_DIR,
+  writeHostFiles,
+} from './manifests.js';
 import { listPods } from './node-api.js';
-import { observe, type Observations } from './observe.js';
-
-export const ROOT_DIR = '/var/lib/kubelet';
+import { type Observations, observe, removeSandboxes } from './observe.js';
 
 export function saveManifests(directory: string, edit = (text: string) => text): void {
   mkdirSync(directory, { recursive: true });
   for (const [file, text] of MANIFESTS) writeFileSync(join(directory, file), edit(text));
-}
-
-/** Only with no agent running: containerd can fail one of two stops of a sandbox at once. */
-export async function removeSandboxes(runtime: Runtime): Promise<void> {
-  const { items } = await runtime.call('listPodSandbox', { filter: undefined });
-  await Promise.all(
-    items.map(async ({ id: podSandboxId }) => {
-      await runtime.call('stopPodSandbox', { podSandboxId });
-      await runtime.call('removePodSandbox', { podSandboxId });
-    }),
-  );
 }
 
 function removeCgroup(directory: string): void {
@@ -63,8 +57,7 @@ export async function observeKubelet(
 ): Promise<{ observations: Observations; configText: string }> {
   await using scope = parent.child('kubelet');
   writeHostFiles(ROOT_DIR);
-  // Without an API server to look the class up in, the kubelet panics.
-  saveManifests(manifestDir, (text) => text.replace(/^ *runtimeClassName: .*\n/m, ''));
+  saveManifests(manifestDir, forKubelet);
   const kubelet = await startKubelet(scope, { containerd, config: PARITY_CONFIG, manifestDir });
   const observations = await observe(scope, { runtime, listPods });
   await kubelet.kill();

@@ -1,0 +1,142 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { clusterKubeletConfig, startControlPlane } from '@caulk/tools/cluster';
+import { beforeEach, describe, expect, test } from 'vitest';
+import { admin, APPS, conditionOf, isReady, pod, shared, workload } from '../cluster/support.js';
+import { featureTests } from './features.js';
+import { eventually, GUEST, installKubelet, showJournalOnFailure, startGuest } from './guest.js';
+import { REDIS, storyIn } from './redis.js';
+
+const CLAIM = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+
+/** The control plane runs outside, where it is not slowed by emulation. */
+async function startKubeletNode(scope) {
+  const [vm, plane] = await Promise.all([
+    startGuest(scope),
+    startControlPlane(scope, { volumes: true, featureGates: ['ImageVolume=true'] }),
+  ]);
+  const config = clusterKubeletConfig(plane, {
+    authentication: {
+      webhook: { enabled: true },
+      x509: { clientCAFile: '/etc/kubernetes/ca.crt' },
+    },
+    cgroupsPerQOS: true,
+    enforceNodeAllocatable: ['pods'],
+    cgroupDriver: 'systemd',
+    staticPodPath: '/etc/kubernetes/manifests',
+    memorySwap: { swapBehavior: 'LimitedSwap' },
+    featureGates: { ImageVolume: true },
+    shutdownGracePeriod: '120s',
+    shutdownGracePeriodCriticalPods: '30s',
+    runtimeRequestTimeout: '10m',
+  });
+  await Promise.all([
+    vm.write('/etc/kubernetes/ca.crt', readFileSync(plane.caFile, 'utf8')),
+    vm.write(
+      '/etc/kubernetes/kubelet.conf',
+      readFileSync(await plane.nodeKubeconfig('node'), 'utf8'),
+    ),
+    vm.write('/etc/kubernetes/kubelet.json', JSON.stringify(config)),
+    vm.write('/etc/kubernetes/manifests/static.json', JSON.stringify(pod('static'))),
+    installKubelet(
+      vm,
+      '--config=/etc/kubernetes/kubelet.json --kubeconfig=/etc/kubernetes/kubelet.conf',
+    ),
+  ]);
+  await vm.sh(`
+    fallocate -l 1G /swap; chmod 600 /swap; mkswap /swap; echo '/swap none swap sw' >>/etc/fstab; swapon -a
+    mkdir /srv/data; systemctl daemon-reload; systemctl enable --now kubelet; sync`);
+  const cluster = admin(scope, plane);
+  const ready = async (name) => {
+    await eventually(async () => isReady(await cluster.getPod(name))).toBe(true);
+    return cluster.getPod(name);
+  };
+  return { ...cluster, scope, vm, plane, ready, story: storyIn(vm) };
+}
+
+async function addDatabase(lab) {
+  const here = { matchExpressions: [{ key: 'kubernetes.io/hostname', operator: 'Exists' }] };
+  await lab.create('/api/v1/persistentvolumes', {
+    metadata: { name: 'data' },
+    spec: {
+      accessModes: CLAIM.accessModes,
+      capacity: CLAIM.resources.requests,
+      local: { path: '/srv/data' },
+      nodeAffinity: { required: { nodeSelectorTerms: [here] } },
+    },
+  });
+  const claims = {
+    serviceName: 'db',
+    volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: CLAIM }],
+  };
+  await lab.create(`${APPS}/statefulsets`, workload('db', { containers: [REDIS] }, claims));
+}
+
+describe(`${GUEST.name}: a cluster's node`, () => {
+  const lab = shared(startKubeletNode);
+  beforeEach(() => showJournalOnFailure(lab.vm));
+  const containers = () =>
+    lab.vm.sh(`ctr -n k8s.io tasks list | awk '$3 == "RUNNING" {print $1}' | sort`);
+  const scrape = () => lab.kubectl('get --raw /api/v1/nodes/node/proxy/metrics/cadvisor');
+
+  test('goes from the kubelet to Caulk with no restart', async () => {
+    await addDatabase(lab);
+    await Promise.all(['db-0', 'static-node'].map(lab.ready));
+    await lab.story.is();
+    await lab.story.add('kubelet');
+    const before = await containers();
+    expect(before.split('\n')).toHaveLength(4);
+    await eventually(scrape).toMatch(
+      /container_memory_working_set_bytes\{container="main".*pod="db-0"/,
+    );
+    const ofKubelet = await scrape();
+
+    expect(await lab.vm.sh('caulk switch --timeout 10m')).toContain('The node runs Caulk');
+    expect(await containers()).toBe(before);
+    expect(await lab.kubectl('exec db-0 -- echo hello')).toBe('hello\n');
+    writeFileSync(
+      `/tmp/w/cadvisor-${GUEST.name}.json`,
+      JSON.stringify({ ofKubelet, ofCaulk: await scrape().catch(String) }),
+    );
+  });
+
+  featureTests(lab);
+
+  test("stops its pods at logind's word, and has the database back after the reboot", async () => {
+    expect(await lab.vm.sh('systemd-inhibit --list')).toMatch(/shutdown .* delay/);
+    const { uid } = (await lab.getPod('db-0')).metadata;
+    const rebooted = lab.vm.reboot();
+    await eventually(async () => conditionOf(await lab.getNode(), 'Ready').message).toContain(
+      'shutting down',
+    );
+    await rebooted;
+    await lab.story.is('kubelet', 'hook');
+    expect((await lab.ready('db-0')).metadata.uid).not.toBe(uid);
+    await lab.story.add('rebooted');
+  });
+
+  test('has the database back after a power cut', async () => {
+    const { uid } = (await lab.getPod('db-0')).metadata;
+    await lab.vm.cutPower();
+    await lab.vm.powerOn();
+    await lab.story.is('kubelet', 'hook', 'rebooted');
+    await eventually(async () => (await lab.getPod('db-0')).status.containerStatuses).toMatchObject(
+      [{ ready: true, restartCount: 1 }],
+    );
+    expect((await lab.getPod('db-0')).metadata.uid).toBe(uid);
+    await eventually(async () => (await lab.vm.try('caulk leaks')).stdout).toBe('No leaks.\n');
+  });
+
+  test("goes back with no restart, though Caulk has made the static pod's sandbox anew", async () => {
+    await eventually(async () => (await containers()).split('\n')).toHaveLength(4);
+    const before = await containers();
+    expect(await lab.vm.sh('caulk switch --back --timeout 10m')).toContain(
+      'The node runs the kubelet',
+    );
+    // The kubelet has looked at both pods once it lists their containers.
+    const listed = async () =>
+      JSON.parse(await lab.kubectl('get --raw /api/v1/nodes/node/proxy/stats/summary')).pods.length;
+    await eventually(listed).toBe(2);
+    expect(await containers()).toBe(before);
+    await lab.story.is('kubelet', 'hook', 'rebooted');
+  });
+});
