@@ -10,13 +10,15 @@ import { delayShutdown } from './admission/shutdown.js';
 import { podViews, shareViews } from './admission/views.js';
 import { startEviction } from './eviction/index.js';
 import { createImages } from './images/index.js';
-import { addPodMetrics } from './metrics.js';
+import { addPodMetrics, serveNodeUsage } from './metrics.js';
 import { prepareNode } from './node/index.js';
 import { readNodeFacts } from './pod/node-facts.js';
+import { Timings } from './pod/timings.js';
 import { PodResources } from './resources/index.js';
 import type { RunContext } from './run/context.js';
 import { followDevices } from './run/device-health.js';
 import { afterRestart } from './run/phase.js';
+import { ProbeMetrics } from './run/probe-metrics.js';
 import { startProblems } from './run/problems.js';
 import { SOURCE } from './run/record.js';
 import { RunStore } from './run/store.js';
@@ -41,7 +43,8 @@ async function setUp(service: Service): Promise<void> {
   const runtime = new Runtime(scope, env, config);
   const facts = new RuntimeFacts(runtime);
   const objects = clusterObjects(service);
-  const shared = { service, runtime, facts, objects, node: readNodeFacts(env, config) };
+  const timings = new Timings(service);
+  const shared = { service, runtime, facts, objects, timings, node: readNodeFacts(env, config) };
   const views = shareViews(service, () => reconciler);
   const runChanged = new Wakeup();
   const images = createImages(service, runtime, objects, () =>
@@ -54,6 +57,7 @@ async function setUp(service: Service): Promise<void> {
   const context: RunContext = {
     ...shared,
     store,
+    probeMetrics: new ProbeMetrics(service),
     watch: new RuntimeWatch(service, runtime, facts),
     resources: new PodResources(shared),
     images: images.puller,
@@ -79,6 +83,7 @@ async function setUp(service: Service): Promise<void> {
   startFeeds(reconciler);
   startHousekeeping(reconciler);
   addPodMetrics(service.metrics, () => podViews(reconciler));
+  serveNodeUsage(context, () => podViews(reconciler));
   service.addProblems(scope, () => [
     ...reconciler.problems,
     ...reconciler.runs.all.flatMap(({ problems }) => problems),

@@ -1,5 +1,8 @@
-import type { PodView } from '@caulk/contracts';
+import { type PodView, readNodeUsage } from '@caulk/contracts';
+import { coalesced } from '@caulk/scope';
 import { Gauge, type Registry } from '@caulk/service';
+import { UsageReader } from './resources/cgroups/usage.js';
+import type { ResourceContext } from './resources/resource.js';
 
 const PHASES = ['Pending', 'Running', 'Terminating', 'Succeeded', 'Failed'];
 
@@ -17,4 +20,15 @@ export function addPodMetrics(registry: Registry, views: () => PodView[]): void 
         this.set({ phase }, phases.filter((each) => each === phase).length);
     },
   });
+}
+
+/** It is this service that sees the node's cgroups, in a container too. */
+export function serveNodeUsage(context: ResourceContext, views: () => PodView[]): void {
+  const { scope, bus } = context.service;
+  const reader = new UsageReader(context);
+  const read = coalesced(async () => {
+    await using reading = scope.child('usage-reading');
+    return await reader.read(reading, views());
+  });
+  bus.handle(scope, readNodeUsage, read);
 }

@@ -10,6 +10,7 @@ import { ExecEvents } from './execs/exec-events.js';
 import { OutputKeeper } from './execs/output-keeper.js';
 import { Reaper } from './execs/reaper.js';
 import { Tasks } from './execs/tasks.js';
+import { serveReadOnly } from './http/read-only-server.js';
 import { serveApi } from './http/server.js';
 import { logRoutes } from './logs/routes.js';
 import { nodeRoutes } from './node-routes.js';
@@ -33,7 +34,7 @@ async function setUp(service: Service): Promise<void> {
     bus.handle(scope, getApiAccess, () => {
       throw new Error("the node's API is turned off: start the agent with --enable-server=true");
     });
-    return;
+    if (config.readOnlyPort === 0) return;
   }
   const runtime = new Runtime(scope, env, config);
   const execEvents = new ExecEvents(scope, config.containerRuntimeEndpoint);
@@ -59,7 +60,8 @@ async function setUp(service: Service): Promise<void> {
     ...nodeRoutes(context),
     ...statsRoutes(context),
   ];
-  await serveApi(service, routes, policyOf(service));
+  if (config.readOnlyPort !== 0) await serveReadOnly(service, routes);
+  if (config.enableServer) await serveApi(service, routes, policyOf(service));
 }
 
 function limitsOf(config: Config): Limits {

@@ -47,3 +47,38 @@ export const evictionThresholdMet = defineEvent({
   name: 'eviction-threshold-met',
   payload: z.object({ signal: z.string(), resource: z.string() }),
 });
+
+/** By the ends of cAdvisor's names. One that the kernel does not keep is left out. */
+const figures = z.record(z.string(), z.number());
+
+const cgroupUsage = z.object({
+  /** `id` is the cgroup's path. The others are empty where they do not apply. */
+  labels: z.record(z.enum(['container', 'id', 'image', 'name', 'namespace', 'pod']), z.string()),
+  figures,
+  devices: z.record(z.string(), figures),
+  interfaces: z.record(z.string(), figures),
+});
+
+const nodeUsage = z.object({
+  machine: z.object({ labels: z.record(z.string(), z.string()), figures }),
+  cgroups: z.array(cgroupUsage),
+});
+
+export type CgroupUsage = z.infer<typeof cgroupUsage>;
+export type NodeUsage = z.infer<typeof nodeUsage>;
+
+/** The machine's size, and what the root cgroup and those of pods and containers use now. */
+export const readNodeUsage = defineRequest({
+  owner,
+  name: 'read-node-usage',
+  request: z.null(),
+  reply: nodeUsage,
+});
+
+/** In Prometheus' text format. */
+export const readProbeMetrics = defineRequest({
+  owner,
+  name: 'read-probe-metrics',
+  request: z.null(),
+  reply: z.object({ text: z.string() }),
+});

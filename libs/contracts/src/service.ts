@@ -11,6 +11,9 @@ export const SERVICES = [
   'cluster-link',
 ] as const;
 
+/** The release whose kubelet Caulk stands in for. */
+export const KUBERNETES_VERSION = { major: '1', minor: '34', gitVersion: 'v1.34.0+caulk' };
+
 export type ServiceName = (typeof SERVICES)[number];
 
 /** The services that a node cannot do without. It needs volume-manager only for some pods. */
@@ -73,7 +76,17 @@ const inspection = z.object({
   goneSockets: z.array(z.string()),
 });
 
-const metrics = z.object({ text: z.string() });
+const processUsage = z.object({
+  /** The same for services that share a process. A PID is not, across containers. */
+  id: z.string(),
+  cpuSeconds: z.number(),
+  residentBytes: z.number(),
+  startTimeSeconds: z.number(),
+});
+
+const metrics = z.object({ text: z.string(), process: processUsage.optional() });
+
+export type ProcessUsage = z.infer<typeof processUsage>;
 
 export type Inspection = z.infer<typeof inspection>;
 

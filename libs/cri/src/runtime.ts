@@ -8,7 +8,7 @@ import {
   status,
 } from '@caulk/grpc';
 import { ImageServiceClient, RuntimeServiceClient } from '@caulk/proto/cri';
-import type { Scope } from '@caulk/scope';
+import type { Clock, Scope } from '@caulk/scope';
 
 const MAX_MESSAGE_BYTES = 16 * 1024 * 1024;
 
@@ -18,6 +18,11 @@ export interface RuntimeOptions {
   imageServiceEndpoint?: string | undefined;
   /** The deadline of a call that names none. */
   runtimeRequestTimeoutMs: number;
+}
+
+export interface RuntimeEnv extends Pick<Env, 'sockets'> {
+  /** A service's `env` has this, for its metrics. */
+  onRuntimeCall?: (method: string, seconds: number, failed: boolean) => void;
 }
 
 /** A failed call. Its message is the runtime's own, or says how to reach a runtime that is down. */
@@ -61,8 +66,12 @@ type ImageMethod = MethodOf<ImageServiceClient, 'unary'>;
 export class Runtime {
   readonly #runtime: Channel<RuntimeServiceClient>;
   readonly #images: Channel<ImageServiceClient>;
+  readonly #clock: Clock;
+  readonly #onCall: RuntimeEnv['onRuntimeCall'];
 
-  constructor(scope: Scope, { sockets }: Pick<Env, 'sockets'>, options: RuntimeOptions) {
+  constructor(scope: Scope, { sockets, onRuntimeCall }: RuntimeEnv, options: RuntimeOptions) {
+    this.#clock = scope.clock;
+    this.#onCall = onRuntimeCall;
     const { containerRuntimeEndpoint, imageServiceEndpoint = containerRuntimeEndpoint } = options;
     const connectOptions = {
       timeoutMs: options.runtimeRequestTimeoutMs,
@@ -82,7 +91,8 @@ export class Runtime {
     request: RequestOf<RuntimeServiceClient[M]>,
     options?: CallOptions,
   ): Promise<ResponseOf<RuntimeServiceClient[M]>> {
-    return explained(this.#runtime.address, this.#runtime.call(method, request, options));
+    const call = this.#runtime.call(method, request, options);
+    return this.#follow(this.#runtime.address, method, call, options);
   }
 
   image<M extends ImageMethod>(
@@ -90,16 +100,28 @@ export class Runtime {
     request: RequestOf<ImageServiceClient[M]>,
     options?: CallOptions,
   ): Promise<ResponseOf<ImageServiceClient[M]>> {
-    return explained(this.#images.address, this.#images.call(method, request, options));
+    const call = this.#images.call(method, request, options);
+    return this.#follow(this.#images.address, method, call, options);
   }
-}
 
-async function explained<Response>(endpoint: string, call: Promise<Response>): Promise<Response> {
-  try {
-    return await call;
-  } catch (error) {
-    if (!hasStatus(error)) throw error;
-    throw new RuntimeError(error.code, explain(endpoint, error.code, error.details), error);
+  async #follow<Response>(
+    endpoint: string,
+    method: string,
+    call: Promise<Response>,
+    options?: CallOptions,
+  ): Promise<Response> {
+    const beganAt = this.#clock.monotonic();
+    let failed = false;
+    try {
+      return await call;
+    } catch (error) {
+      // A call that its caller gave up says nothing of the runtime.
+      failed = !options?.signal?.aborted;
+      if (!hasStatus(error)) throw error;
+      throw new RuntimeError(error.code, explain(endpoint, error.code, error.details), error);
+    } finally {
+      this.#onCall?.(method, (this.#clock.monotonic() - beganAt) / 1000, failed);
+    }
   }
 }
 

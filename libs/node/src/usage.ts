@@ -78,3 +78,16 @@ export function readSwapBytes({ disk }: Env): bigint {
   const [kibibytes = 0] = numbersIn(disk.now.read('/proc/meminfo') ?? '', 'SwapTotal');
   return BigInt(kibibytes) * 1024n;
 }
+
+export function readUsedSwapBytes(env: Env): number {
+  const [kibibytes = 0] = numbersIn(env.disk.now.read('/proc/meminfo') ?? '', 'SwapFree');
+  return Number(readSwapBytes(env)) - kibibytes * 1024;
+}
+
+/** From `MAJOR:MINOR` to a path such as `/dev/sda1`. */
+export function readBlockDevices({ disk }: Env): Map<string, string> {
+  const rows = disk.now.read('/proc/diskstats')?.matchAll(/^ *(\d+) +(\d+) (\S+)/gm) ?? [];
+  return new Map(
+    [...rows].map(([, major = '', minor = '', name = '']) => [`${major}:${minor}`, `/dev/${name}`]),
+  );
+}

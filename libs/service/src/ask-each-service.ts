@@ -20,12 +20,13 @@ export type Answer<Reply> = { service: ServiceName } & (
 export async function askEachService<Reply>(
   bus: Bus,
   question: Question<Reply>,
+  timeoutMs = ANSWER_TIMEOUT_MS,
 ): Promise<Answer<Reply>[]> {
-  const asked = askAll(bus, healthOf);
+  const asked = askAll(bus, healthOf, timeoutMs);
   const [answers, health, started] = await Promise.all([
-    question === healthOf ? (asked as Promise<Answer<Reply>[]>) : askAll(bus, question),
+    question === healthOf ? (asked as Promise<Answer<Reply>[]>) : askAll(bus, question, timeoutMs),
     asked,
-    bus.request(startedOnDemand, null, { timeoutMs: ANSWER_TIMEOUT_MS }).then(
+    bus.request(startedOnDemand, null, { timeoutMs }).then(
       ({ services }) => services,
       () => [],
     ),
@@ -53,10 +54,14 @@ export async function whyNotReady(bus: Bus): Promise<string | undefined> {
   return reasons.join('\n') || undefined;
 }
 
-function askAll<Reply>(bus: Bus, question: Question<Reply>): Promise<Answer<Reply>[]> {
+function askAll<Reply>(
+  bus: Bus,
+  question: Question<Reply>,
+  timeoutMs: number,
+): Promise<Answer<Reply>[]> {
   return Promise.all(
     SERVICES.map((service) =>
-      bus.request(question(service), null, { timeoutMs: ANSWER_TIMEOUT_MS }).then(
+      bus.request(question(service), null, { timeoutMs }).then(
         (reply) => ({ service, reply }),
         (error: unknown) => ({
           service,

@@ -3,6 +3,7 @@ import { type Inspection, metricsOf, type ServiceName } from '@caulk/contracts';
 import { countByKind, type Scope, walkCensus } from '@caulk/scope';
 import { Counter, Gauge, Registry } from 'prom-client';
 import { askEachService } from './ask-each-service.js';
+import { processPage } from './process-metrics.js';
 
 export const METRICS_CONTENT_TYPE = 'text/plain; version=0.0.4; charset=utf-8';
 
@@ -69,11 +70,15 @@ export function createMetrics(
 /** Every service's metrics as one Prometheus page. `caulk_up` says which of them answered. */
 export async function gatherMetrics(bus: Bus): Promise<string> {
   const help = '# HELP caulk_up Whether the service answered.\n# TYPE caulk_up gauge';
-  const pages = (await askEachService(bus, metricsOf)).map(
+  const answers = await askEachService(bus, metricsOf);
+  const pages = answers.map(
     ({ service, reply }) =>
       `${help}\ncaulk_up{service="${service}"} ${reply ? 1 : 0}\n${reply?.text ?? ''}`,
   );
-  return mergePages(pages);
+  const usages = answers.flatMap(({ service, reply }) =>
+    reply?.process ? [[service, reply.process] as const] : [],
+  );
+  return mergePages([...pages, processPage(usages)]);
 }
 
 /** Prometheus wants each family once, with its samples together. */

@@ -2,15 +2,21 @@ import type { Bus } from '@caulk/bus';
 import { healthOf, inspectionOf, metricsOf, type ServiceName } from '@caulk/contracts';
 import type { Env } from '@caulk/env';
 import { messageOf, type Scope, ScopedMap } from '@caulk/scope';
-import type { Registry } from 'prom-client';
+import { Registry } from 'prom-client';
 import { whyNoBroker } from './ask-each-service.js';
 import { whyDiskHangs } from './disk-check.js';
 import { serveHealth } from './health-server.js';
 import { createInspector } from './inspection.js';
 import { joinBus } from './join-bus.js';
+import {
+  addIdentityMetrics,
+  addRuntimeMetrics,
+  type RuntimeCallListener,
+} from './kubelet-metrics.js';
 import { claimStateDir } from './lock.js';
 import { createLog, type Logger } from './log.js';
 import { createMetrics } from './metrics.js';
+import { readProcessUsage } from './process-metrics.js';
 import type { Config } from './settings/index.js';
 
 const MAX_PROBLEMS = 100;
@@ -20,10 +26,13 @@ export interface Service {
   /** Owns all that the service holds. A failure that nobody awaits is logged and counted. */
   readonly scope: Scope;
   readonly config: Config;
-  readonly env: Env;
+  /** A `Runtime` that is made with it has its calls counted in `metrics`. */
+  readonly env: Env & { onRuntimeCall?: RuntimeCallListener };
   readonly log: Logger;
   readonly bus: Bus;
   readonly metrics: Registry;
+  /** For metrics that belong on another page than `/metrics`. */
+  createRegistry(): Registry;
   /** The service's own directory. It exists, and this process holds its lock. */
   readonly stateDir: string;
   /** For as long as `owner` is open, `caulk status` shows what `list` returns. */
@@ -56,6 +65,8 @@ export async function startService<Result>(
   });
   const inspect = createInspector(scope);
   const { registry, countFault } = createMetrics(name, scope, inspect);
+  addIdentityMetrics(registry, config.nodeName);
+  const onRuntimeCall = addRuntimeMetrics(registry, name);
   const checks = new ScopedMap<() => string | undefined, undefined>();
   let readyOn: Bus | undefined;
   try {
@@ -88,7 +99,10 @@ export async function startService<Result>(
     const sources = new ScopedMap<() => string[], undefined>();
     const startedAt = env.clock.monotonic();
     bus.handle(scope, inspectionOf(name), inspect);
-    bus.handle(scope, metricsOf(name), async () => ({ text: await registry.metrics() }));
+    bus.handle(scope, metricsOf(name), async () => ({
+      text: await registry.metrics(),
+      process: readProcessUsage(),
+    }));
     bus.handle(scope, healthOf(name), async () => ({
       failures: await failures(),
       pid: process.pid,
@@ -108,10 +122,11 @@ export async function startService<Result>(
       name,
       scope,
       config,
-      env,
+      env: { ...env, onRuntimeCall },
       log,
       bus,
       metrics: registry,
+      createRegistry: () => new Registry(),
       stateDir,
       addProblems,
       addHealthCheck,

@@ -50,7 +50,7 @@ export function announceChanges(service: Service, before: RunRecord, after: RunR
   }
 }
 
-function hasStarted(record: RunRecord): boolean {
+export function hasStarted(record: RunRecord): boolean {
   // A drained pod's next run also has the containers of the one before.
   const since = record.firstRun === undefined ? 0 : record.startTime;
   return membersOf(record).every(

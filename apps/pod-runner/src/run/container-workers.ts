@@ -3,6 +3,7 @@ import { NO_DEADLINE, type Scope, ScopedMap } from '@caulk/scope';
 import { containerHash } from '../cri/labels.js';
 import { awaitingPostStart, type Member, membersOf } from './members.js';
 import type { Observer } from './observer.js';
+import type { CountProbe } from './probe-metrics.js';
 import { Prober } from './probes.js';
 import type { Instance } from './record.js';
 import type { RunState } from './state.js';
@@ -16,6 +17,7 @@ export async function runContainerWorkers(
   observer: Observer,
 ): Promise<never> {
   const workers = new ScopedMap<string, undefined>();
+  const countProbe = state.context.probeMetrics.counterFor(scope, state.pod);
   const keyOf = ({ id, state }: Instance): string => `${id} ${state}`;
   for (;;) {
     const live = new Map<string, [Member, Instance]>();
@@ -28,7 +30,7 @@ export async function runContainerWorkers(
       if (workers.has(key)) continue;
       scope.task('container', member.slot.name, async (task) => {
         workers.set(task, key, undefined);
-        await watchOver(task, state, observer, member, instance);
+        await watchOver(task, state, observer, member, instance, countProbe);
         await task.sleep(NO_DEADLINE);
       });
     }
@@ -43,6 +45,7 @@ async function watchOver(
   observer: Observer,
   { container, kind }: Member,
   instance: Instance,
+  countProbe: CountProbe,
 ): Promise<void> {
   const { name } = container;
   const { id } = instance;
@@ -53,7 +56,7 @@ async function watchOver(
     if (isScheduled(state.record.pod)) {
       scope.task('image-watch', '', (task) => replaceOnNewImage(task, state, name, instance));
     }
-    await new Prober(state, container, instance).start(scope);
+    await new Prober(state, container, instance, countProbe).start(scope);
   } else if (!state.slot(name)?.kill) {
     const stop = state.stopFor('ContainerStateUnknown');
     state.updateSlot(name, { ready: false, kill: { ...stop, restart: true } });

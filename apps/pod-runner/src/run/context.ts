@@ -1,9 +1,11 @@
 import type { Scope } from '@caulk/scope';
 import type { Puller } from '../images/puller.js';
+import type { Timings } from '../pod/timings.js';
 import type { PodResources } from '../resources/index.js';
 import type { ResourceContext } from '../resources/resource.js';
 import type { RuntimeWatch } from '../runtime/watch.js';
 import type { DeviceHealth } from './container-status.js';
+import type { ProbeMetrics } from './probe-metrics.js';
 import type { RunRecord } from './record.js';
 import type { RunStore } from './store.js';
 
@@ -13,6 +15,8 @@ export interface RunContext extends ResourceContext {
   resources: PodResources;
   images: Puller;
   store: RunStore;
+  timings: Timings;
+  probeMetrics: ProbeMetrics;
   deviceHealth: DeviceHealth;
   /** How many healthy devices each resource has, in use or not. */
   deviceCounts: () => Record<string, number>;

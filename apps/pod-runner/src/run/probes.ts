@@ -5,11 +5,10 @@ import { type Container, type Probe, probeCommand, restartPolicyOf } from '@caul
 import { messageOf, type Scope } from '@caulk/scope';
 import { announce, shortened, withoutIds } from '../pod/events.js';
 import { graceSecondsOf } from './phase.js';
+import type { Check, CountProbe } from './probe-metrics.js';
 import { ProbeSchedule } from './probe-schedule.js';
 import type { Instance } from './record.js';
 import type { RunState } from './state.js';
-
-type Check = 'startup' | 'liveness' | 'readiness';
 
 export function actionTargetOf(state: RunState, container: Container, id: string): ActionTarget {
   return {
@@ -40,8 +39,10 @@ export class Prober {
   readonly #state: RunState;
   readonly #container: Container;
   readonly #instance: Instance;
+  readonly #count: CountProbe;
 
-  constructor(state: RunState, container: Container, instance: Instance) {
+  constructor(state: RunState, container: Container, instance: Instance, count: CountProbe) {
+    this.#count = count;
     this.#state = state;
     this.#container = container;
     this.#instance = instance;
@@ -127,6 +128,10 @@ export class Prober {
       });
       scope.throwIfAborted();
       const counts = schedule.note(beganAt, outcome?.ok ?? false);
+      if (counts) {
+        const result = outcome ? (outcome.ok ? 'successful' : 'failed') : 'unknown';
+        this.#count(this.#container.name, check, result, scope.clock.monotonic() - beganAt);
+      }
       if (!outcome || !counts || isOver()) continue;
       const { ok, message } = outcome;
       streak = { ok, length: streak.ok === ok ? streak.length + 1 : 1 };

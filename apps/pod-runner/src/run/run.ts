@@ -3,6 +3,7 @@ import { isUnreachable } from '@caulk/cri';
 import { isScheduled } from '@caulk/pod-spec';
 import { messageOf, NO_DEADLINE, retry, type Scope } from '@caulk/scope';
 import { labelOf } from '../pod/identity.js';
+import { hasStarted } from './announce.js';
 import { runContainerWorkers } from './container-workers.js';
 import type { RunContext } from './context.js';
 import { removeAllContainers, removeSandbox } from './garbage.js';
@@ -32,6 +33,12 @@ const ADOPTION_BACKOFF = { firstDelayMs: 1_000, maxDelayMs: 60_000 };
 const FAULT_PAUSE_MS = 1_000;
 /** A clean-up that has failed this often in a row is a problem. */
 const STUBBORN_FAILURES = 5;
+
+/** The kubelet's words for steps. The others are a `sync`. */
+const OPERATIONS: Partial<Record<StartStep['do'], 'create' | 'update'>> = {
+  createSandbox: 'create',
+  resize: 'update',
+};
 
 /** `new` has nothing in the runtime yet, and `found` is in the runtime but has no record on disk. */
 export type Provenance = 'new' | 'stored' | 'found';
@@ -148,19 +155,21 @@ export class Run {
       case 'stopSandboxes':
         await state.file.trySave(this.#unfinished, step.stop.graceSeconds);
         state.waitFor(['its containers to exit']);
-        return stopSandboxes(
-          this.#unfinished,
-          state,
-          observer,
-          step.ids,
-          () => stopIn(this.record.phase) ?? step.stop,
+        return state.context.timings.step('kill', () =>
+          stopSandboxes(
+            this.#unfinished,
+            state,
+            observer,
+            step.ids,
+            () => stopIn(this.record.phase) ?? step.stop,
+          ),
         );
       case 'finish':
         this.#enter(step.phase);
         await this.#unfinished.close();
         return state.file.trySave(this.#scope);
       case 'release':
-        return this.#release(step.freesDisk);
+        return state.context.timings.step('terminated', () => this.#release(step.freesDisk));
       default:
         this.#begin(step);
     }
@@ -182,6 +191,7 @@ export class Run {
     scope.task('observer', '', (task) => observer.follow(task));
     scope.task('container-workers', '', (task) => runContainerWorkers(task, state, observer));
     scope.task('host-ports', '', (task) => checkHostPorts(task, state));
+    if (!hasStarted(this.record)) scope.task('start-timer', '', (task) => this.#timeStart(task));
     resources.maintain(scope, state);
     if (!state.readySandbox) return;
     const onFailure = (error: unknown, delayMs: number): void => {
@@ -199,11 +209,16 @@ export class Run {
     );
   }
 
+  async #timeStart(scope: Scope): Promise<void> {
+    await this.state.until(scope, () => hasStarted(this.record));
+    this.state.context.timings.noteStart(scope.clock.now() - this.record.startTime);
+  }
+
   /** Not a task, whose close has a deadline: a cancelled step may have to wait for a long call. */
   #begin(step: StartStep): void {
     const scope = (this.#startStep = this.#unfinished.child('step', step.do));
-    const ended = this.#starter
-      .take(scope, step)
+    const ended = this.state.context.timings
+      .step(OPERATIONS[step.do] ?? 'sync', () => this.#starter.take(scope, step))
       .catch((error: unknown) => {
         if (!scope.aborted) scope.report(error);
         return scope.sleep(FAULT_PAUSE_MS).catch(() => undefined);

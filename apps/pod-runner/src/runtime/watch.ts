@@ -6,6 +6,7 @@ import { WaitingError } from '../pod/waiting.js';
 import { readExits } from './exits.js';
 import type { RuntimeFacts, RuntimeVersion } from './facts.js';
 import { LIST_TIMEOUT_MS, type Listing, listPods } from './listing.js';
+import { RelistMetrics } from './relist-metrics.js';
 
 const POLL_MS = 1_000;
 /** While the runtime tells of exits, the poll is only the net under that. */
@@ -30,12 +31,14 @@ export class RuntimeWatch {
   readonly #due = new Wakeup();
   readonly #removed = new Set<string>();
   readonly #facts: RuntimeFacts;
+  readonly #metrics: RelistMetrics;
   #failure: string | undefined;
   #exits: Scope | undefined;
   #hasExitStream = true;
 
   constructor(service: Service, runtime: Runtime, facts: RuntimeFacts) {
     this.#facts = facts;
+    this.#metrics = new RelistMetrics(service.metrics);
     this.#service = service;
     this.#runtime = runtime;
   }
@@ -54,7 +57,9 @@ export class RuntimeWatch {
     );
     scope.task('runtime-watch', '', async (task) => {
       for (;;) {
+        const beganAt = scope.clock.monotonic();
         await this.#poll(task, listener);
+        this.#metrics.notePoll(beganAt, scope.clock.monotonic());
         if (this.#failure === undefined) listedAt = scope.clock.monotonic();
         const periodMs = this.#exits?.aborted === false ? SLOW_POLL_MS : POLL_MS;
         await this.#due.wait(task, this.#failure === undefined ? periodMs : RETRY_MS);
@@ -104,6 +109,7 @@ export class RuntimeWatch {
       return;
     }
     this.#failure = undefined;
+    this.#metrics.noteListing(listing);
     try {
       listener.onListing(listing, version);
     } catch (error) {

@@ -2,7 +2,7 @@ import { type IncomingMessage, type ServerResponse, STATUS_CODES } from 'node:ht
 import type { Upgrade } from '@caulk/kube-streams';
 import { ownSocket, type Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
-import { type AccessPolicy, authenticate, authorize } from '../access/gate.js';
+import type { User } from '../access/gate.js';
 import { HttpError, toHttpError } from './errors.js';
 import { errorBody, send } from './respond.js';
 import { type Call, matchPath, type Route, styleOf, verbOf } from './route.js';
@@ -11,19 +11,25 @@ const REFUSAL_TIMEOUT_MS = 2_000;
 /** Responses go out in order, so a client that pipelines could otherwise queue any number. */
 const MAX_PIPELINED = 16;
 
+/** Who may use a port. Both throw an `HttpError` to refuse. */
+export interface Guard {
+  authenticate(scope: Scope, request: IncomingMessage): Promise<User>;
+  authorize(scope: Scope, user: User, verb: string, subresources: readonly string[]): Promise<void>;
+}
+
 /** Takes plain requests and upgrades through the same checks, and then to their route. */
 export class Dispatcher {
   readonly #service: Service;
   readonly #scope: Scope;
   readonly #routes: readonly Route[];
-  readonly #policy: AccessPolicy;
+  readonly #guard: Guard;
   readonly #inFlight = new WeakMap<object, Set<Scope>>();
 
-  constructor(service: Service, scope: Scope, routes: readonly Route[], policy: AccessPolicy) {
+  constructor(service: Service, scope: Scope, routes: readonly Route[], guard: Guard) {
     this.#service = service;
     this.#scope = scope;
     this.#routes = routes;
-    this.#policy = policy;
+    this.#guard = guard;
   }
 
   request(request: IncomingMessage, response: ServerResponse): void {
@@ -74,15 +80,18 @@ export class Dispatcher {
     const { method = '', url = '' } = request;
     const path = pathOf(request);
     const style = styleOf(path);
-    const user = await authenticate(scope, this.#policy, request);
+    const user = await this.#guard.authenticate(scope, request);
     const matches = matchPath(this.#routes, path);
     const match = matches.find(({ route }) => route.methods.includes(method));
     const subresources = match?.route.subresources ?? ['proxy'];
-    await authorize(scope, this.#policy, user, verbOf(method, match?.route), subresources);
+    await this.#guard.authorize(scope, user, verbOf(method, match?.route), subresources);
     if (!match) {
       if (style === 'api' && method !== 'GET') throw this.#readOnly();
       if (matches.length > 0) throw new HttpError(405, `${path} does not take ${method}`);
-      throw new HttpError(404, `this node does not serve ${path}`);
+      throw new HttpError(
+        404,
+        `this ${'encrypted' in request.socket ? 'node' : 'read-only port'} does not serve ${path}`,
+      );
     }
     const { route, parameters } = match;
     if (route.debugging && !this.#service.config.enableDebuggingHandlers) {

@@ -22,7 +22,7 @@ export type UpgradeCall = Call & { upgrade: Upgrade };
 
 export type Route = {
   methods: readonly string[];
-  /** `:name` is a parameter. One route may have several paths. */
+  /** `:name` is a parameter, and a last `*` is the parameter `rest`. One route may have several paths. */
   paths: readonly string[];
   /** The verb that it needs, if not the method's. */
   verb?: string;
@@ -30,6 +30,8 @@ export type Route = {
   subresources?: readonly string[];
   /** Off when `enableDebuggingHandlers` is. */
   debugging?: boolean;
+  /** Also served on the read-only port, to anyone. */
+  readOnly?: boolean;
 } & (
   | { answer: (call: PlainCall) => Promise<void> | void }
   | { stream: (call: UpgradeCall) => Promise<void> }
@@ -65,12 +67,15 @@ export function matchPath(routes: readonly Route[], path: string): Match[] {
   return routes.flatMap((route) =>
     route.paths.flatMap((pattern) => {
       const parts = pattern.split('/');
+      const isOpen = parts.at(-1) === '*';
+      if (isOpen) parts.pop();
       const fits = (part: string, index: number): boolean =>
         part.startsWith(':') ? Boolean(segments[index]) : part === segments[index];
-      if (parts.length !== segments.length || !parts.every(fits)) return [];
+      if ((!isOpen && parts.length !== segments.length) || !parts.every(fits)) return [];
       const named = parts.flatMap((part, index): [string, string][] =>
         part.startsWith(':') ? [[part.slice(1), decode(segments[index] ?? '')]] : [],
       );
+      if (isOpen) named.push(['rest', decode(segments.slice(parts.length).join('/'))]);
       return [{ route, parameters: Object.fromEntries(named) }];
     }),
   );

@@ -1,7 +1,7 @@
 import { createServer } from 'node:https';
 import { getApiAccess } from '@caulk/contracts';
 import { ownServer } from '@caulk/scope';
-import { apiAddressOf, Counter, listenOn, type Service } from '@caulk/service';
+import { apiAddressOf, Counter, type Service } from '@caulk/service';
 import { curveList } from '../access/ciphers.js';
 import {
   accessTo,
@@ -9,8 +9,9 @@ import {
   loadCredentials,
   reachableHost,
 } from '../access/credentials.js';
-import type { AccessPolicy } from '../access/gate.js';
+import { type AccessPolicy, authenticate, authorize } from '../access/gate.js';
 import { Dispatcher } from './dispatch.js';
+import { listenOnApiAddress } from './listen.js';
 import type { Route } from './route.js';
 
 /** Beside the streams, so that a node at its limit can still say so. */
@@ -19,11 +20,6 @@ const HANDSHAKE_TIMEOUT_MS = 10_000;
 const KEEP_ALIVE_MS = 90_000;
 /** A command travels in the URL. */
 const MAX_HEADER_BYTES = 256 * 1024;
-
-function lacksIPv6(error: unknown): boolean {
-  const { code } = ((error as Error).cause ?? {}) as Partial<NodeJS.ErrnoException>;
-  return code === 'EAFNOSUPPORT' || code === 'EADDRNOTAVAIL';
-}
 
 /** Serves `routes` over TLS, and tells `caulk kubeconfig` how to reach them. */
 export async function serveApi(
@@ -64,19 +60,13 @@ export async function serveApi(
   server.on('drop', () => dropped.inc());
   ownServer(scope.child('https-server'), server);
   // Newer than the server's scope, so streams say their last word before its sockets close.
-  const dispatcher = new Dispatcher(service, scope.child('https-calls'), routes, policy);
+  const dispatcher = new Dispatcher(service, scope.child('https-calls'), routes, {
+    authenticate: (call, request) => authenticate(call, policy, request),
+    authorize: (call, ...asked) => authorize(call, policy, ...asked),
+  });
   server.on('request', (request, response) => dispatcher.request(request, response));
   server.on('upgrade', (request, socket, head) => dispatcher.upgrade({ request, socket, head }));
-  const flags = { host: '--address', port: '--port' };
-  const listen = (on: string): Promise<number> =>
-    listenOn(scope, server, { host: on, port: config.port }, flags);
-  // A Node's address may be IPv6, and to the kubelet 0.0.0.0 means both families if there are two.
-  const port = await (config.kubeconfig && address === '0.0.0.0'
-    ? listen('::').catch((error: unknown) => {
-        if (!lacksIPv6(error)) throw error;
-        return listen(address);
-      })
-    : listen(address));
+  const port = await listenOnApiAddress(service, server, config.port, '--port');
   keepCredentialsFresh(service, host, credentials, (fresh) => {
     server.setSecureContext(fresh.tls);
     credentials = fresh;

@@ -1,3 +1,4 @@
+import { KUBERNETES_VERSION } from '@caulk/contracts';
 import { send, sendJson } from '../http/respond.js';
 import type { Route } from '../http/route.js';
 
@@ -9,7 +10,7 @@ const subresource = (name: string, kind: string, verbs: string[]): object => {
 };
 
 const DOCUMENTS = {
-  '/version': { major: '1', minor: '34', gitVersion: 'v1.34.0+caulk' },
+  '/version': KUBERNETES_VERSION,
   '/api': { kind: 'APIVersions', versions: ['v1'] },
   '/apis': { kind: 'APIGroupList', apiVersion: 'v1', groups: [] },
   '/api/v1': {

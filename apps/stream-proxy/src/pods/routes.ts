@@ -22,6 +22,7 @@ export function podRoutes(context: Context): Route[] {
     {
       ...common,
       paths: ['/pods'],
+      readOnly: true,
       async answer({ scope, response }) {
         sendJson(response, listOf((await pods.all(scope)).map(({ pod }) => pod)));
       },

@@ -1,18 +1,8 @@
+import { family, labelsOf, pageOf } from './exposition.js';
 import type { Sample, Usage } from './sample.js';
 
 /** A series' labels, as they are printed, and its figures. */
 type Series = [labels: string, usage: Usage];
-
-function labelsOf(labels: Record<string, string>): string {
-  const escaped = (value: string): string => value.replace(/["\\]/g, '\\$&').replace(/\n/g, '\\n');
-  const pairs = Object.entries(labels).map(([name, value]) => `${name}="${escaped(value)}"`);
-  return `{${pairs.join(',')}}`;
-}
-
-function family(name: string, type: string, help: string, values: string[]): string[] {
-  if (values.length === 0) return [];
-  return [`# HELP ${name} ${help}`, `# TYPE ${name} ${type}`, ...values.map((each) => name + each)];
-}
 
 function usageFamilies(subject: string, series: Series[]): string[] {
   return [
@@ -57,5 +47,5 @@ export function resourceMetrics(sample: Sample | undefined): string {
       sample ? ' 0' : ' 1',
     ]),
   ];
-  return `${lines.join('\n')}\n`;
+  return pageOf(lines);
 }

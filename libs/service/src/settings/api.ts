@@ -21,11 +21,17 @@ export const API_SETTINGS = {
     field: 'enableServer',
   }),
   enableDebuggingHandlers: setting({
-    about: 'Whether the API serves exec, attach, port-forward and logs',
+    about: 'Whether the API serves exec, attach, port-forward, logs and /configz',
     type: boolean,
     default: true,
     flag: 'enable-debugging-handlers',
     field: 'enableDebuggingHandlers',
+  }),
+  enableSystemLogHandler: setting({
+    about: "Whether the API serves the node's /var/log at /logs/",
+    type: boolean,
+    default: true,
+    field: 'enableSystemLogHandler',
   }),
   address: optionalSetting({
     about: "The API's address, which is 127.0.0.1 by default, and every address in a cluster",
@@ -39,6 +45,13 @@ export const API_SETTINGS = {
     default: 10250,
     flag: 'port',
     field: 'port',
+  }),
+  readOnlyPort: setting({
+    about: 'A port that shows pods and metrics to anyone, over plain HTTP; 0 for none',
+    type: port,
+    default: 0,
+    flag: 'read-only-port',
+    field: 'readOnlyPort',
   }),
   tlsCertFile: optionalSetting({
     about: "The API's certificate and its chain, in place of a generated one",

@@ -4,6 +4,7 @@ import { qosClass } from '@caulk/pod-spec';
 import { coalesced, NO_DEADLINE, type Scope } from '@caulk/scope';
 import { podRequest } from '../../cri/resources.js';
 import { segment } from '../../pod/paths.js';
+import type { Timings } from '../../pod/timings.js';
 import {
   type Holder,
   NOTHING_OF_ITS_OWN,
@@ -30,7 +31,12 @@ const UID_IN = {
 };
 
 /** Each pod's cgroup, and the ones that all pods share. The shared ones are never removed. */
-export function cgroup({ service, node, facts }: ResourceContext): PodResource {
+export function cgroup({
+  service,
+  node,
+  facts,
+  timings,
+}: ResourceContext & { timings?: Timings }): PodResource {
   const { env, config } = service;
   if (!config.cgroupsPerQos) return NOTHING_OF_ITS_OWN;
   const { disk } = env;
@@ -39,6 +45,8 @@ export function cgroup({ service, node, facts }: ResourceContext): PodResource {
   const classes = [[], ['burstable'], ['besteffort']].map((qos) => [...kubepods(config), ...qos]);
   /** What each burstable pod adds to the weight of its class. */
   const milliCpu = new Map<string, bigint>();
+
+  const timed: Timings['cgroup'] = (operation, work) => timings?.cgroup(operation, work) ?? work();
 
   const askDriver = async (scope: Scope): Promise<CgroupDriver> =>
     (await scope.wait(facts.cgroupDriver(), NO_DEADLINE)) ?? config.cgroupDriver;
@@ -78,8 +86,8 @@ export function cgroup({ service, node, facts }: ResourceContext): PodResource {
 
   return {
     reason: 'FailedCreatePodContainer',
-    prepare: apply,
-    update: apply,
+    prepare: (scope, run) => timed('create', () => apply(scope, run)),
+    update: (scope, run) => timed('update', () => apply(scope, run)),
 
     forSandbox: async (scope, { pod }) => ({
       cgroupParent: cgroupPath(await askDriver(scope), podCgroupName(config, pod)),
@@ -90,9 +98,11 @@ export function cgroup({ service, node, facts }: ResourceContext): PodResource {
         const name = [...above, segment(`pod${uid}`)];
         const path = cgroupPath(driver, name);
         if (!exists(path)) continue;
-        if (driver === 'systemd')
-          await (await import('@caulk/node/systemd')).stopSlice(scope, host, sliceOf(name));
-        await removeCgroup(disk, layout, path);
+        await timed('destroy', async () => {
+          if (driver === 'systemd')
+            await (await import('@caulk/node/systemd')).stopSlice(scope, host, sliceOf(name));
+          await removeCgroup(disk, layout, path);
+        });
       }
       // The next pod sets the weight again, and a wrong driver must not hold a clean-up up.
       if (milliCpu.delete(uid)) await scope.wait(ensureShared(), TIMEOUT_MS).catch(() => undefined);
