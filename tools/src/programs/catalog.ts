@@ -75,6 +75,7 @@ const CATALOG = {
   'docker-registry': { source: debian('docker-registry'), file: 'usr/bin/docker-registry' },
   /** The one program of Redis, which is the server when it is called `redis-server`. */
   'redis-check-rdb': { source: debian('redis-tools'), file: 'usr/bin/redis-check-rdb' },
+  prometheus: { source: debian('prometheus'), file: 'usr/bin/prometheus' },
   kubectl: {
     source: conda('kubernetes-client=1.34'),
     file: 'bin/kubectl',
