@@ -115,8 +115,8 @@ export class Runtime {
     try {
       return await call;
     } catch (error) {
-      // A call that its caller gave up says nothing of the runtime.
-      failed = !options?.signal?.aborted;
+      // Neither a call that its caller gave up, nor asking for what it lacks, is the runtime's fault.
+      failed = !options?.signal?.aborted && !hasStatus(error, status.UNIMPLEMENTED);
       if (!hasStatus(error)) throw error;
       throw new RuntimeError(error.code, explain(endpoint, error.code, error.details), error);
     } finally {

@@ -14,7 +14,7 @@ import { readDetails, summaryOf } from './summary.js';
 export function statsRoutes(context: Context): Route[] {
   const { config, log, bus } = context.service;
   const sampler = new Sampler(context);
-  const healthChecks = new HealthChecks(bus);
+  const healthChecks = new HealthChecks(context.service);
   const metrics = { methods: ['GET'], subresources: ['metrics'], readOnly: true };
   return [
     {
