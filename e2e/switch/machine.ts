@@ -1,3 +1,4 @@
+import { execSync } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { LABEL, Runtime } from '@caulk/cri';
@@ -86,7 +87,13 @@ StandardOutput=append:${logFile}
   let log = '';
   const logs = () => (log = existsSync(logFile) ? readFileSync(logFile, 'utf8') : log);
   scope.defer(logs);
-  onTestFailed(() => console.error(logs().split('\n').slice(-60).join('\n')));
+  onTestFailed(() => console.error(logs().split('\n').slice(-40).join('\n')));
+  let podLogs = '';
+  scope.defer(
+    () =>
+      (podLogs = execSync('tail -n 6 /var/log/pods/*/*/*.log 2>&1 || true', { encoding: 'utf8' })),
+  );
+  onTestFailed(() => console.error(podLogs));
 
   const env = { PATH };
   return {

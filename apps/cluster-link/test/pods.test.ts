@@ -65,6 +65,36 @@ describe('a mirror', () => {
     );
     expect(kindOf(mirrorOf(first), view(second))).toBe('delete');
   });
+
+  describe('that a kubelet made', () => {
+    const [container] = RUNNING.containerStatuses;
+    const statusWith = (more) => ({ ...RUNNING, containerStatuses: [{ ...container, ...more }] });
+    const annotations = { 'kubernetes.io/config.mirror': 'theirs' };
+    const theirs = withStatus(mirror, statusWith({ ready: true }), { annotations });
+    const adopted = (status, more = {}) =>
+      view(
+        withStatus(pod, status, { uid: 'theirs', annotations: { 'io.caulk.adopted': 'r' } }),
+        more,
+      );
+
+    test('stays for an adopted pod, and until it is known whether the pod will be', () => {
+      expect(kindOf(theirs, adopted(theirs.status))).toBeUndefined();
+      expect(kindOf(theirs, view(stopping), adopted(theirs.status))).toBeUndefined();
+      const waiting = { reason: 'RuntimeNotReady', message: '' };
+      expect(kindOf(theirs, view(pod, { run: undefined, waiting }))).toBeUndefined();
+      expect(kindOf(theirs, view(pod))).toBe('delete');
+    });
+
+    test('stays ready only while all that is missing is a first probe', () => {
+      const unprobed = { unprobed: true };
+      expect(kindOf(theirs, adopted({ phase: 'Pending' }, unprobed))).toBeUndefined();
+      expect(kindOf(theirs, adopted(statusWith({ ready: false }), unprobed))).toBeUndefined();
+      expect(kindOf(theirs, adopted(statusWith({ ready: false })))).toBe('patch-status');
+      for (const change of [{ state: { terminated: {} } }, { containerID: 'containerd://2' }]) {
+        expect(kindOf(theirs, adopted(statusWith(change), unprobed))).toBe('patch-status');
+      }
+    });
+  });
 });
 
 describe('a scheduled pod', () => {

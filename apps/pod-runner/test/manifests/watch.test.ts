@@ -195,7 +195,13 @@ test.each([
     const second = start();
     await second.reports(problem);
     await second.reports(/last good version stays in use/);
-    expect(second.states).toEqual(first.states);
+    const history = expect.anything();
+    expect(second.states).toEqual(
+      first.states.map(({ ready, pods }) => ({
+        ready,
+        pods: pods.map((each) => ({ ...each, history })),
+      })),
+    );
     expect(second.states).toHaveLength(1);
     write('a.yaml', pod('a', 2));
     await second.runs('a.yaml a-node i:2');

@@ -10,30 +10,29 @@ export const KUBEADM_VERSION = 'v1.34.0';
 /** kubeadm chooses etcd's flags by it. */
 export const ETCD_TAG = '3.4.16';
 
-function image(name: string, files: ImageSpec['files'] = {}, tag = KUBEADM_VERSION): ImageSpec {
-  // Kubernetes' programs are linked statically.
-  const path =
-    name === 'kube-proxy'
-      ? join(dirname(realpathSync(program('kubelet'))), name)
-      : program(name as 'etcd');
+type Files = Record<string, Uint8Array>;
+
+/** The loader and the C libraries, which Redis happens to need all of. */
+function systemLibraries(): Files {
+  const files = Object.entries(programFiles('redis-check-rdb', 'unused'));
+  return Object.fromEntries(files.filter(([path]) => /\/(ld-linux|lib[cm]\.)/.test(path)));
+}
+
+function image(name: string, path: string, files: Files = {}, tag = KUBEADM_VERSION): ImageSpec {
   return {
     name: `${KUBEADM_REPOSITORY}/${name}:${tag}`,
     config: { Env: ['PATH=/usr/local/bin:/bin'] },
-    files: { ...files, [`usr/local/bin/${name}`]: readFileSync(path) },
+    files: { ...systemLibraries(), ...files, [`usr/local/bin/${name}`]: readFileSync(path) },
   };
 }
 
-function iptablesFiles(): Record<string, Uint8Array> {
+function iptablesFiles(): Files {
   const directory = `${LIBRARY_DIRS[0] ?? ''}/xtables`;
   const unpacked = join(PROGRAMS_DIR, folderOf(PROGRAMS.iptables.source), directory);
   const extensions = existsSync(unpacked) ? unpacked : `/${directory}`;
   return Object.fromEntries([
     ...['iptables', 'iptables-save', 'iptables-restore'].flatMap((name) =>
       Object.entries(programFiles('iptables', `usr/local/bin/${name}`)),
-    ),
-    // The extensions need the maths library, which the program itself does not.
-    ...Object.entries(programFiles('redis-check-rdb', 'unused')).filter(([path]) =>
-      path.includes('/libm.'),
     ),
     ...readdirSync(extensions).map(
       (name) => [`${directory}/${name}`, readFileSync(join(extensions, name))] as const,
@@ -42,13 +41,18 @@ function iptablesFiles(): Record<string, Uint8Array> {
 }
 
 export function kubeProxyImage(): ImageSpec {
-  return image('kube-proxy', iptablesFiles());
+  return image(
+    'kube-proxy',
+    join(dirname(realpathSync(program('kubelet'))), 'kube-proxy'),
+    iptablesFiles(),
+  );
 }
 
 /** Stand-ins, with the real programs, for the images that `kubeadm init` runs. */
 export function controlPlaneImages(): ImageSpec[] {
+  const names = ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler'] as const;
   return [
-    ...['kube-apiserver', 'kube-controller-manager', 'kube-scheduler'].map((name) => image(name)),
-    image('etcd', {}, ETCD_TAG),
+    ...names.map((name) => image(name, program(name))),
+    image('etcd', program('etcd'), {}, ETCD_TAG),
   ];
 }
