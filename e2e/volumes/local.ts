@@ -58,6 +58,14 @@ export function localStories(story) {
     },
   );
 
+  story('grown', "a directory's claim that waits for the node gets its new size", async (scene) => {
+    await scene.addClaim({ local: { path: scene.addDirectory() } });
+    await scene.grow();
+    await scene.runPod();
+    expect((await scene.claimStatus()).capacity.storage).toBe('2Gi');
+    await scene.hasEvent(/^FileSystemResizeSuccessful/);
+  });
+
   story('raw', 'a raw device is held open while a pod has it', async (scene) => {
     const { device, file } = await addDisk(scene.scope);
     await scene.addClaim({ local: { path: device }, volumeMode: 'Block' });

@@ -15,6 +15,8 @@ export interface Demand {
   serves: (nodes: readonly number[]) => boolean;
   /** Whether they could, were all of the machine free. */
   couldServe: (nodes: readonly number[]) => boolean;
+  /** Such a set is the first choice, and is good enough however many nodes it has. */
+  isAligned?: ((nodes: readonly number[]) => boolean) | undefined;
 }
 
 /** What is to be aligned with the devices. */
@@ -61,11 +63,12 @@ export function align(
   );
   const judges = [
     ...placed.map((pool) => judge(pool, nodes, masks)),
-    ...demands.map(({ serves, couldServe }): Judge => {
+    ...demands.map(({ serves, couldServe, isAligned }): Judge => {
       const narrowest = masks.find((mask) => couldServe(nodesIn(mask)));
       return {
         narrowest: narrowest === undefined ? nodes.length : widthOf(narrowest),
         serves: (mask) => serves(nodesIn(mask)),
+        isAligned: isAligned && ((mask) => isAligned(nodesIn(mask))),
       };
     }),
   ];
@@ -73,13 +76,17 @@ export function align(
     ...demands.map((each) => each.what),
     ...(placed.length > 0 ? ['devices'] : []),
   ].join(' and ');
-  const best = masks.find((mask) => judges.every(({ serves }) => serves(mask)));
+  const servesAll = (mask: number): boolean => judges.every(({ serves }) => serves(mask));
+  const isPreferred = (mask: number): boolean =>
+    judges.every(({ narrowest, isAligned }) => widthOf(mask) <= narrowest || isAligned?.(mask));
+  const aligned = masks.filter((mask) => judges.some(({ isAligned }) => isAligned?.(mask)));
+  const best = aligned.filter(isPreferred).find(servesAll) ?? masks.find(servesAll);
   if (best === undefined) return refuse(`no set of NUMA nodes has enough free ${what}`);
   const width = widthOf(best);
   if (policy === 'single-numa-node' && width > 1) {
     return refuse(`no single NUMA node has enough free ${what}`);
   }
-  if (policy === 'restricted' && judges.some(({ narrowest }) => narrowest < width)) {
+  if (policy === 'restricted' && !isPreferred(best)) {
     return refuse(`the free ${what} span ${width} NUMA nodes, where fewer could serve`);
   }
   return { hint: nodesIn(best) };
@@ -89,6 +96,7 @@ interface Judge {
   serves: (mask: number) => boolean;
   /** How few nodes could serve the request, were every device free. */
   narrowest: number;
+  isAligned?: ((mask: number) => boolean) | undefined;
 }
 
 function judge(pool: TopologyPool, nodes: number[], masks: number[]): Judge {

@@ -80,6 +80,26 @@ function nodeWith(settings = {}, topology = TWO_NODES, gpus = []) {
 const options = (name) => ({ cpuManagerPolicyOptions: { [name]: true } });
 const policy = (topologyManagerPolicy, more = {}) => ({ topologyManagerPolicy, ...more });
 
+test.for([
+  ['restricted', false, 'TopologyAffinityError'],
+  ['restricted', true, '11,15,27,30-31'],
+  ['best-effort', false, '3,15,19,30-31'],
+  ['best-effort', true, '11,15,27,30-31'],
+])(
+  'with two NUMA nodes to a socket, %s and align-by-socket %s give the last pod %s',
+  ([name, on, expected]) => {
+    const { cpus, nodes } = topologyOf(4, 4);
+    const topology = { nodes, cpus: cpus.map((cpu) => ({ ...cpu, socket: cpu.node >> 1 })) };
+    const { admit } = nodeWith(
+      policy(name, { cpuManagerPolicyOptions: { 'align-by-socket': on } }),
+      topology,
+    );
+    // These leave 2, 2, 2 and 3 CPUs. Only the second socket, 8-15 and 24-31, has five.
+    for (const count of [4, 6, 6, 5]) admit(asks(count));
+    expect(admit(asks(5))).toBe(expected);
+  },
+);
+
 describe('on two sockets', () => {
   test.for([
     ['whole cores, then a part-used one', {}, [2, 1, 1, 3], ['1,9', '2', '10', '3-4,11']],
@@ -88,6 +108,12 @@ describe('on two sockets', () => {
     ['whole cores only', options('full-pcpus-only'), [3, 2], ['SMTAlignmentError', '1,9']],
     ['an even spread', options('distribute-cpus-across-numa'), [12], ['1-6,9-14']],
     ['one cache', options('prefer-align-cpus-by-uncorecache'), [4], ['2-3,10-11']],
+    [
+      'a thread of each core',
+      options('distribute-cpus-across-cores'),
+      [2, 2, 2],
+      ['1-2', '3,9', '10-11'],
+    ],
     ['no policy', policy('none'), [4, 4], ['1-2,9-10', '3-4,11-12']],
     ['best-effort', policy('best-effort'), [4, 6, 4], ['1-2,9-10', '4-6,12-14', '3,7,11,15']],
     [

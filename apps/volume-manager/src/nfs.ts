@@ -7,7 +7,7 @@ import { DIRECTORY_MODE, measureMount, removeMountPoint } from './mount-points.j
 /** As long as mount.nfs itself keeps trying. */
 const MOUNT_TIMEOUT_MS = 130_000;
 
-export function nfsMounter({ env, layout }: Context, place: Place): Mounter {
+export function nfsMounter({ env, layout, service }: Context, place: Place): Mounter {
   const path = layout.podVolume(place);
   return {
     place,
@@ -26,10 +26,13 @@ export function nfsMounter({ env, layout }: Context, place: Place): Mounter {
       await unmountWithin(attempt.settling, env, path);
       await env.disk.makeDirectory(path, DIRECTORY_MODE);
       attempt.awaiting(`the NFS server ${server}`);
+      const { mounterPath } = service.config;
+      // GKE's takes the word `mount` first, and runs that of a file system of its own.
+      const first = mounterPath ? 'mount' : '--no-canonicalize';
       await env.programs.run(
         attempt.settling,
-        'mount',
-        ['--no-canonicalize', ...args, `${server}:${source.path}`, path],
+        mounterPath ?? 'mount',
+        [first, ...args, `${server}:${source.path}`, path],
         MOUNT_TIMEOUT_MS,
       );
     },

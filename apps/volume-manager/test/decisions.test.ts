@@ -5,7 +5,7 @@ import {
 } from '@caulk/proto/csi';
 import { expect, test } from 'vitest';
 import { DriverError } from '../src/csi/drivers.js';
-import { expansionOf } from '../src/csi/expansion.js';
+import { expansionOf } from '../src/expansion.js';
 import { capabilityOf, needsFsGroup } from '../src/csi/requests.js';
 import { Layout } from '../src/layout.js';
 import { volumesInUse } from '../src/views.js';

@@ -8,7 +8,13 @@ export type { Logger };
 const MAX_QUEUED_BYTES = 1024 * 1024;
 
 let dropped = 0;
+let format: Config['loggingFormat'];
 let sink: NodeJS.WriteStream | undefined;
+
+/** For all that this process logs from now on. */
+export function setLogFormat(wanted: Config['loggingFormat']): void {
+  format = wanted;
+}
 
 /** JSON lines on standard output, or plain lines where that is a terminal. */
 export function createLog(
@@ -31,7 +37,8 @@ export function createLog(
 export function writeLogLine(line: string): void {
   const stdout = (sink ??= withoutBlocking(process.stdout));
   if (dropped === 0 && stdout.writableLength < MAX_QUEUED_BYTES) {
-    stdout.write(stdout.isTTY ? readableLine(line) : `${printable(line)}\n`);
+    const asText = format ? format === 'text' : stdout.isTTY;
+    stdout.write(asText ? readableLine(line) : `${printable(line)}\n`);
   } else if (dropped++ === 0) {
     stdout.once('drain', reportDropped);
   }

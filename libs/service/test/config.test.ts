@@ -1,4 +1,5 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpus } from 'node:os';
 import { join } from 'node:path';
 import { testScope } from '@caulk/scope/testing';
 import { tempDir } from '@caulk/tools/lab';
@@ -34,9 +35,7 @@ test("kubeadm's config file and command line parse, and its zeros mean the defau
     containerRuntimeEndpoint: 'unix:///var/run/containerd/containerd.sock',
     runtimeRequestTimeoutMs: 120_000,
   });
-  expect(warnings).toHaveLength(1);
-  expect(warnings[0]).toMatch(/does not act on .*--pod-infra-container-image, --v$/);
-  expect(warnings[0]).not.toContain('syncFrequency');
+  expect(warnings).toEqual([]);
 });
 
 test('a flag beats a variable, which beats a drop-in, which beats the file', async () => {
@@ -76,7 +75,17 @@ test.each([
   [['--eviction-hard=memory.availble<1Gi'], 'each key one of memory.available'],
   [['--eviction-soft=memory.available<1Gi'], 'give it an evictionSoftGracePeriod'],
   [['--cpu-manager-policy=static'], 'set reservedSystemCPUs'],
-  [['--cpu-manager-policy-options=align-by-socket=true'], 'pairs out of full-pcpus-only'],
+  [['--cpu-manager-policy-options=align-by-rack=true'], 'pairs out of full-pcpus-only'],
+  [
+    [
+      '--cpu-manager-policy=static',
+      '--reserved-cpus=0',
+      '--cpu-manager-policy-options=full-pcpus-only=1,distribute-cpus-across-cores=1',
+    ],
+    'exclude each other',
+  ],
+  [['--image-credential-provider-config=/x'], 'need each other'],
+  [['--kubelet-cgroups=/../x'], 'it must be a cgroup'],
   [['--healthz-port=http'], '--healthz-port is "http": it must be a whole number from 0 to 65535'],
   [['--runtime-request-timeout=30'], 'it must be a duration with a unit'],
   [['--hostname-override=a.>'], 'it must be a host name'],
@@ -114,6 +123,14 @@ test('a misspelt field is a warning with the nearest name, and a relaxed setting
   ]);
 });
 
+test("the kubelet's verbosity and podsPerCore decide the log level and maxPods", () => {
+  const read = (...args) => loadConfig(args, {}).config;
+  const levels = [read('-v=3'), read('-v=4'), read('-v=4', '--log-level=info')];
+  expect(levels.map(({ logLevel }) => logLevel)).toEqual(['info', 'debug', 'info']);
+  expect(read('--pods-per-core=1', '--max-pods=9999').maxPods).toBe(cpus().length);
+  expect(read('--pods-per-core=200').maxPods).toBe(110);
+});
+
 test('no two settings share a flag, a field or a variable', () => {
   const names = Object.entries(SETTINGS).flatMap(([key, { flag, field }]) =>
     [flag && `--${flag}`, field, variableOf(key)].filter(Boolean),
@@ -125,6 +142,13 @@ test.each([
   ['--eviction-hard=memory.available<500m', 'did you mean 500Mi?'],
   ['--eviction-hard=containerfs.available<.5%', 'containerfs.available has no effect'],
   ['--feature-gates=NodeSwap=true,MemoryQoS=true', 'these feature gates: MemoryQoS'],
+  [
+    '--feature-gates=MemoryQoS=false,WatchList=false,SidecarContainers=false',
+    'gates: SidecarContainers=false',
+  ],
+  ['--feature-gates=NodeSwop=true', 'NodeSwop (did you mean NodeSwap?)'],
+  ['--event-qps=5', 'does not act on these kubelet settings: --event-qps'],
+  [`--volume-plugin-dir=${import.meta.dirname}`, 'settings: --volume-plugin-dir'],
 ])('%s is a warning', (flag, message) => {
   expect(loadConfig([flag], {}).warnings).toEqual([expect.stringContaining(message)]);
 });

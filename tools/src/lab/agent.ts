@@ -56,7 +56,10 @@ export async function startAgent(scope: Scope, options: AgentOptions = {}): Prom
     args.push('--config', join(directory, 'kubelet.yaml'));
   }
   // A cluster's node sets kernel tunables and iptables chains, which must not be the machine's.
-  if (options.args?.includes('--kubeconfig') && currentSandbox() !== 'private') {
+  if (
+    options.args?.some((arg) => /^--kubeconfig(=|$)/.test(arg)) &&
+    currentSandbox() !== 'private'
+  ) {
     throw new Error(
       'an agent with --kubeconfig runs only in a sandbox: name the test file *.lab.test.ts',
     );

@@ -21,12 +21,35 @@ function groupsOf(cpus: readonly Cpu[], level: Level): Map<number, Cpu[]> {
   return groups;
 }
 
+/** Tells whether NUMA nodes span no more sockets than so many CPUs need on an empty machine. */
+export function onFewestSockets(
+  cpus: readonly Cpu[],
+  count: number,
+): (nodes: readonly number[]) => boolean {
+  const sockets = [...groupsOf(cpus, 'socket').values()];
+  const fewest = Math.ceil(count / Math.max(...sockets.map(({ length }) => length)));
+  const nodesOfEach = sockets.map((socket) => [...groupsOf(socket, 'node').keys()]);
+  return (nodes) =>
+    nodesOfEach.filter((own) => own.some((id) => nodes.includes(id))).length <= fewest;
+}
+
+/** In each socket, one thread of every core before a second of any, and idle cores first. */
+function coreByCore(cpus: readonly Cpu[], free: readonly Cpu[]): Cpu[] {
+  const sockets = [...groupsOf(free, 'socket').keys()];
+  const [allOf, freeOf] = [groupsOf(cpus, 'core'), groupsOf(free, 'core')];
+  return sortedBy(free, (cpu) => {
+    const siblings = freeOf.get(cpu.core) ?? [];
+    const busy = (allOf.get(cpu.core)?.length ?? 0) - siblings.length;
+    return [sockets.indexOf(cpu.socket), siblings.indexOf(cpu), busy, cpu.id];
+  });
+}
+
 /** Whole sockets and NUMA nodes, then whole cores, then threads, each from where the least is free. */
 function packed(
   cpus: readonly Cpu[],
   available: readonly Cpu[],
   count: number,
-  byCache: boolean,
+  options: CpuOptions,
 ): Cpu[] {
   const nested = groupsOf(cpus, 'node').size >= groupsOf(cpus, 'socket').size;
   const upper: Level[] = nested ? ['socket', 'node'] : ['node', 'socket'];
@@ -50,7 +73,10 @@ function packed(
     free = free.filter((cpu) => !taken.includes(cpu));
   };
   for (const level of upper) takeWhole(level);
-  if (byCache) {
+  if (options['distribute-cpus-across-cores']) {
+    return [...taken, ...coreByCore(cpus, inOrder()).slice(0, count - taken.length)];
+  }
+  if (options['prefer-align-cpus-by-uncorecache']) {
     takeWhole('cache');
     const fitting = [...groupsOf(inOrder(), 'cache').values()].filter(
       (group) => taken.length + group.length >= count,
@@ -83,7 +109,7 @@ function spread(
             (group) => [group.length],
           ).slice(0, 1)
         : chosen;
-    return groups.flatMap((group, index) => packed(cpus, group, shareOf(index), false));
+    return groups.flatMap((group, index) => packed(cpus, group, shareOf(index), {}));
   }
   return undefined;
 }
@@ -100,7 +126,6 @@ export function takeCpus(
   const even = options['distribute-cpus-across-numa']
     ? spread(cpus, available, count, step)
     : undefined;
-  const chosen =
-    even ?? packed(cpus, available, count, options['prefer-align-cpus-by-uncorecache'] ?? false);
+  const chosen = even ?? packed(cpus, available, count, options);
   return chosen.map(({ id }) => id).sort((a, b) => a - b);
 }

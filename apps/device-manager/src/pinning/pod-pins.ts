@@ -3,7 +3,7 @@ import type { Config } from '@caulk/service';
 import { type ContainerRequest, idleWhile } from '../choice.js';
 import { MustWait } from '../must-wait.js';
 import type { Demand, Placing } from '../topology.js';
-import { takeCpus, threadsPerCore, wholeCores } from './cpus.js';
+import { onFewestSockets, takeCpus, threadsPerCore, wholeCores } from './cpus.js';
 import type { Machine } from './machine.js';
 import { capacityOf, holds, nodeSets } from './memory.js';
 import { peakOf, type Pin } from './pin.js';
@@ -153,7 +153,10 @@ export class PodPins {
     const available = cpus.filter(({ id }) => reusable.includes(id) || free.includes(id));
     const enoughOf = (some: typeof cpus) => (nodes: readonly number[]) =>
       some.filter(({ node }) => nodes.includes(node)).length >= count;
-    return [{ what: 'CPUs', serves: enoughOf(available), couldServe: enoughOf(cpus) }];
+    const isAligned = this.#config.cpuManagerPolicyOptions['align-by-socket']
+      ? onFewestSockets(cpus, count)
+      : undefined;
+    return [{ what: 'CPUs', serves: enoughOf(available), couldServe: enoughOf(cpus), isAligned }];
   }
 
   /** The groups of NUMA nodes that have memory for all of these. None if they ask for none. */

@@ -4,6 +4,7 @@ import { messageOf } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import { keepIptablesChains } from './iptables.js';
 import { limitReservedCgroups } from './reserved-cgroups.js';
+import { keepSystemCgroup } from './system-cgroup.js';
 
 /** What the kubelet does to its machine at start. Only a cluster's node has its kernel changed. */
 export async function prepareNode(service: Service): Promise<void> {
@@ -18,6 +19,9 @@ export async function prepareNode(service: Service): Promise<void> {
     service.log.warn(`drivers may not start: ${messageOf(error)}`);
   });
   await limitReservedCgroups(service);
+  const { systemCgroups } = config;
+  if (systemCgroups)
+    scope.task('system-cgroup', '', (task) => keepSystemCgroup(task, service, systemCgroups));
   if (config.kubeconfig === undefined) return;
   await setKernelTunables(service);
   if (config.makeIptablesUtilChains)

@@ -8,11 +8,12 @@ import { mountsWithin } from '@caulk/node';
 import { NodeServiceCapability_RPC_Type as Capability } from '@caulk/proto/csi';
 import type { Scope } from '@caulk/scope';
 import type { Attempt, Context, Figures, Mounter } from '../context.js';
+import { Expansion } from '../expansion.js';
 import { applyFsGroup } from '../fs-group.js';
 import type { Place } from '../layout.js';
 import { DIRECTORY_MODE, isPresent } from '../mount-points.js';
 import type { Driver } from './drivers.js';
-import { Expansion } from './expansion.js';
+import { growByDriver } from './expansion.js';
 import { askFigures } from './figures.js';
 import { identify } from './identify.js';
 import { forgettingRefusal, undoing } from './outcomes.js';
@@ -272,6 +273,10 @@ export class CsiMounter implements Mounter {
   #expand(attempt: Attempt, source: CsiSource): Promise<void> {
     const { target: path } = this.#publication;
     const { path: stagingPath } = this.#publication.staging(source);
-    return this.#expansion.expand(attempt, { key: this.key, path, stagingPath });
+    return this.#expansion.expand(
+      attempt,
+      path,
+      growByDriver(this.#context, attempt, { key: this.key, path, stagingPath }),
+    );
   }
 }

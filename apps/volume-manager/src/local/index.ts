@@ -2,8 +2,10 @@ import { basename, dirname, join } from 'node:path';
 import { type FileKind, ignoring, resolveWithin } from '@caulk/env';
 import { mount, mountAt, unmountWithin } from '@caulk/node';
 import { quote } from '@caulk/plugin-client';
+import { messageOf } from '@caulk/scope';
 import { holdDevice, linkDevice, releaseDevice } from '../block-hold.js';
 import type { Attempt, Context, Mounter } from '../context.js';
+import { Expansion } from '../expansion.js';
 import { applyFsGroup } from '../fs-group.js';
 import type { Place } from '../layout.js';
 import {
@@ -13,6 +15,7 @@ import {
   removeMountPoint,
 } from '../mount-points.js';
 import type { Stage } from '../stagings.js';
+import { growFileSystem, nothingToGrow } from './expansion.js';
 import { ensureFileSystem } from './format.js';
 
 interface Source {
@@ -37,6 +40,12 @@ async function findSource(
   const { kind } = (await disk.stat(join(hostRoot, path))) ?? {};
   if (!kind) throw new Error(`path ${quote(source.path)} does not exist: make it on the node`);
   return { path, kind, fsType: source.fsType || 'ext4' };
+}
+
+/** The volume is of use at its old size, so the pod starts. */
+function leaveForSync(attempt: Attempt, error: unknown): void {
+  attempt.scope.throwIfAborted();
+  attempt.warn('VolumeResizeFailed', `it is not expanded yet: ${messageOf(error)}`);
 }
 
 /** The one mount of a device, which each pod binds. */
@@ -73,6 +82,14 @@ export function localMounter(context: Context, place: Place): Mounter {
       }),
     );
 
+  const expansion = new Expansion(context);
+  const expand = (attempt: Attempt): Promise<void> =>
+    expansion.expand(
+      attempt,
+      path,
+      growFileSystem(context, attempt, key, async () => (await findSource(context, attempt)).path),
+    );
+
   const mounter: Mounter = {
     place,
     path,
@@ -95,7 +112,10 @@ export function localMounter(context: Context, place: Place): Mounter {
         await mount(settling, env, ['-o', ['remount', 'bind', ...options].join(','), path]);
       }
       if (!wish.running) await applyFsGroup(context, attempt, path, context.isShared(mounter));
+      await expand(attempt).catch((error: unknown) => leaveForSync(attempt, error));
     },
+
+    sync: expand,
 
     async tearDown(scope) {
       await unmountWithin(scope, env, path);
@@ -112,6 +132,9 @@ export function localBlockMounter(context: Context, place: Place): Mounter {
   const path = layout.podVolume(place);
   const hold = join(layout.localDevices, place.volume, place.uid);
   const key = dirname(hold);
+  const expansion = new Expansion(context);
+  const expand = (attempt: Attempt): Promise<void> =>
+    expansion.expand(attempt, path, nothingToGrow);
   return {
     place,
     path,
@@ -126,7 +149,10 @@ export function localBlockMounter(context: Context, place: Place): Mounter {
         await linkDevice(env, source.path, path);
         await holdDevice(attempt.settling, env, source.path, hold);
       });
+      await expand(attempt).catch((error: unknown) => leaveForSync(attempt, error));
     },
+
+    sync: expand,
 
     tearDown: (scope) =>
       stagings.inTurn({ scope, settling: scope }, key, async () => {

@@ -1,16 +1,14 @@
-import { milliValue, POD_GATES } from '@caulk/pod-spec';
+import { milliValue } from '@caulk/pod-spec';
 import type { Config } from '../settings/index.js';
 import { ConfigError } from './errors.js';
+import { reviewFeatureGates } from './feature-gates.js';
 
-const GATES = new Set([
-  ...POD_GATES,
-  'DisableCPUQuotaWithExclusiveCPUs',
-  'GracefulNodeShutdown',
-  'InPlacePodVerticalScaling',
-]);
-/** Caulk always has these, so turning one on asks for nothing. */
-const ALWAYS_ON =
-  /^(ClusterTrustBundle|NodeSwap|MemoryManager|GracefulNodeShutdownBasedOnPodPriority|(CPU|Topology)Manager(Policy(Alpha|Beta)?Options)?)$/;
+const EXCLUSIVE_OPTIONS = [
+  ['distribute-cpus-across-numa', 'prefer-align-cpus-by-uncorecache'],
+  ['distribute-cpus-across-cores', 'prefer-align-cpus-by-uncorecache'],
+  ['distribute-cpus-across-cores', 'distribute-cpus-across-numa'],
+  ['distribute-cpus-across-cores', 'full-pcpus-only'],
+] as const;
 
 function* contradictions(config: Config): Generator<string> {
   if (config.bootstrapKubeconfig !== undefined && config.kubeconfig === undefined) {
@@ -38,18 +36,20 @@ function* contradictions(config: Config): Generator<string> {
   if (cpuManagerPolicy === 'none' && Object.keys(options).length > 0) {
     yield 'cpuManagerPolicyOptions need cpuManagerPolicy: static';
   }
-  if (options['distribute-cpus-across-numa'] && options['prefer-align-cpus-by-uncorecache']) {
-    yield 'distribute-cpus-across-numa and prefer-align-cpus-by-uncorecache exclude each other: remove one';
+  for (const [one, other] of EXCLUSIVE_OPTIONS) {
+    if (options[one] && options[other]) yield `${one} and ${other} exclude each other: remove one`;
   }
+  if (options['align-by-socket'] && config.topologyManagerPolicy === 'single-numa-node') {
+    yield 'align-by-socket lets a container span NUMA nodes: remove it, or use topologyManagerPolicy: restricted';
+  }
+  if (config.systemCgroups === '/')
+    yield 'systemCgroups must not be the root cgroup: name another, such as /system';
 }
 
 /** Throws if settings contradict each other. Returns a warning for each part that has no effect. */
 export function checkConsistency(config: Config): string[] {
   const [contradiction] = contradictions(config);
   if (contradiction) throw new ConfigError(contradiction);
-  const gates = Object.entries(config.featureGates)
-    .filter(([name, on]) => !GATES.has(name) && !(on && ALWAYS_ON.test(name)))
-    .map(([name]) => name);
   const signals = Object.keys({ ...config.evictionHard, ...config.evictionSoft }).filter((name) =>
     name.startsWith('containerfs.'),
   );
@@ -62,7 +62,7 @@ export function checkConsistency(config: Config): string[] {
       ([name, below]) =>
         `the threshold ${below} of ${name} is in thousandths, and protects nothing: did you mean ${below.slice(0, -1)}Mi?`,
     ),
-    ...(gates.length > 0 ? [`Caulk does not act on these feature gates: ${gates.join(', ')}`] : []),
+    ...reviewFeatureGates(config.featureGates),
     ...signals.map(
       (name) => `${name} has no effect: writable layers have the thresholds of imagefs`,
     ),

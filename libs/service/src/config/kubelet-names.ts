@@ -1,6 +1,6 @@
-/** What kubelet 1.34 accepts, to tell a setting that Caulk does not act on from a misspelt one. */
+/** What kubelet 1.34 accepts, and GKE's, to tell a setting that Caulk does not act on from a misspelt one. */
 
-function words(text: string): ReadonlySet<string> {
+export function words(text: string): ReadonlySet<string> {
   return new Set(text.trim().split(/\s+/));
 }
 
@@ -11,7 +11,7 @@ export const KUBELET_BOOLEAN_FLAGS = words(`
   kernel-memcg-notification local-storage-capacity-isolation log-json-split-stream
   log-text-split-stream make-iptables-util-chains protect-kernel-defaults register-node
   register-schedulable rotate-certificates rotate-server-certificates runonce seccomp-default
-  serialize-image-pulls
+  serialize-image-pulls version
   enable-load-reader log-cadvisor-usage storage-driver-secure
 `);
 
@@ -46,6 +46,7 @@ export const KUBELET_VALUE_FLAGS = words(`
   event-storage-event-limit global-housekeeping-interval machine-id-file
   storage-driver-buffer-duration storage-driver-db storage-driver-host storage-driver-password
   storage-driver-table storage-driver-user
+  pod-sysctls
 `);
 
 export const KUBELET_FIELDS = words(`
@@ -65,7 +66,8 @@ export const KUBELET_FIELDS = words(`
   healthzPort httpCheckFrequency imageGCHighThresholdPercent imageGCLowThresholdPercent
   imageMaximumGCAge imageMinimumGCAge imagePullCredentialsVerificationPolicy imageServiceEndpoint
   iptablesDropBit iptablesMasqueradeBit kernelMemcgNotification kubeAPIBurst kubeAPIQPS
-  kubeReserved kubeReservedCgroup kubeletCgroups localStorageCapacityIsolation logging
+  kubeReserved kubeReservedCgroup kubeletCgroups localStorageCapacityIsolation
+  logging.flushFrequency logging.format logging.options logging.verbosity logging.vmodule
   makeIPTablesUtilChains maxOpenFiles maxParallelImagePulls maxPods memoryManagerPolicy
   memorySwap.swapBehavior
   memoryThrottlingFactor mergeDefaultEvictionSettings nodeLeaseDurationSeconds nodeStatusMaxImages

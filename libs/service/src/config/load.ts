@@ -1,6 +1,7 @@
 import { dirname } from 'node:path';
 import { nearest } from '@caulk/pod-spec';
 import { completeConfig, type Config, SETTINGS, type Settings } from '../settings/index.js';
+import { isAlreadyMet } from './already-met.js';
 import { type FileValue, readConfigFiles } from './config-file.js';
 import { checkConsistency } from './consistency.js';
 import { ConfigError } from './errors.js';
@@ -24,6 +25,9 @@ interface Given {
   directory: string;
 }
 
+/** Where the kubelet's own debug output begins. */
+const DEBUG_VERBOSITY = 4;
+
 const ALL_SETTINGS = Object.entries(SETTINGS) as [keyof Settings, Setting<unknown>][];
 
 /** A flag beats a `CAULK_*` variable, which beats the config file. Throws `ConfigError`. */
@@ -38,6 +42,8 @@ export function loadConfig(args: readonly string[], env: Environment): LoadedCon
     valueOf('configDir') as string | undefined,
   );
   const settings = Object.fromEntries(ALL_SETTINGS.map(([key]) => [key, valueOf(key, fields)]));
+  const namesLevel = findGiven('logLevel', SETTINGS.logLevel, flags, env, fields) !== undefined;
+  if (!namesLevel && Number(settings.logVerbosity) >= DEBUG_VERBOSITY) settings.logLevel = 'debug';
   const config = completeConfig(settings);
   return { config, warnings: [...checkConsistency(config), ...reviewUnused(flags, fields)] };
 }
@@ -115,7 +121,9 @@ function reviewUnused(flags: Map<string, string[]>, fields: Map<string, FileValu
   }
   for (const [flag, values] of flags) given.set(`--${flag}`, values.at(-1));
 
-  const unused = [...given.keys()].filter((name) => !used.has(name));
+  const unused = [...given.keys()].filter(
+    (name) => !used.has(name) && !isAlreadyMet(name, given.get(name)),
+  );
   const unsafe = unused.filter((name) => tightensSecurity(name, given.get(name)));
   if (unsafe.length > 0) {
     throw new ConfigError(

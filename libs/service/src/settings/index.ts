@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { existsSync, realpathSync } from 'node:fs';
+import { cpus } from 'node:os';
 import { basename, dirname, join } from 'node:path';
 import { API_SETTINGS } from './api.js';
 import { CLUSTER_SETTINGS } from './cluster.js';
@@ -10,9 +11,11 @@ import { IMAGE_SETTINGS } from './images.js';
 import { NODE_SETTINGS } from './node.js';
 import { PINNING_SETTINGS } from './pinning.js';
 import { POD_SETTINGS } from './pods.js';
+import { PROCESS_SETTINGS } from './process.js';
 
 export const SETTINGS = {
   ...NODE_SETTINGS,
+  ...PROCESS_SETTINGS,
   ...DEVICE_SETTINGS,
   ...PINNING_SETTINGS,
   ...POD_SETTINGS,
@@ -41,6 +44,9 @@ export function completeConfig(given: Partial<Settings>): Config {
     const cpu = String(settings.reservedSystemCpus.length);
     settings.kubeReserved = { ...settings.kubeReserved, cpu: '0' };
     settings.systemReserved = { ...settings.systemReserved, cpu };
+  }
+  if (settings.podsPerCore > 0) {
+    settings.maxPods = Math.min(settings.maxPods, settings.podsPerCore * cpus().length);
   }
   const agentId = createHash('sha256')
     .update(realPathOf(settings.rootDir))

@@ -70,6 +70,8 @@ export const PINNING_SETTINGS = {
       'strict-cpu-reservation': boolean,
       'distribute-cpus-across-numa': boolean,
       'prefer-align-cpus-by-uncorecache': boolean,
+      'distribute-cpus-across-cores': boolean,
+      'align-by-socket': boolean,
     }),
     default: {},
     flag: 'cpu-manager-policy-options',

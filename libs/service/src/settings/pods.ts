@@ -1,5 +1,5 @@
-import { setting } from '../config/setting.js';
-import { boolean, duration, integer, mapOf } from '../config/value-types.js';
+import { optionalSetting, setting } from '../config/setting.js';
+import { boolean, duration, integer, mapOf, path } from '../config/value-types.js';
 
 export const POD_SETTINGS = {
   maxPods: setting<number>({
@@ -8,6 +8,13 @@ export const POD_SETTINGS = {
     default: 110,
     flag: 'max-pods',
     field: 'maxPods',
+  }),
+  podsPerCore: setting<number>({
+    about: 'Lowers maxPods to this many for each CPU; 0 for no such limit',
+    type: integer(0),
+    default: 0,
+    flag: 'pods-per-core',
+    field: 'podsPerCore',
   }),
   maxContainerRestartPeriodMs: setting<number>({
     about: 'The longest wait before a container that keeps exiting is started again',
@@ -26,6 +33,12 @@ export const POD_SETTINGS = {
     about: 'The time that `caulk drain` takes unless it is given one',
     type: duration,
     default: 30_000,
+  }),
+  mounterPath: optionalSetting({
+    about:
+      "A program that runs `mount` for NFS volumes, on a node that lacks mount.nfs, as GKE's does",
+    type: path,
+    flag: 'experimental-mounter-path',
   }),
   volumeStatsAggPeriodMs: setting<number>({
     about: "How often each volume's size and use are measured",
