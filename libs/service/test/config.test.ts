@@ -90,7 +90,6 @@ test.each([
   [['--runtime-request-timeout=30'], 'it must be a duration with a unit'],
   [['--hostname-override=a.>'], 'it must be a host name'],
   [['--config=/no/such/file'], 'cannot read the config file /no/such/file'],
-  [['--rotate-server-certificates'], 'does not support --rotate-server-certificates'],
 ])('the command line %j is refused with its cause', (args, message) => {
   expect(() => loadConfig(args, {})).toThrow(ConfigError);
   expect(() => loadConfig(args, {})).toThrow(message);
@@ -101,7 +100,6 @@ test.each([
   [`${HEAD}shutdownGracePeriodCriticalPods: 5s`, 'is a part of shutdownGracePeriod'],
   [`${HEAD}a: b: c`, 'config.yaml:3:'],
   [`${HEAD}authentication: none`, 'authentication must hold fields'],
-  [`${HEAD}serverTLSBootstrap: true`, 'will not run with less security'],
   [`\`\`\`yaml\n${HEAD}\`\`\`\n`, 'config.yaml:1: has a Markdown fence'],
   [`${HEAD}authentication:\n\u00a0\u00a0anonymous: {}`, 'config.yaml:4: has a no-break space'],
   [`${HEAD}# a\u00a0comment\nmaxPods:\u00a09`, 'config.yaml:4: has a no-break space'],
@@ -114,12 +112,12 @@ test.each([
   expect(() => loadConfig(['--config', configFile(scope, content)], {})).toThrow(message);
 });
 
-test('a misspelt field is a warning with the nearest name, and a relaxed setting is allowed', async () => {
+test('a misspelt field is a warning with the nearest name, and so is one that Caulk lacks', async () => {
   await using scope = testScope();
-  const file = configFile(scope, `${HEAD}staticPodsPath: /x\nserverTLSBootstrap: false\n`);
+  const file = configFile(scope, `${HEAD}staticPodsPath: /x\ncpuCFSQuotaPeriod: 10ms\n`);
   expect(loadConfig(['--config', file], {}).warnings).toEqual([
     `${file}:3: there is no setting staticPodsPath, so it has no effect: did you mean staticPodPath?`,
-    'Caulk does not act on these kubelet settings: serverTLSBootstrap',
+    'Caulk does not act on these kubelet settings: cpuCFSQuotaPeriod',
   ]);
 });
 

@@ -32,7 +32,7 @@ const ROWS: [names: string, test: Test][] = [
   ['enableContentionProfiling --contention-profiling runOnce --runonce', isOff],
   ['cpuCFSQuotaPeriod --cpu-cfs-quota-period', (value) => parseDuration(value) === 100],
   ['configMapAndSecretChangeDetectionStrategy', (value) => value === 'Watch'],
-  // Events have no limit but that of all calls, whose defaults these are.
+  // Events go one at a time, with repeats merged. Only a limit below the kubelet's own asks for more.
   ['eventRecordQPS --event-qps', (value) => Number(value) === 0 || Number(value) >= 50],
   ['eventBurst --event-burst', (value) => Number(value) >= 100],
   ['volumePluginDir --volume-plugin-dir', hasNoDrivers],

@@ -8,7 +8,6 @@ import { ConfigError } from './errors.js';
 import { parseFlags } from './flags.js';
 import { KUBELET_BOOLEAN_FLAGS, KUBELET_FIELDS, KUBELET_VALUE_FLAGS } from './kubelet-names.js';
 import { type Setting, variableOf } from './setting.js';
-import { tightensSecurity } from './tightening.js';
 import { boolean, parseDuration } from './value-types.js';
 
 export interface LoadedConfig {
@@ -124,12 +123,6 @@ function reviewUnused(flags: Map<string, string[]>, fields: Map<string, FileValu
   const unused = [...given.keys()].filter(
     (name) => !used.has(name) && !isAlreadyMet(name, given.get(name)),
   );
-  const unsafe = unused.filter((name) => tightensSecurity(name, given.get(name)));
-  if (unsafe.length > 0) {
-    throw new ConfigError(
-      `Caulk does not support ${unsafe.join(', ')}, and will not run with less security than you asked for: remove ${unsafe.length > 1 ? 'them' : 'it'} to run without`,
-    );
-  }
   if (unused.length > 0) {
     warnings.push(`Caulk does not act on these kubelet settings: ${unused.join(', ')}`);
   }
