@@ -1,8 +1,16 @@
-import { readdirSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { testScope } from '@caulk/scope/testing';
 import { joinNode, startControlPlane } from '@caulk/tools/cluster';
-import { describeWith, NODE_IP, program, runOk, startContainerd, tempDir } from '@caulk/tools/lab';
+import {
+  describeWith,
+  NODE_IP,
+  program,
+  runOk,
+  spawnOwned,
+  startContainerd,
+  tempDir,
+} from '@caulk/tools/lab';
 import { afterEach, expect, test } from 'vitest';
 import {
   connectionsOf,
@@ -124,6 +132,46 @@ describeWith(NEEDS, 'a managed node, over time', () => {
     await eventually(() => connectionsOf(agent.pid, proxy.port)).toHaveLength(1);
     expect((await agent.caulk('leaks')).stdout).toBe('No leaks.\n');
     expect(agent.errors()).toEqual([]);
+  });
+
+  test.each([
+    ['offers only HTTP/1.1', ['--disable-http2-serving']],
+    [
+      'sends GOAWAY often, and allows few streams',
+      ['--goaway-chance=0.02', '--http2-max-streams-per-connection=8'],
+    ],
+  ])('works with an API server that %s', async (_, flags) => {
+    await using scope = testScope();
+    const [command, ...args] = readFileSync(`/proc/${lab.plane.apiServer.pid}/cmdline`, 'utf8')
+      .split('\0')
+      .filter(Boolean);
+    const second = spawnOwned(scope, command, [...args, '--secure-port=6444', ...flags], {
+      label: 'second API server',
+    });
+    scope.defer(() => second.kill());
+    const server = `https://${NODE_IP}:6444`;
+    await eventually(
+      async () => (await lab.plane.kubectl(`--server=${server}`, 'get', '--raw=/readyz')).stdout,
+    ).toBe('ok');
+    const { agent } = await joinWith(scope, {
+      server,
+      config: { nodeLeaseDurationSeconds: 4 },
+    });
+    const name = flags.length === 1 ? 'old' : 'leaving';
+    await lab.create(PODS, await podWithObjects(lab, name, 150));
+    await lab.ready(name);
+    await lab.patch(`/api/v1/namespaces/default/configmaps/${name}-0`, { data: { 0: 'new' } });
+    await eventually(() => lab.kubectl(`exec ${name} -- cat /objects/0`)).toBe('new');
+    await leaseIsRenewed();
+    expect(connectionsOf(agent.pid, 6444).length).toBeGreaterThan(flags.length === 1 ? 150 : 37);
+
+    await lab.remove(`${PODS}/${name}`);
+    await lab.gone(name);
+    await eventually(() => connectionsOf(agent.pid, 6444).length).toBeLessThan(6);
+    expect(await lab.kubectl('get --raw /api/v1/nodes/node/proxy/metrics')).not.toContain(
+      '<error>',
+    );
+    expect((await agent.caulk('leaks')).stdout).toBe('No leaks.\n');
   });
 
   test("keeps its Node's address while DNS cannot say otherwise, and says that the machine has rebooted", async () => {

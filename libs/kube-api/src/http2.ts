@@ -105,7 +105,10 @@ export class Http2Connection implements Carrier {
   }
 
   #tellIfIdle(): void {
-    if (this.#open.call + this.#open.stream === 0) this.#onIdle();
+    if (this.#open.call + this.#open.stream > 0) return;
+    // After a GOAWAY, Node would wait for the server to hang up, and no ping could be sent.
+    if (this.takesRequests) this.#onIdle();
+    else this.scope.end();
   }
 
   /** A link that drops packets would otherwise hold every request for as long as TCP retries. */

@@ -4,7 +4,7 @@ import { testScope } from '@caulk/scope/testing';
 import { tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
 import { readKubeconfig } from '../src/index.js';
-import { fastClock, faultyServer, selfSigned, writeKubeconfig } from './server.js';
+import { faultyServer, manualClock, selfSigned, writeKubeconfig } from './server.js';
 
 const apiVersion = 'client.authentication.k8s.io/v1';
 const credential = (status) => JSON.stringify({ apiVersion, kind: 'ExecCredential', status });
@@ -29,22 +29,21 @@ async function withPlugin(scope, { script = 'cat answer', exec = {}, clock = und
 
 test('a token serves all calls until it expires, and the next one takes the same connection', async () => {
   await using scope = testScope();
-  let aheadMs = 0;
-  const clock = { ...fastClock(1), now: () => Date.now() + aheadMs };
+  const clock = manualClock();
   const { client, give, runs, seen } = await withPlugin(scope, { clock });
-  give({ token: 'first', expirationTimestamp: new Date(Date.now() + 600_000).toISOString() });
+  give({ token: 'first', expirationTimestamp: new Date(clock.now() + 10_000).toISOString() });
   const calls = () => Promise.all([1, 2, 3].map(() => client.get(scope, '/')));
   await calls();
   give({ token: 'second' });
   expect(await calls()).toEqual(Array(3).fill('Bearer first'));
-  aheadMs = 600_000;
+  clock.advance(10_000);
   expect(await calls()).toEqual(Array(3).fill('Bearer second'));
   expect([runs(), seen.accepted]).toEqual([2, 1]);
 });
 
 test('a 401 gets a new credential for the same call, and a stream of them starts few runs', async () => {
   await using scope = testScope();
-  const clock = { ...fastClock(1), monotonic: () => 0 };
+  const clock = manualClock();
   const { client, give, runs, revoked } = await withPlugin(scope, { clock });
   give({ token: 'first' });
   await client.get(scope, '/');
@@ -96,15 +95,20 @@ test('it gets its arguments as they are, its variables and the cluster', async (
 test('one that hangs is killed at its deadline with its children, and is run again', async () => {
   await using scope = testScope();
   const script = 'cat answer || { sleep 600 & echo $! > child; wait; }';
-  const { client, give, read } = await withPlugin(scope, { script, clock: fastClock(50) });
-  await expect(client.get(scope, '/', { timeoutMs: 200 })).rejects.toThrow(
+  const clock = manualClock();
+  const { client, give, read } = await withPlugin(scope, { script, clock });
+  const patient = client.get(scope, '/').catch((error) => error.message);
+  await expect.poll(() => read('child')).toMatch(/\n/);
+  await expect(client.get(scope, '/', { timeoutMs: 50 })).rejects.toThrow(
     'exec plugin did not answer',
   );
-  await expect(client.get(scope, '/')).rejects.toThrow('gave up waiting for it after 60000 ms');
+  clock.advance(60_000);
+  expect(await patient).toContain('gave up waiting for it after 60000 ms');
   const stat = `/proc/${read('child').trim()}/stat`;
   await expect.poll(() => !existsSync(stat) || / Z /.test(readFileSync(stat, 'utf8'))).toBe(true);
   give({ token: 'late' });
-  await expect.poll(() => client.get(scope, '/')).toBe('Bearer late');
+  clock.advance(500);
+  expect(await client.get(scope, '/')).toBe('Bearer late');
 });
 
 test.each([

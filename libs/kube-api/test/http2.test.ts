@@ -1,12 +1,23 @@
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { constants } from 'node:http2';
 import { text } from 'node:stream/consumers';
+import { countByKind } from '@caulk/scope';
 import { testScope } from '@caulk/scope/testing';
+import { heapAfterGc, rounds } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
 import { startLink } from './relay.js';
-import { fastClock, faultyServer } from './server.js';
+import { faultyServer, manualClock } from './server.js';
 
 const answer = ({ request, response }) =>
   request.url === '/watch' ? response.write('a') : response.end('1');
+
+/** Those that a process still holds, by the kernel's word. */
+const connectionsTo = (port) =>
+  readFileSync('/proc/net/tcp', 'utf8')
+    .split('\n')
+    .map((line) => line.trim().split(/\s+/))
+    .filter((row) => parseInt(row[2]?.split(':')[1], 16) === port && row[9] !== '0').length;
 
 test('watches past the limit of streams get more connections, which go with them', async () => {
   await using scope = testScope();
@@ -21,8 +32,8 @@ test('watches past the limit of streams get more connections, which go with them
   expect(seen).toMatchObject({ accepted: 3, unfinished: 60 });
 
   // Calls need no new connection, however many watches wait for one.
-  server.close();
-  await expect(watch(many, 1)).rejects.toThrow('ECONNREFUSED');
+  server.maxConnections = 3;
+  await expect(watch(many, 1)).rejects.toThrow('cannot reach');
   expect(await client.get(scope, '/', { urgent: true })).toBe(1);
   await many.close();
   await expect.poll(() => seen).toMatchObject({ open: 1, unfinished: 20 });
@@ -46,6 +57,25 @@ test('after a GOAWAY a watch goes on, and a call that crossed it is sent again',
   await expect.poll(() => seen.open).toBe(1);
 });
 
+test('a connection ends with its last stream after a GOAWAY, though the server never hangs up', async () => {
+  await using scope = testScope();
+  let link;
+  const cluster = async (port) => {
+    link = await startLink(scope, port);
+    return { server: `https://127.0.0.1:${link.port}` };
+  };
+  const leave = ({ request: { stream }, response }) => {
+    stream.session.goaway();
+    response.write('a');
+  };
+  const { client, owner } = await faultyServer(scope, leave, undefined, { cluster });
+  const watcher = scope.child('watcher');
+  await once(await client.stream(watcher, '/watch'), 'data');
+  link.cut();
+  await watcher.close();
+  await expect.poll(() => countByKind(owner.census()).get('socket')).toBeUndefined();
+});
+
 test('a server that refuses every stream fails the call after a few tries', async () => {
   await using scope = testScope();
   const { client, seen } = await faultyServer(scope, ({ request }) =>
@@ -62,22 +92,31 @@ test('pings keep a quiet connection, and find one that has died without a word',
     link = await startLink(scope, port);
     return { server: `https://127.0.0.1:${link.port}` };
   };
-  const options = { cluster, clock: fastClock(40) };
-  const { client, seen, server } = await faultyServer(scope, answer, undefined, options);
+  const clock = manualClock();
+  const { client, seen, server, owner } = await faultyServer(scope, answer, undefined, {
+    cluster,
+    clock,
+  });
   let pings = 0;
   server.on('session', (session) => session.on('ping', () => pings++));
   let ended = false;
   const watch = text(await client.stream(scope, '/watch'))
     .catch(() => undefined)
     .then(() => (ended = true));
-  await expect.poll(() => pings).toBeGreaterThan(1);
-  expect(ended).toBe(false);
+  for (const count of [1, 2]) {
+    clock.advance(30_000);
+    await expect.poll(() => pings).toBe(count);
+    // Its answer comes after the ping's.
+    await client.get(scope, '/');
+  }
+  expect([ended, seen.accepted]).toEqual([false, 1]);
 
   link.cut();
-  await expect(client.get(scope, '/')).rejects.toThrow('did not answer a ping');
+  await expect(client.get(scope, '/', { timeoutMs: 50 })).rejects.toThrow('did not answer');
+  clock.advance(15_000);
   await watch;
   expect(await client.get(scope, '/')).toBe(1);
-  await expect.poll(() => seen).toMatchObject({ accepted: 2, open: 1 });
+  expect([seen.accepted, countByKind(owner.census()).get('api-connection')]).toEqual([2, 1]);
 });
 
 test('calls keep to the rate after a burst, an urgent one does not, and each is told of', async () => {
@@ -98,3 +137,41 @@ test('calls keep to the rate after a burst, an urgent one does not, and each is 
     Array(10).fill(expect.objectContaining({ kind: 'call', method: 'GET', status: 200 })),
   );
 });
+
+test.runIf(process.platform === 'linux')(
+  'calls and watches that are cut at any moment leave nothing',
+  async () => {
+    await using scope = testScope();
+    const { client, seen, owner, server } = await faultyServer(
+      scope,
+      ({ request, response, count }) => {
+        if (count % 97 === 0) request.stream.session.close();
+        if (count % 101 === 0) request.stream.session.destroy();
+        else answer({ request, response });
+      },
+    );
+    const churn = async (count) => {
+      for (let round = 0; round < count; round++) {
+        await using callers = scope.child('callers');
+        const calls = [1, 2, 3, 4].flatMap(() => [
+          client.stream(callers, '/watch'),
+          client.create(callers, '/', {}),
+        ]);
+        const settled = Promise.allSettled(calls);
+        await calls[round % calls.length].catch(() => undefined);
+        if (round % 20 === 0) client.reconnect();
+        await callers.close();
+        await settled;
+      }
+      seen.requests.length = 0;
+      client.reconnect();
+      // Not the server's count, as Node's own server can miss the end of a connection that it is leaving.
+      await expect.poll(() => connectionsTo(server.address().port)).toBe(0);
+      return heapAfterGc();
+    };
+    const before = await churn(rounds(1_000));
+    expect((await churn(rounds(2_000))) - before).toBeLessThan(1_000_000);
+    expect(seen.accepted).toBeGreaterThan(15);
+    expect([...countByKind(owner.census()).keys()].sort()).toEqual(['api-connections', 'client']);
+  },
+);

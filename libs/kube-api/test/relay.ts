@@ -21,7 +21,9 @@ function join(scope, client, port) {
 /** A link to `port`. After `cut`, the connections that it has carry nothing, and stay open. */
 export async function startLink(scope, port) {
   const pairs = [];
-  const server = createServer((client) => pairs.push([client, join(scope, client, port)]));
+  const server = createServer({ allowHalfOpen: true }, (client) =>
+    pairs.push([client, join(scope, client, port)]),
+  );
   const cut = () => pairs.flat().forEach((socket) => socket.unpipe().resume());
   return { port: await listen(scope, server), cut };
 }

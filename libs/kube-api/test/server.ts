@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { createSecureServer } from 'node:http2';
 import { createServer } from 'node:https';
 import { join } from 'node:path';
-import { ownServer, systemClock } from '@caulk/scope';
+import { ownServer } from '@caulk/scope';
 import { runOk, tempDir } from '@caulk/tools/lab';
 import { KubeClient, readKubeconfig } from '../src/index.js';
 
@@ -25,12 +25,24 @@ export function writeKubeconfig(path, cluster, user) {
   return path;
 }
 
-/** Runs the client's real periods and deadlines in less time. */
-export const fastClock = (times) => ({
-  now: () => systemClock.now(),
-  monotonic: () => systemClock.monotonic() * times,
-  startTimer: (delayMs, fire) => systemClock.startTimer(delayMs / times, fire),
-});
+/** Time that passes only by `advance`, so that the client's real periods take none. */
+export function manualClock() {
+  const [began, timers] = [Date.now(), new Set()];
+  let passedMs = 0;
+  return {
+    now: () => began + passedMs,
+    monotonic: () => passedMs,
+    startTimer(delayMs, fire) {
+      const timer = { at: passedMs + delayMs, fire };
+      timers.add(timer);
+      return () => void timers.delete(timer);
+    },
+    advance(ms) {
+      passedMs += ms;
+      for (const timer of timers) if (timer.at <= passedMs && timers.delete(timer)) timer.fire();
+    },
+  };
+}
 
 /**
  * An HTTPS server that misbehaves as told. The real API server is in e2e/cluster.
