@@ -8,6 +8,13 @@ import { APPS, container, eventually, pod, PODS, POLITE, workload } from '../clu
 import { addService, initCluster, startClient, webServer } from './kubeadm.js';
 import { NEEDS } from './machine.js';
 
+const PROBED = [
+  'etcd-node',
+  'kube-apiserver-node',
+  'kube-controller-manager-node',
+  'kube-scheduler-node',
+  'store-0',
+];
 const VOLUME = '/run/volume';
 const CLAIM = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
 
@@ -94,32 +101,39 @@ describeWith(
           expect(readFileSync(`${VOLUME}/log`, 'utf8')).toBe('started\n');
         };
 
+        const switchedAt = Date.now();
         const there = await cluster.caulk('switch');
         expect(there).toMatchObject({
+          stderr: '',
           code: 0,
           stdout: expect.stringMatching(/ok +pod kube-system\/etcd-node +it keeps running/),
         });
         expect(await cluster.agent()).toBe('caulk');
         await expectUndisturbed();
         expect({ pods: unreadyPods(), nodes: unreadyNodes() }).toEqual({ pods: [], nodes: [] });
+        const starts = (await cluster.get('/api/v1/events?fieldSelector=reason=Started')).items;
+        expect(
+          starts.filter(({ lastTimestamp }) => Date.parse(lastTimestamp) > switchedAt),
+        ).toEqual([]);
         const { devices } = JSON.parse((await cluster.caulk('devices', '-o', 'json')).stdout);
         expect(devices.flatMap(({ holder }) => holder?.name ?? [])).toEqual(['device']);
         expect((await cluster.caulk('leaks')).stdout).toBe('No leaks.\n');
 
         const back = await cluster.caulk('switch', '--back');
         expect(back).toMatchObject({
+          stderr: '',
           code: 0,
           stdout: expect.stringContaining('5 pods have probes'),
         });
         expect(await cluster.agent()).toBe('kubelet');
         await expectUndisturbed();
-        // Kubelet 1.34 does this to pods with probes at each of its starts, whoever ran before it.
-        const probed = ['etcd', 'kube-apiserver', 'kube-controller-manager', 'kube-scheduler'].map(
-          (name) => `${name}-node`,
-        );
+        expect(unreadyNodes()).toEqual([]);
         const blinked = unreadyPods();
-        console.log({ blinked, nodes: unreadyNodes(), requests: (await heard()).length });
-        expect([...probed, 'store-0']).toEqual(expect.arrayContaining(blinked));
+        expect(PROBED).toEqual(expect.arrayContaining(blinked));
+
+        // That is the kubelet's own doing, at each of its starts: it needs no Caulk for it.
+        await cluster.systemctl('restart', 'kubelet');
+        await eventually(unreadyPods).not.toEqual([]);
       },
     );
   },

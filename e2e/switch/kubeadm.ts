@@ -150,7 +150,7 @@ export async function addService(cluster, app) {
 
 /** A pod that asks an address over and over, from its first answer on. Resolves to what it has heard. */
 export async function startClient(cluster, address, spec = {}) {
-  const ask = `wget -qO- -T 10 http://${address}`;
+  const ask = `timeout 10 wget -qO- http://${address}`;
   const script = `trap "exit 0" TERM; until ${ask} 2>/dev/null; do sleep 0.2; done; while :; do ${ask} || echo failed; sleep 0.1; done`;
   const containers = [{ name: 'main', image: BUSYBOX_IMAGE, command: ['sh', '-c', script] }];
   await cluster.create(PODS, { metadata: { name: 'client' }, spec: { containers, ...spec } });

@@ -23,7 +23,10 @@ export function announceChanges(service: Service, before: RunRecord, after: RunR
     const deadline = new Date(stop.deadline).toISOString();
     announce(service, podStopping, { ...about, reason: stop.reason, deadline });
   }
-  for (const { name, current } of after.slots) {
+  // What the first look finds of an adopted pod was told by the agent that did it.
+  const isInherited =
+    !before.sandbox && after.adoptedSandboxes.length > 0 && after.firstRun === undefined;
+  for (const { name, current } of isInherited ? [] : after.slots) {
     if (!current) continue;
     const { id, attempt, state, exitCode, reason, startedAt } = current;
     const earlier = before.slots.find((slot) => slot.name === name)?.current;

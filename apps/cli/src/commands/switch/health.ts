@@ -51,9 +51,8 @@ async function whyUnwell(
   await using scope = parent.child('health-check');
   const own = await (agent.name === 'Caulk' ? whyCaulkIsUnwell : whyKubeletIsUnwell)(scope, config);
   if (own !== undefined || !cluster) return own;
-  return (await cluster.renewedAt(scope)) > since
-    ? cluster.whyNotReady(scope)
-    : "it has not renewed the node's Lease";
+  if (!((await cluster.renewedAt(scope)) > since)) return "it has not renewed the node's Lease";
+  return await cluster.whyNotReady(scope);
 }
 
 /** Resolves to undefined once one process of the unit has stayed healthy, or at the end to why none has. */
