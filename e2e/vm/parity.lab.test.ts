@@ -39,7 +39,7 @@ test(`${GUEST.name}: with the systemd driver, pods differ from the kubelet's onl
       findmnt -rn -o TARGET | grep ^${ROOT_DIR}/ | sort -r | xargs -r umount
       systemctl stop kubepods.slice
       rm -rf ${ROOT_DIR} ${HOST_DIRECTORY} /var/log/pods /var/log/containers /etc/kubernetes/manifests`);
-    return JSON.parse(await vm.read('/root/seen.json'));
+    return JSON.parse(await vm.sh('cat /root/seen.json'));
   };
   const kubelet = await observe('kubelet');
   const caulk = await observe('caulk');

@@ -1,8 +1,6 @@
-import { execFile } from 'node:child_process';
 import { accessSync, constants, readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
 import { retry, type Scope } from '@caulk/scope';
 import { requireSandbox } from '../lab/containerd.js';
 import { Daemon } from '../lab/daemon.js';
@@ -88,12 +86,6 @@ export class Machine {
     if (code !== 0)
       throw new Error(`the guest failed (${code}) in:\n${script}\n${stdout}${stderr}`);
     return stdout.trimEnd();
-  }
-
-  /** A file of any size, where a script's output is cut to its end. */
-  async read(path: string): Promise<string> {
-    const options = { signal: this.#scope.signal, timeout: TIMEOUT_MS, maxBuffer: 2 ** 28 };
-    return (await promisify(execFile)('ssh', [...this.#ssh, `cat '${path}'`], options)).stdout;
   }
 
   async write(path: string, text: string): Promise<void> {
