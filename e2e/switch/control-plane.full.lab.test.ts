@@ -81,25 +81,29 @@ describeWith(
         await using scope = testScope();
         const cluster = await initCluster(scope, 'kubelet');
         const heard = await addWorkloads(scope, cluster);
-        await cluster.allReady(10);
-        const containers = await cluster.running();
-        const uids = async () => (await cluster.allPods()).map(({ metadata }) => metadata.uid);
-        const before = await uids();
+        /** Its result outlasts two probes, syncs and rounds of clean-up by the agent that has come. */
+        const noteState = async (pods) => {
+          const state = async () => {
+            await cluster.allReady(pods);
+            return [
+              await cluster.running(),
+              (await cluster.allPods()).map(({ metadata }) => metadata.uid),
+            ];
+          };
+          const before = await state();
+          return async () => {
+            const requests = (await heard()).length;
+            await eventually(async () => (await heard()).length, 300_000).toBeGreaterThan(
+              requests + 300,
+            );
+            expect(await state()).toEqual(before);
+            expect((await heard()).filter((answer) => !answer.startsWith('web-'))).toEqual([]);
+            expect(readFileSync(`${VOLUME}/log`, 'utf8')).toBe('started\n');
+          };
+        };
+        let expectUndisturbed = await noteState(10);
         const unreadyPods = await watchReadiness(scope, cluster, 'pods');
         const unreadyNodes = await watchReadiness(scope, cluster, 'nodes');
-
-        /** Outlasts two probes, syncs and rounds of clean-up by the agent that has just come. */
-        const expectUndisturbed = async () => {
-          const requests = (await heard()).length;
-          await eventually(async () => (await heard()).length, 300_000).toBeGreaterThan(
-            requests + 300,
-          );
-          await cluster.allReady(10);
-          expect(await cluster.running()).toEqual(containers);
-          expect(await uids()).toEqual(before);
-          expect((await heard()).filter((answer) => !answer.startsWith('web-'))).toEqual([]);
-          expect(readFileSync(`${VOLUME}/log`, 'utf8')).toBe('started\n');
-        };
 
         const switchedAt = Date.now();
         const there = await cluster.caulk('switch');
@@ -118,6 +122,17 @@ describeWith(
         const { devices } = JSON.parse((await cluster.caulk('devices', '-o', 'json')).stdout);
         expect(devices.flatMap(({ holder }) => holder?.name ?? [])).toEqual(['device']);
         expect((await cluster.caulk('leaks')).stdout).toBe('No leaks.\n');
+
+        // The kubelet knows nothing of it, and must not take its resources for a resize.
+        const resizePolicy = [{ resourceName: 'memory', restartPolicy: 'RestartContainer' }];
+        const resources = { limits: { memory: '64Mi' } };
+        await cluster.create(
+          PODS,
+          pod('late', { containers: [container(POLITE, { resizePolicy, resources })] }),
+        );
+        await cluster.ready('late');
+        expectUndisturbed = await noteState(11);
+        unreadyPods();
 
         const back = await cluster.caulk('switch', '--back');
         expect(back).toMatchObject({

@@ -2,6 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { clusterKubeletConfig, startControlPlane } from '@caulk/tools/cluster';
 import { beforeEach, describe, expect, test } from 'vitest';
 import { admin, APPS, conditionOf, isReady, pod, shared, workload } from '../cluster/support.js';
+import { compareMetrics } from '../monitoring/compare.js';
 import { featureTests } from './features.js';
 import { eventually, GUEST, installKubelet, showJournalOnFailure, startGuest } from './guest.js';
 import { REDIS, storyIn } from './redis.js';
@@ -76,7 +77,8 @@ describe(`${GUEST.name}: a cluster's node`, () => {
   beforeEach(() => showJournalOnFailure(lab.vm));
   const containers = () =>
     lab.vm.sh(`ctr -n k8s.io tasks list | awk '$3 == "RUNNING" {print $1}' | sort`);
-  const scrape = () => lab.kubectl('get --raw /api/v1/nodes/node/proxy/metrics/cadvisor');
+  const pageOf = (path) => lab.kubectl(`get --raw /api/v1/nodes/node/proxy${path}`);
+  const scrape = () => pageOf('/metrics/cadvisor');
 
   test('goes from the kubelet to Caulk with no restart', async () => {
     await addDatabase(lab);
@@ -93,10 +95,11 @@ describe(`${GUEST.name}: a cluster's node`, () => {
     expect(await lab.vm.sh('caulk switch --timeout 10m')).toContain('The node runs Caulk');
     expect(await containers()).toBe(before);
     expect(await lab.kubectl('exec db-0 -- echo hello')).toBe('hello\n');
-    writeFileSync(
-      `/tmp/w/cadvisor-${GUEST.name}.json`,
-      JSON.stringify({ ofKubelet, ofCaulk: await scrape().catch(String) }),
-    );
+    const ofCaulk = await scrape();
+    writeFileSync(`/tmp/w/cadvisor-${GUEST.name}.json`, JSON.stringify({ ofKubelet, ofCaulk }));
+    const { compared, ...differences } = compareMetrics(ofKubelet, ofCaulk);
+    expect(differences).toEqual({ missing: [], extra: [], differing: [] });
+    expect(compared).toBeGreaterThan(200);
   });
 
   featureTests(lab);
@@ -133,8 +136,7 @@ describe(`${GUEST.name}: a cluster's node`, () => {
       'The node runs the kubelet',
     );
     // The kubelet has looked at both pods once it lists their containers.
-    const listed = async () =>
-      JSON.parse(await lab.kubectl('get --raw /api/v1/nodes/node/proxy/stats/summary')).pods.length;
+    const listed = async () => JSON.parse(await pageOf('/stats/summary')).pods.length;
     await eventually(listed).toBe(2);
     expect(await containers()).toBe(before);
     await lab.story.is('kubelet', 'hook', 'rebooted');

@@ -1,5 +1,5 @@
+import { fnv1a } from '@caulk/state-file';
 import * as z from 'zod';
-import { fnv1a } from './fnv.js';
 
 const NO_NUMA_NODE = '-1';
 

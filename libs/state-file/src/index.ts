@@ -7,3 +7,4 @@ export {
   type StateFormat,
 } from './state-file.js';
 export { removeTemporaryFiles } from './temporary-files.js';
+export { fnv1a } from './fnv.js';

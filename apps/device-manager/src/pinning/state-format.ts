@@ -1,6 +1,6 @@
 import { formatCpuList, parseCpuList } from '@caulk/service';
+import { fnv1a } from '@caulk/state-file';
 import * as z from 'zod';
-import { fnv1a } from '../fnv.js';
 import type { Machine } from './machine.js';
 import type { Pin } from './pin.js';
 

@@ -1,5 +1,6 @@
 import { LABEL, ownLabels } from '@caulk/cri';
 import type { Container, Pod } from '@caulk/pod-spec';
+import { fnv1a } from '@caulk/state-file';
 
 export const DEFAULT_MESSAGE_PATH = '/dev/termination-log';
 
@@ -31,9 +32,7 @@ export function identityLabels(agentId: string, { pod, run }: NumberedPod): Reco
 /** The kubelet's hash: FNV-1a of the name and image in JSON, as Go prints those bytes. */
 export function containerHash({ image = '', name }: Container): string {
   const printed = `([]uint8)[${Buffer.from(JSON.stringify({ image, name })).join(' ')}]`;
-  let hash = 0x811c9dc5;
-  for (const byte of Buffer.from(printed)) hash = Math.imul(hash ^ byte, 0x01000193);
-  return (hash >>> 0).toString(16);
+  return fnv1a(printed).toString(16);
 }
 
 /** Enough to stop the container properly when its manifest is gone. */

@@ -24,6 +24,7 @@ import {
   runDoctor,
 } from './checks.js';
 import { Cluster } from './cluster.js';
+import { recordResources } from './kubelet-state.js';
 import type { Move } from './move.js';
 import { execStartOf, type Invocation, readInvocation, readUnit, systemctl } from './systemd.js';
 
@@ -151,5 +152,16 @@ export async function planSwitchBack(scope: Scope, flags: string[]): Promise<Pla
     const mend = running ? '' : '. Caulk is not running, so give its flags after --back';
     throw new Error(`${messageOf(cause)}${mend}`, { cause });
   });
-  return { checks: [...checks, ...ofPods], move: { config, cluster, from: caulk, to: kubelet } };
+  const start = async (starting: Scope): Promise<unknown> => {
+    // Asked again for what has come since, unless the API server is among what has been stopped.
+    await recordResources(
+      config.rootDir,
+      (await cluster?.pods(starting).catch(() => undefined)) ?? pods,
+    );
+    return kubelet.start(starting);
+  };
+  return {
+    checks: [...checks, ...ofPods],
+    move: { config, cluster, from: caulk, to: { ...kubelet, start } },
+  };
 }
