@@ -77,6 +77,8 @@ export function busClients(): BusClient[] {
       cluster.reviewToken,
       cluster.servingCertificateSnapshot,
       pods.podsSnapshot,
+      pressure.readNodeUsage,
+      pressure.readProbeMetrics,
       volumes.listVolumes,
       ...health,
       ...metrics,
