@@ -50,6 +50,7 @@ describeWith(PROGRAMS, 'a managed node', () => {
           serviceAccountTokenAudience: 'registry',
           cacheType: 'ServiceAccount',
           requireServiceAccount: true,
+          optionalServiceAccountAnnotationKeys: ['example.com/role'],
         },
       },
     });
@@ -68,7 +69,9 @@ describeWith(PROGRAMS, 'a managed node', () => {
       roleRef: { kind: 'ClusterRole', name: 'audience' },
       subjects: [{ kind: 'Group', name: 'system:nodes' }],
     });
-    await lab.create('/api/v1/namespaces/default/serviceaccounts', { metadata: { name: 'owner' } });
+    await lab.create('/api/v1/namespaces/default/serviceaccounts', {
+      metadata: { name: 'owner', annotations: { 'example.com/role': 'puller', other: 'x' } },
+    });
     const { agent } = await joinNode(scope, lab.plane, {
       containerd,
       args: [...args, '--log-level=debug'],
@@ -95,6 +98,10 @@ describeWith(PROGRAMS, 'a managed node', () => {
         'kubernetes.io': { pod: { name } },
       })),
     );
+    expect(requestsTo('cloud').map((each) => each.serviceAccountAnnotations)).toEqual([
+      { 'example.com/role': 'puller' },
+      undefined,
+    ]);
     const written = [
       agent.logs(),
       JSON.stringify(await (await busOf(scope, { agent, name: 'node' })).history()),

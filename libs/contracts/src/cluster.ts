@@ -129,6 +129,14 @@ export const serviceAccountToken = defineRequest({
   reply: z.object({ token: z.string(), renewAt: z.number(), expiresAt: z.number() }),
 });
 
+/** Those of the keys that the pod's service account has, as the API server says now. */
+export const serviceAccountAnnotations = defineRequest({
+  owner,
+  name: 'service-account-annotations',
+  request: z.object({ podUid: z.string(), keys: z.array(z.string()) }),
+  reply: z.object({ annotations: entries }),
+});
+
 /**
  * The key and certificate of one `podCertificate` projection, in PEM. It fails until the signer has
  * issued one. The same ones come back until their successors are there.

@@ -59,6 +59,7 @@ export function busClients(): BusClient[] {
       cluster.scheduledPodsSnapshot,
       cluster.objectVersionsSnapshot,
       cluster.readObject,
+      cluster.serviceAccountAnnotations,
       cluster.serviceAccountToken,
       cluster.serviceVariables,
       devices.allocate,

@@ -1,5 +1,5 @@
-import { serviceAccountToken } from '@caulk/contracts';
-import { apiPath } from '@caulk/kube-api';
+import { serviceAccountAnnotations, serviceAccountToken } from '@caulk/contracts';
+import { type ApiObject, apiPath } from '@caulk/kube-api';
 import { type Scope, ScopedMap } from '@caulk/scope';
 import { despiteAuthorizerLag } from '../authorizer-lag.js';
 import type { Context } from '../context.js';
@@ -34,6 +34,17 @@ export function answerTokens({ api, bus, scope }: Context, pods: BoundPods): voi
     const renewAt = now + Math.min(lifeMs * 0.8, MAX_AGE_MS);
     return { token: answer.status.token, renewAt, expiresAt: now + lifeMs };
   };
+
+  // The Node authorizer allows no watch of a service account.
+  bus.handle(scope, serviceAccountAnnotations, async ({ podUid, keys }, call) => {
+    const { metadata, spec } = pods.withUid(podUid).pod;
+    const path = apiPath`/api/v1/namespaces/${metadata.namespace}/serviceaccounts/${spec.serviceAccountName ?? 'default'}`;
+    const account = await despiteAuthorizerLag(call, (attempt) =>
+      api.get<ApiObject>(attempt, path),
+    );
+    const all = Object.entries(account.metadata.annotations ?? {});
+    return { annotations: Object.fromEntries(all.filter(([key]) => keys.includes(key))) };
+  });
 
   bus.handle(scope, serviceAccountToken, async (asked, call) => {
     const { podUid: uid, audience, expirationSeconds = DEFAULT_SECONDS } = asked;

@@ -5,6 +5,7 @@ import {
   readObject,
   readVolumeClaim,
   runtimeHandlerOf,
+  serviceAccountAnnotations,
   serviceAccountToken,
   serviceVariables,
 } from '@caulk/contracts';
@@ -38,8 +39,10 @@ export function clusterObjects({ scope: owner, bus, config }: Service): Objects 
       return bus.request(serviceAccountToken, wanted, { signal });
     },
 
-    serviceAccountAnnotations: () =>
-      Promise.reject(new Error("Caulk does not read a service account's annotations")),
+    async serviceAccountAnnotations({ signal }, { metadata }, keys) {
+      const wanted = { podUid: metadata.uid, keys };
+      return (await bus.request(serviceAccountAnnotations, wanted, { signal })).annotations;
+    },
 
     certificate: ({ signal }, { metadata }, volume, source) =>
       bus.request(podCertificate, { podUid: metadata.uid, volume, source }, { signal }),
