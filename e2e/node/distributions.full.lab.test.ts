@@ -4,7 +4,16 @@ import { loadConfig } from '@caulk/service';
 import { startControlPlane } from '@caulk/tools/cluster';
 import { describeWith, startAgent, startContainerd, startSystemd, tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
-import { admin, NEEDS, pod, PODS, shared } from '../cluster/support.js';
+import {
+  admin,
+  container,
+  eventually,
+  NEEDS,
+  pod,
+  PODS,
+  POLITE,
+  shared,
+} from '../cluster/support.js';
 import { DISTRIBUTIONS, install, place } from './distributions.js';
 
 const PROGRAMS = [...NEEDS, 'systemd', 'systemctl', 'iptables', 'ip6tables'];
@@ -27,7 +36,7 @@ describeWith(PROGRAMS, 'a node of an installer or a cloud', () => {
     "starts from %s's settings, and runs a pod",
     async (name) => {
       await using scope = testScope();
-      const { hasSystemd = true } = DISTRIBUTIONS[name];
+      const { hasSystemd = true, container: probes, event } = DISTRIBUTIONS[name];
       const containerd = await startContainerd(scope, { systemdCgroup: hasSystemd });
       const args = [
         ...install(tempDir(scope), DISTRIBUTIONS[name], containerd.endpoint),
@@ -41,8 +50,10 @@ describeWith(PROGRAMS, 'a node of an installer or a cloud', () => {
       if (hasStray) writeFileSync(ROOT_PROCESSES, String(containerd.pid));
       const agent = await startAgent(scope, { containerd, args });
 
-      await addPod(name, { nodeName: name });
+      await addPod(name, { nodeName: name, containers: [container(POLITE, probes)] });
       await lab.ready(name);
+      if (event)
+        await eventually(() => lab.eventsOf(name)).toContainEqual(expect.stringMatching(event));
       await removePods(name);
       expect(agent.errors()).toEqual([]);
       const cgroupOf = (pid) =>

@@ -163,7 +163,14 @@ export const DISTRIBUTIONS = {
       `),
       '--pod-sysctls=net.core.somaxconn=1024,net.ipv4.tcp_keepalive_time=300,net.ipv4.tcp_rmem=4096 87380 6291456',
     ],
-    warned: ['ExecProbeTimeout=false', '--runtime-cgroups', '--pod-sysctls'],
+    warned: ['--runtime-cgroups'],
+    container: {
+      readinessProbe: {
+        exec: { command: ['grep', '-x', '300', '/proc/sys/net/ipv4/tcp_keepalive_time'] },
+      },
+      livenessProbe: { exec: { command: ['sleep', '9'] }, failureThreshold: 1 },
+    },
+    event: /does not count: .* timed out/,
   },
 
   aks: {

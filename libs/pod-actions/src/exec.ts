@@ -42,6 +42,6 @@ export async function execute(
     return failed(`${what} exited with ${exitCode}${output && `: ${output}`}`);
   } catch (error) {
     if (!hasStatus(error, status.DEADLINE_EXCEEDED)) throw error;
-    return failed(`${what} timed out after ${timeoutSeconds} s`);
+    return { ...failed(`${what} timed out after ${timeoutSeconds} s`), commandTimedOut: true };
   }
 }

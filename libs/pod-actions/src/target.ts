@@ -12,6 +12,7 @@ export interface Outcome {
   ok: boolean;
   /** Why it failed. */
   message: string;
+  commandTimedOut?: boolean;
 }
 
 export interface Endpoint {

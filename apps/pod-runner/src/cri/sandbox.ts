@@ -4,7 +4,7 @@ import { identityLabels, type NumberedPod } from './labels.js';
 import { kernelHostname, portMappings } from './network.js';
 import { sandboxResources } from './resources.js';
 import { type Identities, sandboxSecurity } from './security.js';
-import { podSysctls } from './sysctls.js';
+import { defaultSysctls, podSysctls } from './sysctls.js';
 
 export interface SandboxPlace extends Identities {
   attempt: number;
@@ -32,7 +32,7 @@ export function toSandboxConfig(
     linux: {
       cgroupParent,
       securityContext: sandboxSecurity(pod, identities),
-      sysctls: podSysctls(pod),
+      sysctls: { ...defaultSysctls(pod, node.config.podSysctls), ...podSysctls(pod) },
       ...sandboxResources(node, pod),
     },
   };

@@ -27,6 +27,17 @@ export function podSysctls({ spec }: Pod): Record<string, string> {
   return Object.fromEntries(sysctls.map(({ name, value }) => [withDots(name), value]));
 }
 
+/** Those of the node's defaults that would not reach the node itself from this pod. */
+export function defaultSysctls(
+  { spec }: Pod,
+  defaults: Record<string, string>,
+): Record<string, string> {
+  const isOwn = (name: string): boolean =>
+    name.startsWith('net.') ? !spec.hostNetwork : !spec.hostIPC;
+  const all = Object.entries(defaults).map(([name, value]) => [withDots(name), value] as const);
+  return Object.fromEntries(all.filter(([name]) => isOwn(name)));
+}
+
 /** Why the pod may not have its sysctls, if it may not. */
 export function forbiddenSysctl(pod: Pod, allowedUnsafe: readonly string[]): string | undefined {
   const allowed = [...SAFE_SYSCTLS, ...allowedUnsafe.map(withDots)];

@@ -143,7 +143,10 @@ export class Prober {
   async #probe(scope: Scope, probe: Probe): Promise<Outcome> {
     const exec = probe.exec && { command: probeCommand(this.#container, probe.exec.command) };
     const target = actionTargetOf(this.#state, this.#container, this.#instance.id);
-    return runProbe(scope, { ...probe, exec }, target);
+    const outcome = await runProbe(scope, { ...probe, exec }, target);
+    const { ExecProbeTimeout } = this.#state.context.service.config.featureGates;
+    if (outcome.commandTimedOut && ExecProbeTimeout === false) throw new Error(outcome.message);
+    return outcome;
   }
 
   #report(check: Check, message: string): void {

@@ -5,6 +5,7 @@ import { words } from './kubelet-names.js';
 const FOLLOWED = new Set([
   ...POD_GATES,
   'DisableCPUQuotaWithExclusiveCPUs',
+  'ExecProbeTimeout',
   'GracefulNodeShutdown',
   'InPlacePodVerticalScaling',
   'KubeletServiceAccountTokenForCredentialProviders',
@@ -13,7 +14,7 @@ const FOLLOWED = new Set([
 const ALWAYS_ON = words(`
   ClusterTrustBundle CPUManager CPUManagerPolicyAlphaOptions CPUManagerPolicyBetaOptions
   CPUManagerPolicyOptions DisableNodeKubeProxyVersion DRAAdminAccess DRAPrioritizedList
-  DynamicResourceAllocation ExecProbeTimeout GracefulNodeShutdownBasedOnPodPriority
+  DynamicResourceAllocation GracefulNodeShutdownBasedOnPodPriority
   ImageMaximumGCAge KubeletCgroupDriverFromCRI KubeletCrashLoopBackOffMax
   KubeletEnsureSecretPulledImages KubeletFineGrainedAuthz KubeletPodResourcesDynamicResources
   KubeletPodResourcesGet KubeletPodResourcesListUseActivePods MemoryManager NodeSwap

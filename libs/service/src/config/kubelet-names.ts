@@ -46,7 +46,6 @@ export const KUBELET_VALUE_FLAGS = words(`
   event-storage-event-limit global-housekeeping-interval machine-id-file
   storage-driver-buffer-duration storage-driver-db storage-driver-host storage-driver-password
   storage-driver-table storage-driver-user
-  pod-sysctls
 `);
 
 export const KUBELET_FIELDS = words(`

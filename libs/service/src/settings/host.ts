@@ -219,6 +219,13 @@ export const HOST_SETTINGS = {
     flag: 'seccomp-default',
     field: 'seccompDefault',
   }),
+  podSysctls: setting({
+    about:
+      "The sysctls that each pod with a network of its own has unless it sets them, as with GKE's kubelet",
+    type: mapOf(text),
+    default: {},
+    flag: 'pod-sysctls',
+  }),
   allowedUnsafeSysctls: setting({
     about: 'The sysctls that pods may set beside the safe ones',
     type: listOf(namespacedSysctl),
