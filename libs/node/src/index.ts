@@ -23,7 +23,13 @@ export { type KernelFeatures, readKernelFeatures } from './kernel-features.js';
 export { MOUNT_TABLE, type MountEntry, parseMountInfo } from './mount-table.js';
 export { deviceOf, mount, mountAt, mountsWithin, readMounts, unmountWithin } from './mounts.js';
 export { type NetworkFigure, readNetworkUsage } from './network-usage.js';
-export { checkPinning, MAX_NUMA_NODES, needsTopology, reservedCpuCount } from './pinning.js';
+export {
+  checkPinning,
+  isPinning,
+  MAX_NUMA_NODES,
+  needsTopology,
+  reservedCpuCount,
+} from './pinning.js';
 export { nodePrograms } from './programs.js';
 export { sortedBy } from './ranking.js';
 export { checkNodeRequirements, differingTunables, enforcedReservations } from './requirements.js';

@@ -6,12 +6,13 @@ import type { Cpu, NumaNode, Topology } from './topology.js';
 export const MAX_NUMA_NODES = 12;
 const USUAL_MAX_NUMA_NODES = 8;
 
+export function isPinning({ cpuManagerPolicy, memoryManagerPolicy }: Config): boolean {
+  return cpuManagerPolicy === 'static' || memoryManagerPolicy === 'Static';
+}
+
+/** The topology manager's options need it for devices alone. */
 export function needsTopology(config: Config): boolean {
-  return (
-    config.cpuManagerPolicy === 'static' ||
-    config.memoryManagerPolicy === 'Static' ||
-    Object.keys(config.topologyManagerPolicyOptions).length > 0
-  );
+  return isPinning(config) || Object.keys(config.topologyManagerPolicyOptions).length > 0;
 }
 
 export function reservedCpuCount({ kubeReserved, systemReserved }: Config): number {

@@ -8,6 +8,7 @@ export {
   fullName,
   hasPodResources,
   isExtendedResource,
+  peakAmong,
   peakOf,
   type PodContainer,
   priorityOf,

@@ -66,16 +66,23 @@ export function hasPodResources({ spec: { resources } }: Pick<Pod, 'spec'>): boo
   return Object.keys({ ...resources?.requests, ...resources?.limits }).length > 0;
 }
 
-/** The most that the pod's containers have at any one time: during init, or after it. */
-export function peakOf(pod: Pick<Pod, 'spec'>, amountOf: (container: Container) => bigint): bigint {
+/** The most that containers in start order have at any one time: during init, or after it. */
+export function peakAmong<C extends { kind: ContainerKind }>(
+  containers: readonly C[],
+  amountOf: (container: C) => bigint,
+): bigint {
   let running = 0n;
   let peak = 0n;
-  for (const { container, kind } of allContainers(pod)) {
+  for (const container of containers) {
     const withThis = running + amountOf(container);
     if (withThis > peak) peak = withThis;
-    if (kind !== 'init') running = withThis;
+    if (container.kind !== 'init') running = withThis;
   }
   return peak;
+}
+
+export function peakOf(pod: Pick<Pod, 'spec'>, amountOf: (container: Container) => bigint): bigint {
+  return peakAmong(allContainers(pod), ({ container }) => amountOf(container));
 }
 
 /** `<name>_<namespace>`. One pod at a time runs under each. */

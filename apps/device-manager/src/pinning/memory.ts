@@ -1,6 +1,6 @@
 import { sortedBy } from '@caulk/node';
 import type { Machine } from './machine.js';
-import { peakOf, type Pin } from './pin.js';
+import { peakCount, type Pin } from './pin.js';
 
 /** Every set of NUMA nodes, the smallest and then the lowest first. */
 export function nodeSets({ nodes }: Machine): number[][] {
@@ -35,7 +35,7 @@ export function holds(
     const amountOf = ({ nodes, memory }: Pin): number =>
       (nodes.join() === group.join() && memory[type]) || 0;
     return (
-      pods.reduce((sum, pins) => sum + peakOf(pins, amountOf), 0) <=
+      pods.reduce((sum, pins) => sum + peakCount(pins, amountOf), 0) <=
       capacityOf(machine, group, type)
     );
   });

@@ -1,3 +1,4 @@
+import { peakAmong } from '@caulk/pod-spec';
 import type { ContainerRequest } from '../choice.js';
 
 /** Where one container runs. */
@@ -12,16 +13,10 @@ export interface Pin {
   memory: Record<string, number>;
 }
 
-/** The most that containers in start order have at any one time. */
-export function peakOf<C extends Pick<Pin, 'kind'>>(
+/** For CPUs and bytes, which are plain numbers here. */
+export function peakCount<C extends Pick<Pin, 'kind'>>(
   containers: readonly C[],
   amountOf: (container: C) => number,
 ): number {
-  let running = 0;
-  let peak = 0;
-  for (const container of containers) {
-    peak = Math.max(peak, running + amountOf(container));
-    if (container.kind !== 'init') running += amountOf(container);
-  }
-  return peak;
+  return Number(peakAmong(containers, (container) => BigInt(amountOf(container))));
 }

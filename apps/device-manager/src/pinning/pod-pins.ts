@@ -6,7 +6,7 @@ import type { Demand, Placing } from '../topology.js';
 import { onFewestSockets, takeCpus, threadsPerCore, wholeCores } from './cpus.js';
 import type { Machine } from './machine.js';
 import { capacityOf, holds, nodeSets } from './memory.js';
-import { peakOf, type Pin } from './pin.js';
+import { peakCount, type Pin } from './pin.js';
 
 export type PinnedContainer = Pick<ContainerRequest, 'name' | 'kind' | 'pin'>;
 export type PinningConfig = Pick<
@@ -146,7 +146,7 @@ export class PodPins {
   }
 
   #cpuDemand(wanted: readonly PinnedContainer[]): Demand[] {
-    const count = peakOf(wanted, ({ pin }) => pin?.cpus ?? 0);
+    const count = peakCount(wanted, ({ pin }) => pin?.cpus ?? 0);
     if (count === 0) return [];
     const { cpus } = this.#machine;
     const { reusable, free } = this.#cpusFor(wanted, count);
@@ -189,7 +189,7 @@ export class PodPins {
         couldServe: (nodes) =>
           typesOf(wanted).every(
             (type) =>
-              peakOf(wanted, ({ pin }) => pin?.memory[type] ?? 0) <=
+              peakCount(wanted, ({ pin }) => pin?.memory[type] ?? 0) <=
               capacityOf(this.#machine, nodes, type),
           ),
       },

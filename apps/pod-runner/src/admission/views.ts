@@ -1,7 +1,8 @@
 import { podsSnapshot, type PodView, runsSnapshot } from '@caulk/contracts';
+import { isPinning } from '@caulk/node';
 import { deviceLimits } from '@caulk/pod-spec';
 import type { Service } from '@caulk/service';
-import { isPinning, pinRequestOf } from '../cri/pinning.js';
+import { pinRequestOf } from '../cri/pinning.js';
 import { identityOf } from '../pod/identity.js';
 import type { RunContext } from '../run/context.js';
 import { finishedInits, membersOf } from '../run/members.js';

@@ -1,4 +1,5 @@
 import type { PinRequest } from '@caulk/contracts';
+import { isPinning } from '@caulk/node';
 import {
   type Container,
   hasPodResources,
@@ -8,10 +9,6 @@ import {
   wholeValue,
 } from '@caulk/pod-spec';
 import type { Config } from '@caulk/service';
-
-export function isPinning({ cpuManagerPolicy, memoryManagerPolicy }: Config): boolean {
-  return cpuManagerPolicy === 'static' || memoryManagerPolicy === 'Static';
-}
 
 /** Undefined for a container that runs in the shared pool, with memory from anywhere. */
 export function pinRequestOf(

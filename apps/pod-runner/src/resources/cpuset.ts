@@ -1,9 +1,10 @@
 import { type Pins, pinsSnapshot } from '@caulk/contracts';
 import { unlessGone } from '@caulk/cri';
+import { isPinning } from '@caulk/node';
 import { LinuxContainerResources } from '@caulk/proto/cri';
 import { messageOf, retry, type Scope, ScopedMap } from '@caulk/scope';
 import type { Cpuset } from '../cri/container.js';
-import { isPinning, pinRequestOf } from '../cri/pinning.js';
+import { pinRequestOf } from '../cri/pinning.js';
 import { labelOf } from '../pod/identity.js';
 import { DeviceWait } from '../pod/waiting.js';
 import {

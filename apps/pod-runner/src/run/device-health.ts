@@ -6,8 +6,8 @@ import {
   type Resource,
   resourcesSnapshot,
 } from '@caulk/contracts';
+import { isPinning } from '@caulk/node';
 import type { Service } from '@caulk/service';
-import { isPinning } from '../cri/pinning.js';
 import type { DeviceHealth } from './container-status.js';
 
 /** Follows the node's devices and claims. `onChange` also fires when device-manager comes back. */

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { AboutPod, ContainerDevices } from '@caulk/contracts';
 import { bootTimeOf } from '@caulk/env';
+import { isPinning } from '@caulk/node';
 import type { Pod } from '@caulk/pod-spec';
 import { type Clock, NO_DEADLINE, type Scope, Wakeup } from '@caulk/scope';
-import { isPinning } from '../cri/pinning.js';
 import { warnAbout } from '../pod/events.js';
 import { identityOf } from '../pod/identity.js';
 import type { PodRun } from '../resources/resource.js';
