@@ -157,13 +157,13 @@ export const DISTRIBUTIONS = {
         --experimental-mounter-path=/home/kubernetes/containerized_mounter/mounter
         --kubeconfig=/var/lib/kubelet/kubeconfig --volume-plugin-dir=/home/kubernetes/flexvolume
         --node-labels=cloud.google.com/gke-nodepool=pool,node.kubernetes.io/masq-agent-ds-ready=true
-        --node-status-max-images=25 --registry-qps=10 --registry-burst=20
+        --node-status-max-images=25 --registry-qps=10 --registry-burst=20 --version=v1.34.1-gke.1
         --container-runtime-endpoint=unix:///run/containerd/containerd.sock
         --runtime-cgroups=/system.slice/containerd.service
       `),
       '--pod-sysctls=net.core.somaxconn=1024,net.ipv4.tcp_keepalive_time=300,net.ipv4.tcp_rmem=4096 87380 6291456',
     ],
-    warned: ['--runtime-cgroups'],
+    warned: ['--version', '--runtime-cgroups'],
     container: {
       readinessProbe: {
         exec: { command: ['grep', '-x', '300', '/proc/sys/net/ipv4/tcp_keepalive_time'] },

@@ -85,6 +85,7 @@ test.each([
     'exclude each other',
   ],
   [['--image-credential-provider-config=/x'], 'need each other'],
+  [['--pod-sysctls=vm.swappiness=1'], 'pairs of sysctls under'],
   [['--kubelet-cgroups=/../x'], 'it must be a cgroup'],
   [['--healthz-port=http'], '--healthz-port is "http": it must be a whole number from 0 to 65535'],
   [['--runtime-request-timeout=30'], 'it must be a duration with a unit'],

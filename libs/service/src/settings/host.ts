@@ -30,6 +30,16 @@ const namespacedSysctl = textThat(
   (value) => /^(kernel[./](shm|msg|sem)|fs[./]mqueue[./]|net[./])[\w./-]*\*?$/.test(value),
 );
 
+const sysctlValues: ValueType<Record<string, string>> = {
+  expects: 'name=value pairs of sysctls under kernel.shm, kernel.msg, kernel.sem, fs.mqueue or net',
+  read: (value, directory) => {
+    const pairs = mapOf(text).read(value, directory);
+    return Object.keys(pairs ?? {}).every((name) => namespacedSysctl.read(name, directory))
+      ? pairs
+      : undefined;
+  },
+};
+
 const idCount: ValueType<number> = {
   expects: 'a multiple of 65536',
   read: (value, directory) => {
@@ -222,7 +232,7 @@ export const HOST_SETTINGS = {
   podSysctls: setting({
     about:
       "The sysctls that each pod with a network of its own has unless it sets them, as with GKE's kubelet",
-    type: mapOf(text),
+    type: sysctlValues,
     default: {},
     flag: 'pod-sysctls',
   }),
