@@ -1,16 +1,7 @@
 import { X509Certificate } from 'node:crypto';
-import {
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  statSync,
-  symlinkSync,
-  writeFileSync,
-} from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { startDevicePlugin } from '@caulk/plugin-kit';
-import { Scope } from '@caulk/scope';
 import { testScope } from '@caulk/scope/testing';
 import { clusterKubeletConfig, joinNode, startControlPlane } from '@caulk/tools/cluster';
 import {
@@ -19,7 +10,6 @@ import {
   NODE_IP,
   POD_CIDR,
   program,
-  REPOSITORY,
   run,
   runOk,
   spawnOwned,
@@ -29,6 +19,7 @@ import {
 } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
 import { podCgroups } from '../pods/node.js';
+import { argsOfDropIn, overlayEtc, pathWithoutSystemctl } from '../switch/machine.js';
 import {
   admin,
   APPS,
@@ -52,31 +43,6 @@ const CNI_CONFIG = {
   name: 'lab',
   plugins: [{ type: 'bridge', bridge: 'lab0', ipam: { type: 'host-local', subnet: POD_CIDR } }],
 };
-
-/** kubeadm writes to /etc, which the sandbox shares with the machine. */
-async function overlayEtc(scope) {
-  const directory = tempDir(scope, '/run');
-  for (const name of ['upper', 'work']) mkdirSync(join(directory, name));
-  const layers = `lowerdir=/etc,upperdir=${directory}/upper,workdir=${directory}/work`;
-  await runOk(scope, 'mount', ['-n', '-t', 'overlay', '-o', layers, 'overlay', '/etc']);
-  scope.defer(async () => {
-    await using cleanUp = Scope.root('unmount');
-    await runOk(cleanUp, 'umount', ['-n', '--lazy', '/etc']);
-  });
-}
-
-/** The drop-in's command line, as systemd would expand it. */
-function argsOfDropIn() {
-  const unit = readFileSync(join(REPOSITORY, 'deploy/kubeadm/20-caulk.conf'), 'utf8');
-  const variables = [...unit.matchAll(/^EnvironmentFile=-(.*)$/gm)]
-    .flatMap(([, file]) => (existsSync(file) ? readFileSync(file, 'utf8') : []))
-    .join('\n');
-  return /^ExecStart=caulk (.*)$/m
-    .exec(unit)[1]
-    .replace(/\$(\w+)/g, (_, name) => new RegExp(`^${name}="(.*)"`, 'm').exec(variables)?.[1] ?? '')
-    .split(' ')
-    .filter(Boolean);
-}
 
 describeWith([...NEEDS, 'kubelet'], 'joining a cluster', () => {
   const lab = shared(async (scope) => {
@@ -252,15 +218,7 @@ describeWith([...NEEDS, 'kubelet'], 'joining a cluster', () => {
     // Or kubeadm asks DNS, which nobody answers here.
     writeFileSync('/etc/hosts', `127.0.0.1 localhost\n${NODE_IP} joined\n`);
     const containerd = await startContainerd(scope);
-    // Without systemctl, kubeadm leaves the start of the service to this test.
-    const PATH = tempDir(scope);
-    symlinkSync(program('kubelet'), join(PATH, 'kubelet'));
-    for (const name of ['cp', 'losetup', 'mount']) {
-      symlinkSync(
-        (await runOk(scope, 'sh', ['-c', `PATH=$PATH:/sbin command -v ${name}`])).trim(),
-        join(PATH, name),
-      );
-    }
+    const PATH = await pathWithoutSystemctl(scope);
     // The sandbox's own network, as kubeadm wants it.
     writeFileSync('/proc/sys/net/ipv4/ip_forward', '1');
     const joining = run(
@@ -275,7 +233,8 @@ describeWith([...NEEDS, 'kubelet'], 'joining a cluster', () => {
     );
     joining.catch(() => undefined);
     await eventually(() => existsSync('/var/lib/kubelet/kubeadm-flags.env')).toBe(true);
-    const agent = spawnOwned(scope, caulkCommand(), argsOfDropIn(), { label: 'caulk up' });
+    const args = argsOfDropIn(readFileSync('/var/lib/kubelet/kubeadm-flags.env', 'utf8'));
+    const agent = spawnOwned(scope, caulkCommand(), args, { label: 'caulk up' });
     const joined = await joining;
     expect(joined).toMatchObject({
       code: 0,
@@ -284,7 +243,7 @@ describeWith([...NEEDS, 'kubelet'], 'joining a cluster', () => {
     expect(existsSync('/etc/kubernetes/bootstrap-kubelet.conf')).toBe(false);
 
     await agent.stop();
-    spawnOwned(scope, caulkCommand(), argsOfDropIn(), { label: 'caulk up, again' });
+    spawnOwned(scope, caulkCommand(), args, { label: 'caulk up, again' });
     await lab.create(PODS, pod('guest', { nodeSelector: { 'kubernetes.io/hostname': 'joined' } }));
     await lab.ready('guest');
     expect(await lab.kubectl('exec guest -- echo hello')).toBe('hello\n');

@@ -98,6 +98,18 @@ export function admin(scope, plane) {
   };
 }
 
+/** A `local` PersistentVolume for any node. Resolves to the spec of a claim that fits it. */
+export async function addLocalVolume(cluster, name, local, storage = '1Gi') {
+  const accessModes = ['ReadWriteOnce'];
+  const anywhere = { matchExpressions: [{ key: 'kubernetes.io/hostname', operator: 'Exists' }] };
+  const nodeAffinity = { required: { nodeSelectorTerms: [anywhere] } };
+  await cluster.create('/api/v1/persistentvolumes', {
+    metadata: { name },
+    spec: { accessModes, capacity: { storage }, local, nodeAffinity },
+  });
+  return { accessModes, resources: { requests: { storage } } };
+}
+
 /** containerd's word on what runs. */
 export function runtimeOf(scope, containerd) {
   const runtime = new Runtime(scope, realEnv, {

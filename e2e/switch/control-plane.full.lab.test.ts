@@ -4,7 +4,16 @@ import { testScope } from '@caulk/scope/testing';
 import { CONTROL_PLANE_PROGRAMS } from '@caulk/tools/cluster';
 import { describeWith, program, spawnOwned } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
-import { APPS, container, eventually, pod, PODS, POLITE, workload } from '../cluster/support.js';
+import {
+  addLocalVolume,
+  APPS,
+  container,
+  eventually,
+  pod,
+  PODS,
+  POLITE,
+  workload,
+} from '../cluster/support.js';
 import { addService, initCluster, startClient, webServer } from './kubeadm.js';
 import { NEEDS } from './machine.js';
 
@@ -16,7 +25,6 @@ const PROBED = [
   'store-0',
 ];
 const VOLUME = '/run/volume';
-const CLAIM = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
 
 async function addWorkloads(scope, cluster) {
   const allocate = (ids) => ({ envs: { WIDGET: ids.join() } });
@@ -26,23 +34,14 @@ async function addWorkloads(scope, cluster) {
     allocate,
   });
   mkdirSync(VOLUME);
-  const onThisNode = { matchExpressions: [{ key: 'kubernetes.io/hostname', operator: 'Exists' }] };
-  await cluster.create('/api/v1/persistentvolumes', {
-    metadata: { name: 'data' },
-    spec: {
-      accessModes: CLAIM.accessModes,
-      capacity: CLAIM.resources.requests,
-      local: { path: VOLUME },
-      nodeAffinity: { required: { nodeSelectorTerms: [onThisNode] } },
-    },
-  });
+  const claim = await addLocalVolume(cluster, 'data', { path: VOLUME });
   const store = container(`echo started >>/data/log; ${POLITE}`, {
     volumeMounts: [{ name: 'data', mountPath: '/data' }],
     readinessProbe: { exec: { command: ['true'] }, periodSeconds: 2, timeoutSeconds: 30 },
   });
   const claims = {
     serviceName: 'store',
-    volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: CLAIM }],
+    volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: claim }],
   };
   await cluster.create(`${APPS}/statefulsets`, workload('store', { containers: [store] }, claims));
   await cluster.create(
@@ -71,7 +70,7 @@ async function watchReadiness(scope, { kubectlEnv }, kind) {
 }
 
 describeWith(
-  [...NEEDS, ...CONTROL_PLANE_PROGRAMS, 'iptables'],
+  [...NEEDS, ...CONTROL_PLANE_PROGRAMS, 'iptables', 'kube-proxy'],
   "kubeadm's control-plane node",
   () => {
     test(

@@ -69,39 +69,43 @@ async function joinWorker(scope, joinArgs) {
   return { leaks: () => runOk(scope, 'nsenter', inside(caulkCommand(), 'leaks', rootDir)) };
 }
 
-describeWith([...NEEDS, ...CONTROL_PLANE_PROGRAMS, 'iptables'], 'a cluster with no kubelet', () => {
-  test(
-    'comes up by kubeadm, and serves a Service across its nodes',
-    { timeout: 1_200_000 },
-    async () => {
-      await using scope = testScope();
-      // The two nodes have one tree of cgroups between them.
-      const cluster = await initCluster(scope, 'caulk', {
-        cgroupsPerQOS: false,
-        enforceNodeAllocatable: [],
-      });
-      expect(await cluster.agent()).toBe('caulk');
-      const [, printed] = /^kubeadm (join .*\\\n.*)$/m.exec(cluster.printed);
-      const worker = await joinWorker(scope, printed.replace('\\', '').trim().split(/\s+/));
-      await eventually(async () => isReady(await cluster.getNode('worker'))).toBe(true);
+describeWith(
+  [...NEEDS, ...CONTROL_PLANE_PROGRAMS, 'iptables', 'kube-proxy'],
+  'a cluster with no kubelet',
+  () => {
+    test(
+      'comes up by kubeadm, and serves a Service across its nodes',
+      { timeout: 1_200_000 },
+      async () => {
+        await using scope = testScope();
+        // The two nodes have one tree of cgroups between them.
+        const cluster = await initCluster(scope, 'caulk', {
+          cgroupsPerQOS: false,
+          enforceNodeAllocatable: [],
+        });
+        expect(await cluster.agent()).toBe('caulk');
+        const [, printed] = /^kubeadm (join .*\\\n.*)$/m.exec(cluster.printed);
+        const worker = await joinWorker(scope, printed.replace('\\', '').trim().split(/\s+/));
+        await eventually(async () => isReady(await cluster.getNode('worker'))).toBe(true);
 
-      const on = (node) => ({ nodeSelector: { 'kubernetes.io/hostname': node } });
-      await cluster.create(
-        `${APPS}/deployments`,
-        workload('web', { containers: [webServer()], ...on('node') }, { replicas: 2 }),
-      );
-      const heard = await startClient(cluster, await addService(cluster, 'web'), on('worker'));
-      const servers = (await cluster.podsOf('web')).map(({ metadata }) => metadata.name).sort();
-      await eventually(async () => [...new Set(await heard())].sort()).toEqual(servers);
-      expect((await cluster.getPod('client')).status.podIP).toMatch(/^10\.244\.1\./);
-      expect(await cluster.kubectl('exec client -- hostname')).toBe('client\n');
+        const on = (node) => ({ nodeSelector: { 'kubernetes.io/hostname': node } });
+        await cluster.create(
+          `${APPS}/deployments`,
+          workload('web', { containers: [webServer()], ...on('node') }, { replicas: 2 }),
+        );
+        const heard = await startClient(cluster, await addService(cluster, 'web'), on('worker'));
+        const servers = (await cluster.podsOf('web')).map(({ metadata }) => metadata.name).sort();
+        await eventually(async () => [...new Set(await heard())].sort()).toEqual(servers);
+        expect((await cluster.getPod('client')).status.podIP).toMatch(/^10\.244\.1\./);
+        expect(await cluster.kubectl('exec client -- hostname')).toBe('client\n');
 
-      await cluster.remove(`${APPS}/deployments/web`);
-      await cluster.remove(`${PODS}/client`);
-      await eventually(() => cluster.podsOf()).toEqual([]);
-      // Each sees the other's logs, which the sandbox has only one directory for.
-      expect(await worker.leaks()).toBe('No leaks.\n');
-      expect((await cluster.caulk('leaks')).stdout).toBe('No leaks.\n');
-    },
-  );
-});
+        await cluster.remove(`${APPS}/deployments/web`);
+        await cluster.remove(`${PODS}/client`);
+        await eventually(() => cluster.podsOf()).toEqual([]);
+
+        expect(await worker.leaks()).toBe('No leaks.\n');
+        expect((await cluster.caulk('leaks')).stdout).toBe('No leaks.\n');
+      },
+    );
+  },
+);

@@ -1,13 +1,20 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { clusterKubeletConfig, startControlPlane } from '@caulk/tools/cluster';
 import { beforeEach, describe, expect, test } from 'vitest';
-import { admin, APPS, conditionOf, isReady, pod, shared, workload } from '../cluster/support.js';
+import {
+  addLocalVolume,
+  admin,
+  APPS,
+  conditionOf,
+  isReady,
+  pod,
+  shared,
+  workload,
+} from '../cluster/support.js';
 import { compareMetrics } from '../monitoring/compare.js';
 import { featureTests } from './features.js';
 import { eventually, GUEST, installKubelet, showJournalOnFailure, startGuest } from './guest.js';
 import { REDIS, storyIn } from './redis.js';
-
-const CLAIM = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
 
 /** The control plane runs outside, where it is not slowed by emulation. */
 async function startKubeletNode(scope) {
@@ -55,19 +62,10 @@ async function startKubeletNode(scope) {
 }
 
 async function addDatabase(lab) {
-  const here = { matchExpressions: [{ key: 'kubernetes.io/hostname', operator: 'Exists' }] };
-  await lab.create('/api/v1/persistentvolumes', {
-    metadata: { name: 'data' },
-    spec: {
-      accessModes: CLAIM.accessModes,
-      capacity: CLAIM.resources.requests,
-      local: { path: '/srv/data' },
-      nodeAffinity: { required: { nodeSelectorTerms: [here] } },
-    },
-  });
+  const claim = await addLocalVolume(lab, 'data', { path: '/srv/data' });
   const claims = {
     serviceName: 'db',
-    volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: CLAIM }],
+    volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: claim }],
   };
   await lab.create(`${APPS}/statefulsets`, workload('db', { containers: [REDIS] }, claims));
 }
@@ -77,6 +75,13 @@ describe(`${GUEST.name}: a cluster's node`, () => {
   beforeEach(() => showJournalOnFailure(lab.vm));
   const containers = () =>
     lab.vm.sh(`ctr -n k8s.io tasks list | awk '$3 == "RUNNING" {print $1}' | sort`);
+  const describeNode = async () => {
+    const { conditions, nodeInfo, ...status } = (await lab.getNode()).status;
+    const { kubeletVersion: _version, ...info } = nodeInfo;
+    const handlers = status.runtimeHandlers?.toSorted((a, b) => a.name.localeCompare(b.name));
+    const states = conditions.map(({ lastHeartbeatTime: _time, ...rest }) => rest);
+    return { ...status, runtimeHandlers: handlers, info, states };
+  };
   const pageOf = (path) => lab.kubectl(`get --raw /api/v1/nodes/node/proxy${path}`);
   const scrape = () => pageOf('/metrics/cadvisor');
 
@@ -91,10 +96,15 @@ describe(`${GUEST.name}: a cluster's node`, () => {
       /container_memory_working_set_bytes\{container="main".*pod="db-0"/,
     );
     const ofKubelet = await scrape();
+    const nodeBefore = await describeNode();
 
     expect(await lab.vm.sh('caulk switch --timeout 10m')).toContain('The node runs Caulk');
     expect(await containers()).toBe(before);
     expect(await lab.kubectl('exec db-0 -- echo hello')).toBe('hello\n');
+    expect(await describeNode()).toEqual(nodeBefore);
+    expect(await lab.vm.sh('cat /proc/$(systemctl show -P MainPID kubelet)/oom_score_adj')).toBe(
+      '-999',
+    );
     const ofCaulk = await scrape();
     writeFileSync(`/tmp/w/cadvisor-${GUEST.name}.json`, JSON.stringify({ ofKubelet, ofCaulk }));
     const { compared, ...differences } = compareMetrics(ofKubelet, ofCaulk);

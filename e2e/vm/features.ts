@@ -1,10 +1,11 @@
 import { GUEST_IP } from '@caulk/tools/vm';
 import { expect, test } from 'vitest';
-import { container, pod, PODS, POLITE } from '../cluster/support.js';
+import { addLocalVolume, container, pod, PODS, POLITE } from '../cluster/support.js';
 import { eventually, GUEST, installScript, REDIS_IMAGE } from './guest.js';
 
 const HAS_CONTAINERD_2 = GUEST.containerd.startsWith('2.');
 
+const CLAIMS = '/api/v1/namespaces/default/persistentvolumeclaims';
 const CDI_SPEC = {
   cdiVersion: '0.5.0',
   kind: 'example.com/widget',
@@ -114,6 +115,35 @@ export function featureTests(lab) {
     expect(
       await lab.vm.sh('cat /srv/nfs/f; findmnt -rn -t nfs,nfs4 || true; systemctl stop nfs-server'),
     ).toBe('written');
+  });
+
+  test("grows a local device's file system under a running pod", async () => {
+    const device = await lab.vm.sh('truncate -s 32M /srv/disk; losetup --find --show /srv/disk');
+    const claim = await addLocalVolume(lab, 'disk', { path: device, fsType: 'ext4' }, '32Mi');
+    await lab.create(CLAIMS, {
+      metadata: { name: 'disk' },
+      spec: { ...claim, volumeName: 'disk' },
+    });
+    const volumes = [{ name: 'v', persistentVolumeClaim: { claimName: 'disk' } }];
+    await lab.create(PODS, pod('grows', { containers: [container(POLITE, mounting())], volumes }));
+    await lab.ready('grows');
+    const sizeInMiB = async () =>
+      Number(/\n\S+ +(\d+)/.exec(await lab.kubectl('exec grows -- df -m /v'))[1]);
+    expect(await sizeInMiB()).toBeLessThan(32);
+
+    await lab.vm.sh(`truncate -s 128M /srv/disk; losetup --set-capacity ${device}`);
+    const storage = '128Mi';
+    await lab.patch('/api/v1/persistentvolumes/disk', { spec: { capacity: { storage } } });
+    const status = {
+      allocatedResources: { storage },
+      allocatedResourceStatuses: { storage: 'NodeResizePending' },
+    };
+    await lab.patch(`${CLAIMS}/disk/status`, { status });
+    await eventually(async () => (await lab.get(`${CLAIMS}/disk`)).status.capacity).toEqual({
+      storage,
+    });
+    expect(await sizeInMiB()).toBeGreaterThan(96);
+    await remove('grows');
   });
 
   test('confines a container with AppArmor', async () => {

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { readFileSync, statfsSync, truncateSync, writeFileSync } from 'node:fs';
+import { readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { realEnv } from '@caulk/env/real';
 import { testScope } from '@caulk/scope/testing';
@@ -8,11 +8,6 @@ import { tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
 import { localBlockMounter, localMounter } from '../src/local/index.js';
 import { nfsMounter } from '../src/nfs.js';
-
-const CAP_SYS_RESOURCE = 1n << 24n;
-const CAPABILITIES = BigInt(
-  `0x${/CapEff:\s+(\w+)/.exec(readFileSync('/proc/self/status', 'utf8'))[1]}`,
-);
 
 /** A volume whose claim waits for the node. `run` may stand in for the program that grows it. */
 async function volumeOf(scope, mounterOf, source, { grow = undefined, config = {} } = {}) {
@@ -71,18 +66,7 @@ async function grownDisk(scope, fsType = 'ext4') {
   return { kind: 'local', path: device, fsType };
 }
 
-// The kernel asks this capability for growing a mounted ext4.
-test.runIf(CAPABILITIES & CAP_SYS_RESOURCE)(
-  "a local device's file system grows to fill it",
-  async () => {
-    await using scope = testScope();
-    await using volume = await volumeOf(scope, localMounter, await grownDisk(scope));
-    const { blocks, bsize } = statfsSync(volume.path);
-    expect(blocks * bsize).toBeGreaterThan(48 << 20);
-    expect(volume.steps).toEqual(['begun', 'finished']);
-  },
-);
-
+// Growing a mounted ext4 takes CAP_SYS_RESOURCE, which the sandbox may lack, so e2e/vm does that.
 test('a file system that fails to grow is mounted all the same, and grows at a later sync, once', async () => {
   await using scope = testScope();
   const source = await grownDisk(scope);

@@ -87,6 +87,7 @@ const CATALOG = {
     suits: prints(/"v1\.20\./, 'version', '--client'),
   },
   kubelet: kubernetes('node', 'kubelet'),
+  'kube-proxy': kubernetes('node', 'kube-proxy'),
   kubeadm: {
     source: conda('kubernetes-node=1.34'),
     file: 'bin/kubeadm',

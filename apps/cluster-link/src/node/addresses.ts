@@ -34,7 +34,12 @@ export function nodeAddresses(
     if (node?.status?.addresses?.length) return undefined;
     if (config.nodeIp.length === 0) return [hostname];
   }
-  return [...ips.map((address) => ({ type: 'InternalIP', address })), hostname];
+  const own = ips.map((address) => ({ type: 'InternalIP', address }));
+  // An API server dials the name first, and has never had to resolve that of a Node without one.
+  const held = node?.status?.addresses ?? [];
+  return held.length > 0 && !held.some(({ type }) => type === 'Hostname')
+    ? own
+    : [...own, hostname];
 }
 
 /**

@@ -1,5 +1,5 @@
-import { existsSync, readdirSync, readFileSync, realpathSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { LIBRARY_DIRS, PROGRAMS } from '../../programs/catalog.js';
 import { folderOf, program, PROGRAMS_DIR } from '../../programs/find.js';
 import { programFiles } from '../../programs/image-files.js';
@@ -41,11 +41,7 @@ function iptablesFiles(): Files {
 }
 
 export function kubeProxyImage(): ImageSpec {
-  return image(
-    'kube-proxy',
-    join(dirname(realpathSync(program('kubelet'))), 'kube-proxy'),
-    iptablesFiles(),
-  );
+  return image('kube-proxy', program('kube-proxy'), iptablesFiles());
 }
 
 /** Stand-ins, with the real programs, for the images that `kubeadm init` runs. */
