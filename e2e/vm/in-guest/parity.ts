@@ -34,7 +34,7 @@ for (const [index, [file, text]] of [...MANIFESTS].entries()) {
     const deadline = Date.now() + SETTLE_MS;
     index - settled.size >= STARTS_AT_ONCE && Date.now() < deadline;
   ) {
-    await scope.sleep(1_000);
+    await scope.sleep(3_000);
     const pods = await listPods().catch(() => []);
     for (const { metadata } of pods.filter(hasSettled)) settled.add(metadata.name);
   }
