@@ -67,8 +67,9 @@ function isLookedAt({ name, labels: { id = '/', pod }, value }: Series): boolean
   if (name.startsWith('container_fs_')) return value > 0 && id !== '/';
   // cAdvisor dates a cgroup that is no pod's by its directory.
   if (name === 'container_start_time_seconds') return pod !== undefined;
-  // Where the kernel has no file for the root cgroup, cAdvisor says 0.
-  return id !== '/' || value > 0 || !/^container_(spec|threads)/.test(name);
+  // Where the kernel has no file for the root cgroup, cAdvisor says 0, or counts kernel threads.
+  if (id === '/' && name.startsWith('container_threads')) return false;
+  return id !== '/' || value > 0 || !name.startsWith('container_spec');
 }
 
 function agree({ name, labels: { id }, value: earlier }: Series, later: number): boolean {

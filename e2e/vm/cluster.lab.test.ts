@@ -11,7 +11,7 @@ import {
   shared,
   workload,
 } from '../cluster/support.js';
-import { compareMetrics } from '../monitoring/compare.js';
+import { compareMetrics, parsePage } from '../monitoring/compare.js';
 import { featureTests } from './features.js';
 import { eventually, GUEST, installKubelet, showJournalOnFailure, startGuest } from './guest.js';
 import { REDIS, storyIn } from './redis.js';
@@ -92,8 +92,14 @@ describe(`${GUEST.name}: a cluster's node`, () => {
     await lab.story.add('kubelet');
     const before = await containers();
     expect(before.split('\n')).toHaveLength(4);
-    await eventually(scrape).toMatch(
-      /container_memory_working_set_bytes\{container="main".*pod="db-0"/,
+    // cAdvisor's first sample of a container may be of runc, and stands for many seconds.
+    const samples = async () =>
+      parsePage(await scrape()).filter(
+        ({ name, labels }) => name === 'container_threads' && labels.pod && labels.image,
+      );
+    await eventually(samples).toSatisfy(
+      (all) =>
+        all.length === 4 && all.every(({ labels, value }) => labels.pod === 'db-0' || value <= 2),
     );
     const ofKubelet = await scrape();
     const nodeBefore = await describeNode();

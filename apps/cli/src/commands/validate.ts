@@ -1,4 +1,3 @@
-import { join } from 'node:path';
 import { type Scope } from '@caulk/scope';
 import { ExitCode, SETTINGS } from '@caulk/service';
 import { type Command, Option } from 'commander';

@@ -29,7 +29,7 @@ export interface Admission {
 export function beginRun(
   { context, runs }: Admission,
   wanted: WantedPod,
-  found?: Partial<Pick<RunRecord, 'run' | 'firstRun' | 'adoptedSandboxes'>>,
+  found?: Partial<Pick<RunRecord, 'run' | 'firstRun' | 'adoptedSandboxes' | 'startTime'>>,
 ): Run | undefined {
   const now = context.service.env.clock.now();
   const number = found?.run ?? context.store.nextNumber();

@@ -52,8 +52,12 @@ export class KubeletPods {
       return false;
     const isStatic = source === SOURCE.manifests;
     if (isStatic && !pod.metadata.annotations?.[CONFIG_ANNOTATION.adopted]) return false;
-    const run = beginRun(this.#admission, wanted, { adoptedSandboxes: twin.sandboxIds })?.record
-      .run;
+    // A scheduled pod's status has its start.
+    const found = {
+      adoptedSandboxes: twin.sandboxIds,
+      ...(isStatic && { startTime: twin.createdAt }),
+    };
+    const run = beginRun(this.#admission, wanted, found)?.record.run;
     if (run === undefined || !isStatic) return true;
     this.unprobed.add(run);
     context.service.scope.after(PROBING_MS, () => {

@@ -21,6 +21,8 @@ export interface Orphan {
   adoptedFor: string | undefined;
   /** When its manifest was read. */
   seenAt: number;
+  /** When its oldest sandbox was made. */
+  createdAt: number;
   sandboxIds: string[];
   /** Whether any of it is up. */
   live: boolean;
@@ -110,6 +112,7 @@ function orphanOf(uid: string, { sandboxes, containers }: ListedPod): Orphan {
     revision: annotations[CONFIG_ANNOTATION.revision],
     adoptedFor: annotations[CONFIG_ANNOTATION.adopted],
     seenAt: seenAtOf(sandboxes),
+    createdAt: Math.min(...sandboxes.map(({ createdAt }) => Number(createdAt / 1_000_000n))),
     sandboxIds: sandboxes.map(({ id }) => id),
     live,
   };
