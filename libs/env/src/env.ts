@@ -12,8 +12,8 @@ export interface Env {
   readonly disk: Disk;
   readonly programs: Programs;
   /**
-   * Runs a program whose output is secret, and resolves to that output. No error quotes the
-   * program. At the deadline, or when `scope` closes, it is killed with all that it has started.
+   * Runs a program whose output is secret, and resolves to that output. No error quotes it.
+   * At the deadline, or when `scope` closes, it is killed with all that it has started.
    */
   readonly execPlugin: (scope: Scope, call: PluginCall) => Promise<Buffer>;
   readonly sockets: Sockets;
@@ -50,6 +50,8 @@ export interface PluginCall {
   variables: Readonly<Record<string, string>>;
   input: string;
   timeoutMs: number;
+  /** Whether an error has the start of its standard error, which some plugins put secrets in. */
+  quotesComplaint?: boolean;
 }
 
 export type Channel<C extends Client> = Pick<

@@ -103,7 +103,7 @@ test('one that hangs is killed at its deadline with its children, and is run aga
     'exec plugin did not answer',
   );
   clock.advance(60_000);
-  expect(await patient).toContain('gave up waiting for it after 60000 ms');
+  expect(await patient).toContain('gave up waiting for its answer after 60000 ms');
   const stat = `/proc/${read('child').trim()}/stat`;
   await expect.poll(() => !existsSync(stat) || / Z /.test(readFileSync(stat, 'utf8'))).toBe(true);
   give({ token: 'late' });
@@ -112,7 +112,7 @@ test('one that hangs is killed at its deadline with its children, and is run aga
 });
 
 test.each([
-  ['printf "no \\033[2Jrole" >&2; exit 3', {}, 'it ended with code 3 no [2Jrole'],
+  ['printf "no \\033[2Jrole" >&2; exit 3', {}, 'it exited with 3 no [2Jrole'],
   ['echo hunter2', {}, 'its output is not an ExecCredential'],
   [`echo '${credential({})}'`, {}, 'it must give a token'],
   [`echo '${credential({ token: 'hunter2 b' })}'`, {}, 'the token must be one word'],

@@ -3,8 +3,10 @@ import { once } from 'node:events';
 import { Socket } from 'node:net';
 import { ownSocket, type Scope } from '@caulk/scope';
 import type { PluginCall } from '../env.js';
+import { startOf } from './programs.js';
 
 const MAX_OUTPUT_BYTES = 1024 * 1024;
+const MAX_COMPLAINT_LENGTH = 500;
 
 export async function execPlugin(parent: Scope, call: PluginCall): Promise<Buffer> {
   const { program, args, variables, input, timeoutMs } = call;
@@ -14,7 +16,7 @@ export async function execPlugin(parent: Scope, call: PluginCall): Promise<Buffe
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('CAULK_'));
   const child = spawn(program, args, {
     env: { ...Object.fromEntries(inherited), ...variables },
-    stdio: ['pipe', 'pipe', 'ignore'],
+    stdio: 'pipe',
     // A group of its own, so that a script's children end with it.
     detached: true,
   });
@@ -27,6 +29,7 @@ export async function execPlugin(parent: Scope, call: PluginCall): Promise<Buffe
   });
   for (const pipe of [child.stdin, child.stdout])
     if (pipe instanceof Socket) ownSocket(scope, pipe);
+  const complaint = startOf(scope, child.stderr, call.quotesComplaint ? MAX_COMPLAINT_LENGTH : 0);
   // It need not read its input.
   child.stdin.on('error', () => undefined).end(input);
 
@@ -40,7 +43,8 @@ export async function execPlugin(parent: Scope, call: PluginCall): Promise<Buffe
     }
     const [code, signal] = (await closed) as [number | null, string | null];
     if (code === 0) return Buffer.concat(chunks);
-    throw new Error(signal ? `it was ended by ${signal}` : `it exited with ${String(code)}`);
+    const end = signal ? `it was ended by ${signal}` : `it exited with ${String(code)}`;
+    throw new Error(`${end} ${complaint()}`.trim());
   };
   return await scope.wait(finish(), timeoutMs, 'its answer');
 }

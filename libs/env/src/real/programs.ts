@@ -72,7 +72,7 @@ export async function holdProgram(scope: Scope, program: string, args: string[])
   ended.then(end, end);
 }
 
-function startOf(scope: Scope, stream: Readable | null, maxLength: number): () => string {
+export function startOf(scope: Scope, stream: Readable | null, maxLength: number): () => string {
   let text = '';
   if (stream instanceof Socket) {
     ownSocket(scope, stream)
