@@ -3,8 +3,10 @@ import { dirname, join } from 'node:path';
 import { LABEL, type Runtime } from '@caulk/cri';
 import type { Pod } from '@caulk/pod-spec';
 import { ContainerState, ListContainersRequest, ListPodSandboxRequest } from '@caulk/proto/cri';
-import { Gate, type Scope } from '@caulk/scope';
+import type { Scope } from '@caulk/scope';
 import { hasSettled, MANIFESTS } from './manifests.js';
+
+const SETTLE_MS = 200_000;
 
 const CGROUP_FILES = [
   ...['cpu/cpu.shares', 'cpu/cpu.cfs_quota_us', 'memory/memory.limit_in_bytes', 'pids/pids.max'],
@@ -67,7 +69,7 @@ async function observeContainer(runtime: Runtime, containerId: string) {
   };
 }
 
-async function observePod(runtime: Runtime, pod: Pod) {
+export async function observePod(runtime: Runtime, pod: Pod) {
   // Its containers come and go too quickly to be looked into.
   if (pod.metadata.annotations?.['parity/settles'] === 'CrashLoopBackOff') {
     return { status: pod.status };
@@ -100,9 +102,9 @@ async function observePod(runtime: Runtime, pod: Pod) {
 }
 
 /** Waits until each pod has settled, and notes all that can be seen of it. Keyed by pod name. */
-export async function observe(scope: Scope, { runtime, listPods }: Subject, settleMs = 200_000) {
+export async function observe(scope: Scope, { runtime, listPods }: Subject) {
   const settled = new Map<string, Pod>();
-  for (const deadline = Date.now() + settleMs; settled.size < MANIFESTS.size;) {
+  for (const deadline = Date.now() + SETTLE_MS; settled.size < MANIFESTS.size;) {
     await scope.sleep(500);
     const pods = await listPods();
     for (const pod of pods.filter(hasSettled)) settled.set(pod.metadata.name, pod);
@@ -113,19 +115,20 @@ export async function observe(scope: Scope, { runtime, listPods }: Subject, sett
     );
     throw new Error(`${settled.size} of ${MANIFESTS.size} pods settled\n${statuses.join('\n')}`);
   }
-  const gate = new Gate(4);
   const seen = await Promise.all(
     [...settled].map(async ([name, pod]) => {
-      await using turn = scope.child('observe', name);
-      await gate.enter(turn);
-      return [name, { uid: pod.metadata.uid, ...(await observePod(runtime, pod)) }] as const;
+      const { uid } = pod.metadata;
+      return [name, { uid, ...(await observePod(runtime, pod)) }] as const;
     }),
   );
+  return { ...Object.fromEntries(seen), kubepods: observeSharedCgroups() } as Observations;
+}
+
+export function observeSharedCgroups() {
   const [top, bestEffort] = existsSync('/sys/fs/cgroup/kubepods.slice')
     ? ['kubepods.slice', 'kubepods.slice/kubepods-besteffort.slice']
     : ['kubepods', 'kubepods/besteffort'];
-  const shared = { top: readCgroup(top), bestEffort: readCgroup(bestEffort) };
-  return { ...Object.fromEntries(seen), kubepods: shared } as Observations;
+  return { top: readCgroup(top), bestEffort: readCgroup(bestEffort) };
 }
 
 /** Only with no agent running: containerd can fail one of two stops of a sandbox at once. */

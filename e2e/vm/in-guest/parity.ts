@@ -1,6 +1,6 @@
 // usage: parity.js kubelet|caulk. Runs the parity manifests under the agent's unit, and saves what it sees.
 import { execFileSync } from 'node:child_process';
-import { renameSync, writeFileSync } from 'node:fs';
+import { renameSync, rmSync, writeFileSync } from 'node:fs';
 import { Runtime } from '@caulk/cri';
 import { realEnv } from '@caulk/env/real';
 import { Scope } from '@caulk/scope';
@@ -12,11 +12,11 @@ import {
   writeHostFiles,
 } from '../../parity/manifests.js';
 import { listPods } from '../../parity/node-api.js';
-import { observe, removeSandboxes } from '../../parity/observe.js';
+import { observePod, observeSharedCgroups, removeSandboxes } from '../../parity/observe.js';
 
 const DIRECTORY = '/etc/kubernetes/manifests';
 /** More at once would run into runc's own deadlines under emulation. */
-const STARTS_AT_ONCE = 3;
+const PODS_AT_ONCE = 4;
 const SETTLE_MS = 600_000;
 
 const agent = process.argv[2];
@@ -28,23 +28,32 @@ const runtime = new Runtime(scope, realEnv, {
 writeHostFiles(ROOT_DIR);
 execFileSync('systemctl', ['start', agent]);
 
-const settled = new Set();
-for (const [index, [file, text]] of [...MANIFESTS].entries()) {
-  for (
-    const deadline = Date.now() + SETTLE_MS;
-    index - settled.size >= STARTS_AT_ONCE && Date.now() < deadline;
-  ) {
-    await scope.sleep(3_000);
-    const pods = await listPods().catch(() => []);
-    for (const { metadata } of pods.filter(hasSettled)) settled.add(metadata.name);
+const seen = {};
+const waiting = [...MANIFESTS];
+/** By the pod's name. Each is removed once it has been seen, so that the guest keeps up. */
+const running = new Map();
+for (let deadline = 0; waiting.length + running.size > 0;) {
+  for (const [file, text] of waiting.splice(0, PODS_AT_ONCE - running.size)) {
+    writeFileSync(`${DIRECTORY}/.draft`, agent === 'kubelet' ? forKubelet(text) : text);
+    renameSync(`${DIRECTORY}/.draft`, `${DIRECTORY}/${file}`);
+    running.set(`${/^ {2}name: (.*)$/m.exec(text)[1]}-node`, file);
+    deadline = Date.now() + SETTLE_MS;
   }
-  writeFileSync(`${DIRECTORY}/.draft`, agent === 'kubelet' ? forKubelet(text) : text);
-  renameSync(`${DIRECTORY}/.draft`, `${DIRECTORY}/${file}`);
+  await scope.sleep(3_000);
+  // The agent may still be starting.
+  const pods = (await listPods().catch(() => [])).filter(({ metadata }) =>
+    running.has(metadata.name),
+  );
+  if (Date.now() > deadline)
+    throw new Error(`${[...running.keys()]} did not settle: ${JSON.stringify(pods)}`);
+  for (const pod of pods.filter(hasSettled)) {
+    const { name, uid } = pod.metadata;
+    seen[name] = { uid, ...(await observePod(runtime, pod)) };
+    rmSync(`${DIRECTORY}/${running.get(name)}`);
+    running.delete(name);
+  }
 }
-writeFileSync(
-  '/root/seen.json',
-  JSON.stringify(await observe(scope, { runtime, listPods }, SETTLE_MS)),
-);
+writeFileSync('/root/seen.json', JSON.stringify({ ...seen, kubepods: observeSharedCgroups() }));
 execFileSync('systemctl', ['stop', agent]);
 await removeSandboxes(runtime);
 await scope.close();

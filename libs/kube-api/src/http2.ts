@@ -23,6 +23,7 @@ export class Http2Connection implements Carrier {
   readonly #open = { call: 0, stream: 0 };
   #limit = 0;
   #pinging = false;
+  #stopPings: (() => void) | undefined;
 
   constructor(scope: Scope, url: URL, socket: TLSSocket, onIdle: () => void) {
     this.scope = scope;
@@ -45,10 +46,8 @@ export class Http2Connection implements Carrier {
       });
     });
     this.ready = scope.wait(greeted, DIAL_TIMEOUT_MS, 'its first frame');
-    scope.every(PING_PERIOD_MS, () => {
-      this.#ping();
-      this.#tellIfIdle();
-    });
+    // Node closes the session only after it has told of the GOAWAY.
+    session.on('goaway', () => queueMicrotask(() => this.#tellIfIdle()));
   }
 
   /** False after a GOAWAY. What is under way goes on, and the connection ends with the last of it. */
@@ -67,7 +66,7 @@ export class Http2Connection implements Carrier {
       { ...headers, ':method': method, ':path': path },
       { endStream: body === undefined },
     );
-    this.#open[kind]++;
+    this.#count(kind, 1);
     return new Promise((resolve, reject: (error: Error) => void) => {
       let answered = false;
       let failure: Error | undefined;
@@ -88,12 +87,23 @@ export class Http2Connection implements Carrier {
       stream.on('error', (error: Error) => (failure = error));
       stream.on('close', () => {
         unhook();
-        this.#open[kind]--;
+        this.#count(kind, -1);
         this.#tellIfIdle();
         if (!answered) reject(this.#whyUnanswered(stream.rstCode, failure));
       });
       if (body !== undefined) stream.end(body);
     });
+  }
+
+  /** Only a watch needs regular pings: a call has its deadline, and an idle connection holds nothing up. */
+  #count(kind: HttpRequest['kind'], change: number): void {
+    this.#open[kind] += change;
+    if (this.#open.stream > 0) {
+      this.#stopPings ??= this.scope.every(PING_PERIOD_MS, () => this.#ping());
+    } else {
+      this.#stopPings?.();
+      this.#stopPings = undefined;
+    }
   }
 
   #whyUnanswered(code: number, failure: Error | undefined): Error {
