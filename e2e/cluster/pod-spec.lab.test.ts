@@ -2,7 +2,7 @@ import { createPrivateKey, createPublicKey, X509Certificate } from 'node:crypto'
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { testScope } from '@caulk/scope/testing';
-import { joinNode, startControlPlane } from '@caulk/tools/cluster';
+import { GATES_OFF_BY_DEFAULT, joinNode, startControlPlane } from '@caulk/tools/cluster';
 import { BUSYBOX_IMAGE, describeWith, NODE_NAME, runOk, tempDir } from '@caulk/tools/lab';
 import { afterEach, expect, test } from 'vitest';
 import {
@@ -20,15 +20,6 @@ import {
   shared,
 } from './support.js';
 
-const GATES = [
-  'ClusterTrustBundle',
-  'ClusterTrustBundleProjection',
-  'ContainerRestartRules',
-  'ContainerStopSignals',
-  'EnvFiles',
-  'HostnameOverride',
-  'PodCertificateRequest',
-];
 const BUNDLES = '/apis/certificates.k8s.io/v1beta1/clustertrustbundles';
 const REQUESTS = '/apis/certificates.k8s.io/v1alpha1/namespaces/default/podcertificaterequests';
 const SIGNER = 'caulk.example/signer';
@@ -78,7 +69,7 @@ async function newAuthority(scope) {
 describeWith(NEEDS, 'the newer fields of a pod', () => {
   const lab = shared(async (scope) => {
     const plane = await startControlPlane(scope, {
-      featureGates: GATES.map((gate) => `${gate}=true`),
+      featureGates: GATES_OFF_BY_DEFAULT.map((gate) => `${gate}=true`),
     });
     const node = await joinNode(scope, plane);
     const cluster = admin(scope, plane);

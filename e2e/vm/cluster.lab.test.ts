@@ -31,6 +31,8 @@ async function startKubeletNode(scope) {
     enforceNodeAllocatable: ['pods'],
     cgroupDriver: 'systemd',
     staticPodPath: '/etc/kubernetes/manifests',
+    evictionHard: { 'memory.available': '1400Mi' },
+    evictionPressureTransitionPeriod: '5s',
     memorySwap: { swapBehavior: 'LimitedSwap' },
     featureGates: { ImageVolume: true },
     shutdownGracePeriod: '120s',

@@ -99,6 +99,52 @@ export function featureTests(lab) {
     expect(await outputOf('no-swap', 'cat /sys/fs/cgroup/memory.swap.max')).toEqual(['0']);
   });
 
+  test('resizes a container and its slice in place, for good', async () => {
+    const amounts = (memory, cpu) => ({
+      requests: { memory: '32Mi', cpu: '10m' },
+      limits: { memory, cpu },
+    });
+    await lab.create(
+      PODS,
+      pod('resized', { containers: [container(POLITE, { resources: amounts('64Mi', '500m') })] }),
+    );
+    const { metadata, status } = await lab.ready('resized');
+    await lab.patch(`${PODS}/resized/resize`, {
+      spec: { containers: [{ name: 'main', resources: amounts('96Mi', '700m') }] },
+    });
+    await eventually(
+      async () => (await lab.getPod('resized')).status.containerStatuses[0].resources.limits,
+    ).toEqual({ memory: '96Mi', cpu: '700m' });
+    const slice = `/sys/fs/cgroup/kubepods.slice/*/*-pod${metadata.uid.replaceAll('-', '_')}.slice`;
+    const scope = `${slice}/*${status.containerStatuses[0].containerID.split('//')[1]}.scope`;
+    // A reload puts back whatever systemd believes.
+    const limits = await lab.vm.sh(
+      `systemctl daemon-reload; cat ${slice}/{memory,cpu}.max ${scope}/{memory,cpu}.max`,
+    );
+    expect(limits).toBe(
+      Array(2)
+        .fill(`${96 * 2 ** 20}\n70000 100000`)
+        .join('\n'),
+    );
+    await remove('resized');
+  });
+
+  test('evicts the pod that takes the memory, and no other', async () => {
+    const volumes = [{ name: 'v', emptyDir: { medium: 'Memory', sizeLimit: '2Gi' } }];
+    const fill = container(`dd if=/dev/zero of=/v/f bs=1M count=1600; ${POLITE}`, mounting());
+    await lab.create(PODS, pod('greedy', { containers: [fill], volumes }));
+    await eventually(async () => (await lab.getPod('greedy')).status).toMatchObject({
+      phase: 'Failed',
+      reason: 'Evicted',
+      message: expect.stringContaining('low on resource: memory'),
+    });
+    await remove('greedy');
+    await eventually(async () => (await lab.getNode()).spec.taints).toBeUndefined();
+    expect((await lab.getPod('db-0')).status.containerStatuses).toMatchObject([
+      { ready: true, restartCount: 0 },
+    ]);
+  });
+
   test('mounts an NFS export, and takes it down', async () => {
     await lab.vm
       .sh(`mkdir /srv/nfs; echo '/srv/nfs *(rw,no_root_squash,no_subtree_check)' >/etc/exports

@@ -8,7 +8,7 @@ import { ExitCode, runProcess } from '@caulk/service';
 import { inTurns } from '../bench/driver/in-turns.js';
 import { prepareLab, RESULTS_DIR } from '../bench/driver/launch.js';
 import { chosen } from '../bench/driver/options.js';
-import { CONTROL_PLANE_PROGRAMS } from '../lab/cluster/index.js';
+import { CONTROL_PLANE_PROGRAMS, GATES_OFF_BY_DEFAULT } from '../lab/cluster/index.js';
 import { tempDir } from '../lab/temp-dir.js';
 import { REPOSITORY } from '../repository.js';
 import { currentSandbox } from '../sandbox/command.js';
@@ -16,7 +16,7 @@ import { type AgentName, AGENTS, startCluster } from './cluster.js';
 import { pullImages } from './images.js';
 import { detachLoopDevices } from './loop-devices.js';
 import { replaceTmp } from './private-tmp.js';
-import { isChosen, POD_GATES, SET_NAMES, type SetName } from './specs.js';
+import { isChosen, SET_NAMES, type SetName } from './specs.js';
 import { isWatching, Suite } from './suite.js';
 import { type Result, summarize } from './summary.js';
 
@@ -91,7 +91,7 @@ async function testAgent(
     scope,
     name,
     images,
-    set === 'gated' ? POD_GATES : [],
+    set === 'gated' ? GATES_OFF_BY_DEFAULT : [],
   );
   scope.defer(() => writeFileSync(join(directory, 'agent.log'), agent.output()));
   const suite = new Suite(e2eTest, plane.adminKubeconfig);

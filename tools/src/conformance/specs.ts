@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { GATES_OFF_BY_DEFAULT } from '../lab/cluster/gates.js';
 
 /** One test of `e2e.test`, as Ginkgo reports it. */
 export interface Spec {
@@ -29,24 +30,13 @@ const UNSUITED_LOCAL =
 
 const CHANGE_TEST = /InPlace Resize|Ephemeral Containers|Pod Level Resources|kubectl debug/;
 
-/** The gates that are off by default, and that change what a pod gets. */
-export const POD_GATES = [
-  'ClusterTrustBundle',
-  'ClusterTrustBundleProjection',
-  'ContainerRestartRules',
-  'ContainerStopSignals',
-  'EnvFiles',
-  'HostnameOverride',
-  'PodCertificateRequest',
-];
-
 const SETS = {
   node: (name: string): boolean => NODE_TEST.test(name) && !UNSUITED.test(name),
   'local-volumes': (name: string): boolean =>
     LOCAL_VOLUME_TEST.test(name) && !UNSUITED_LOCAL.test(name),
   'resize-and-debug': (name: string): boolean => CHANGE_TEST.test(name),
   gated: (name: string): boolean =>
-    POD_GATES.some((gate) => name.includes(`[FeatureGate:${gate}]`)),
+    GATES_OFF_BY_DEFAULT.some((gate) => name.includes(`[FeatureGate:${gate}]`)),
 };
 export type SetName = keyof typeof SETS;
 export const SET_NAMES = Object.keys(SETS) as SetName[];

@@ -9,3 +9,4 @@ export {
   KUBEADM_VERSION,
   kubeProxyImage,
 } from './images.js';
+export { GATES_OFF_BY_DEFAULT } from './gates.js';
