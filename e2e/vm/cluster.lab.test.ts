@@ -107,12 +107,12 @@ describe(`${GUEST.name}: a cluster's node`, () => {
     const nodeBefore = await describeNode();
 
     expect(await lab.vm.sh('caulk switch --timeout 10m')).toContain('The node runs Caulk');
-    expect(await containers()).toBe(before);
-    expect(await lab.kubectl('exec db-0 -- echo hello')).toBe('hello\n');
-    expect(await describeNode()).toEqual(nodeBefore);
-    expect(await lab.vm.sh('cat /proc/$(systemctl show -P MainPID kubelet)/oom_score_adj')).toBe(
-      '-999',
-    );
+    expect.soft(await containers()).toBe(before);
+    expect.soft(await lab.kubectl('exec db-0 -- echo hello')).toBe('hello\n');
+    expect.soft(await describeNode()).toEqual(nodeBefore);
+    expect
+      .soft(await lab.vm.sh('cat /proc/$(systemctl show -P MainPID kubelet)/oom_score_adj'))
+      .toBe('-999');
     const ofCaulk = await scrape();
     writeFileSync(`/tmp/w/cadvisor-${GUEST.name}.json`, JSON.stringify({ ofKubelet, ofCaulk }));
     const { compared, ...differences } = compareMetrics(ofKubelet, ofCaulk);
