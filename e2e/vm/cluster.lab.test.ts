@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { clusterKubeletConfig, startControlPlane } from '@caulk/tools/cluster';
 import { beforeEach, describe, expect, test } from 'vitest';
 import {
@@ -27,6 +27,7 @@ async function startKubeletNode(scope) {
       webhook: { enabled: true },
       x509: { clientCAFile: '/etc/kubernetes/ca.crt' },
     },
+    oomScoreAdj: undefined,
     cgroupsPerQOS: true,
     enforceNodeAllocatable: ['pods'],
     cgroupDriver: 'systemd',
@@ -114,7 +115,6 @@ describe(`${GUEST.name}: a cluster's node`, () => {
       .soft(await lab.vm.sh('cat /proc/$(systemctl show -P MainPID kubelet)/oom_score_adj'))
       .toBe('-999');
     const ofCaulk = await scrape();
-    writeFileSync(`/tmp/w/cadvisor-${GUEST.name}.json`, JSON.stringify({ ofKubelet, ofCaulk }));
     const { compared, ...differences } = compareMetrics(ofKubelet, ofCaulk);
     expect(differences).toEqual({ missing: [], extra: [], differing: [] });
     expect(compared).toBeGreaterThan(200);

@@ -35,11 +35,6 @@ describe(`${GUEST.name}: a node set up by deployment.md`, () => {
       'cat /sys/fs/cgroup/kubepods.slice/kubepods-burstable.slice/*-pod*.slice/memory.max';
     expect(await vm.sh(limits)).toBe(String(128 * 2 ** 20));
     await eventually(problems).toEqual([]);
-    console.log(
-      await vm.sh(
-        'containerd --version; runc --version | head -1; systemctl --version | head -1; uname -r; node --version',
-      ),
-    );
   });
 
   test('keeps the container through an upgrade', async () => {

@@ -81,7 +81,7 @@ export async function applySlice(
   slice: string,
   properties: Properties,
 ): Promise<void> {
-  // Without default dependencies, a shutdown does not stop the slice before the agent can drain.
+  // As the kubelet's slices have it.
   const atStart = [['DefaultDependencies', false] as const, ...properties];
   const started = await call(scope, host, {
     member: 'StartTransientUnit',
