@@ -209,8 +209,7 @@ export function featureTests(lab) {
     await lab.vm.sh('mount -m -t tmpfs tmpfs /srv/tree/inner');
     const spec = { volumes: [{ name: 'v', hostPath: { path: '/srv/tree' } }] };
     const more = mounting({ readOnly: true, recursiveReadOnly: 'Enabled' });
-    if (!HAS_CONTAINERD_2)
-      return expectRefused('read-only', more, spec, /recursiveReadOnly|recursive read-only/i);
+    if (!HAS_CONTAINERD_2) return expectRefused('read-only', more, spec, /recursively read-only/);
     expect(await outputOf('read-only', 'touch /v/inner/f', more, spec)).toEqual([
       'touch: /v/inner/f: Read-only file system',
     ]);
