@@ -69,6 +69,7 @@ x-mounts:
   - &no-passwords ${CAULK_ROOT_DIR:-/var/lib/kubelet}/caulk:size=4k
   - &no-keys ${CAULK_ROOT_DIR:-/var/lib/kubelet}/pki:size=4k
   - &no-pods ${CAULK_ROOT_DIR:-/var/lib/kubelet}/pods:size=4k
+  - &no-data ${CAULK_ROOT_DIR:-/var/lib/kubelet}/volumes:size=4k
 
 services:
   # Runs to its end before the others start. It makes the passwords once, and keeps them.
@@ -122,6 +123,7 @@ services:
       - *no-passwords
       - *no-keys
       - *no-pods
+      - *no-data
       - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/device-plugins:size=4k
       - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/pod-resources:size=4k
 
@@ -136,7 +138,7 @@ services:
       # The DRA checkpoint is replaced by a rename in the root directory itself.
       - *root-following
       - ${CAULK_ROOT_DIR:-/var/lib/kubelet}/caulk/device-manager:${CAULK_ROOT_DIR:-/var/lib/kubelet}/caulk/device-manager
-    tmpfs: [*no-passwords, *no-keys, *no-pods]
+    tmpfs: [*no-passwords, *no-keys, *no-pods, *no-data]
 
   volume-manager:
     <<: *service

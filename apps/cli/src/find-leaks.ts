@@ -43,7 +43,7 @@ export function findLeaks(
   return leaks;
 }
 
-const MENDS: Record<PodLeak['kind'], string> = {
+const MENDS: Record<Exclude<PodLeak['kind'], 'rule' | 'name'>, string> = {
   sandbox: 'remove it with `crictl rmp -f`',
   mount: 'unmount it',
   cgroup: 'end its processes, and remove it with rmdir',
@@ -52,6 +52,18 @@ const MENDS: Record<PodLeak['kind'], string> = {
 };
 
 export function podLeak({ kind, uid, path }: PodLeak): Leak {
+  const leak = (message: string): Leak => ({
+    kind: `orphaned-${kind}`,
+    service: 'pod-runner',
+    message,
+  });
+  if (kind === 'rule' || kind === 'name') {
+    const what =
+      kind === 'rule' ? 'the iptables rule' : `in the hosts file of pod ${uid}, the line`;
+    return leak(
+      `${what} "${path}" belongs to no Service or ready pod: restart the agent, which writes it anew`,
+    );
+  }
   const message = `the ${kind === 'logs' ? 'log directory' : kind} ${path} belongs to pod ${uid}, which is gone: unless \`caulk status\` says that its removal is under way, ${MENDS[kind]}`;
-  return { kind: `orphaned-${kind}`, service: 'pod-runner', message };
+  return leak(message);
 }

@@ -8,6 +8,7 @@ import { addEventsCommand } from './commands/events.js';
 import { addInspectCommand } from './commands/inspect.js';
 import { addLeaksCommand } from './commands/leaks.js';
 import { addPodCommands } from './commands/pods/index.js';
+import { addRestartCommand } from './commands/restart.js';
 import { addStartCommands } from './commands/start.js';
 import { addStatusCommand } from './commands/status.js';
 import { addStreamCommands } from './commands/streams/index.js';
@@ -27,6 +28,7 @@ export function createProgram(scope: Scope): Command {
     addStatusCommand,
     addEventsCommand,
     addPodCommands,
+    addRestartCommand,
     addValidateCommand,
     addDeviceCommands,
     addVolumesCommand,

@@ -4,7 +4,7 @@ import { refusalOf } from '../src/pods/fit.js';
 import { nextWrite } from '../src/pods/plan.js';
 import { statusPatch } from '../src/pods/status-patch.js';
 import { referencesOf } from '../src/objects/references.js';
-import { variablesFor } from '../src/objects/services.js';
+import { serviceVariablesFor } from '@caulk/pod-spec';
 
 const NODE = { name: 'node', uid: 'node-uid' };
 const DELETING = { deletionTimestamp: '2030-01-01T00:00:00Z' };
@@ -212,7 +212,7 @@ test("service variables come from the pod's namespace, and always from the API s
     { namespace: 'b', name: 'other', ip: '10.0.0.3', ports: [] },
   ];
   const lines = (enableServiceLinks) =>
-    variablesFor(services, { namespace: 'a', enableServiceLinks }).map(
+    serviceVariablesFor(services, { namespace: 'a', enableServiceLinks }).map(
       ({ name, value }) => `${name}=${value}`,
     );
   expect(lines(false)).toContain('KUBERNETES_SERVICE_HOST=10.0.0.1');

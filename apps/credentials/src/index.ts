@@ -21,6 +21,7 @@ import { brokerConfig } from './broker-config.js';
 const MOUNT_POINTS = {
   pods: 0o750,
   pki: 0o750,
+  volumes: 0o700,
   plugins: 0o755,
   'device-plugins': 0o755,
   'pod-resources': 0o755,

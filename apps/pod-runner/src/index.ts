@@ -27,6 +27,7 @@ import { RuntimeWatch } from './runtime/watch.js';
 import { followScheduledPods } from './sources/api-server.js';
 import { clusterObjects } from './sources/cluster-objects.js';
 import { watchManifests } from './sources/manifests/index.js';
+import { openStandalone, type Standalone } from './sources/standalone/index.js';
 
 export function start(scope: Scope, config: Config, env: Env): Promise<void> {
   return startService(scope, 'pod-runner', config, env, setUp);
@@ -38,11 +39,12 @@ async function setUp(service: Service): Promise<void> {
   const store = new RunStore(env, service.stateDir);
   const stored = await store.open((error) => log.error(error.message));
   const interrupted = await interruptedDrain(service);
+  const standalone = await openStandalone(service);
 
   // Nothing below awaits, so no callback can run before all the parts are there.
   const runtime = new Runtime(scope, env, config);
   const facts = new RuntimeFacts(runtime);
-  const objects = clusterObjects(service);
+  const objects = standalone?.objects ?? clusterObjects(service);
   const timings = new Timings(service);
   const shared = { service, runtime, facts, objects, timings, node: readNodeFacts(env, config) };
   const views = shareViews(service, () => reconciler);
@@ -64,10 +66,13 @@ async function setUp(service: Service): Promise<void> {
     readmit: (step, record) => reconciler.readmit(step, record),
     deviceHealth: devices,
     deviceCounts: devices.counts,
-    onViewChange: views.onViewChange,
+    onViewChange: (run) => {
+      views.onViewChange(run);
+      standalone?.onPodChange();
+    },
     onRunChange: (run) => {
       views.onRunChange(run);
-      views.onViewChange(run);
+      context.onViewChange(run);
       reconciler.reconcileSoon();
       runChanged.notify();
     },
@@ -80,8 +85,8 @@ async function setUp(service: Service): Promise<void> {
   new Drain(service, reconciler, runChanged, interrupted);
   delayShutdown(reconciler);
   startEviction(reconciler, images.reclaim);
-  startFeeds(reconciler);
-  startHousekeeping(reconciler);
+  startFeeds(reconciler, standalone);
+  startHousekeeping(reconciler, standalone?.findLeaks);
   addPodMetrics(service.metrics, () => podViews(reconciler));
   serveNodeUsage(context, () => podViews(reconciler));
   service.addProblems(scope, () => [
@@ -100,11 +105,17 @@ function imagesOf(pod: Pod): string[] {
   ];
 }
 
-function startFeeds(reconciler: Reconciler): void {
+function startFeeds(reconciler: Reconciler, standalone: Standalone | undefined): void {
   const { service, watch } = reconciler.context;
-  watchManifests(service, ({ ready, pods }) => reconciler.setSource(SOURCE.manifests, ready, pods));
-  if (service.config.kubeconfig === undefined) reconciler.setSource(SOURCE.api, true, []);
-  else followScheduledPods(service, (pods) => reconciler.setSource(SOURCE.api, true, pods));
+  if (standalone) {
+    standalone.start(reconciler);
+    reconciler.setSource(SOURCE.api, true, []);
+  } else {
+    watchManifests(service, ({ ready, pods }) =>
+      reconciler.setSource(SOURCE.manifests, ready, pods),
+    );
+    followScheduledPods(service, (pods) => reconciler.setSource(SOURCE.api, true, pods));
+  }
   watch.start({
     onListing: (listing, version) => reconciler.onListing(listing, version),
     onExit: (id) => {

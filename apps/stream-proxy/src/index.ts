@@ -5,6 +5,7 @@ import { DEFAULT_LIMITS, type Limits } from '@caulk/kube-streams';
 import type { Scope } from '@caulk/scope';
 import { type Config, type Service, startService } from '@caulk/service';
 import { policyOf } from './access/policy.js';
+import { kubectlRoutes } from './api/index.js';
 import type { Context } from './context.js';
 import { ExecEvents } from './execs/exec-events.js';
 import { OutputKeeper } from './execs/output-keeper.js';
@@ -15,9 +16,9 @@ import { serveApi } from './http/server.js';
 import { logRoutes } from './logs/routes.js';
 import { nodeRoutes } from './node-routes.js';
 import { PodDirectory } from './pods/directory.js';
-import { discoveryRoutes } from './pods/discovery.js';
 import { podRoutes } from './pods/routes.js';
 import { statsRoutes } from './stats/routes.js';
+import { Sampler } from './stats/sampler.js';
 import { commandRoutes } from './streams/command-routes.js';
 import { portForwardRoutes } from './streams/port-forward-routes.js';
 import { StreamRegistry } from './streams/registry.js';
@@ -46,6 +47,7 @@ async function setUp(service: Service): Promise<void> {
     service,
     runtime,
     pods,
+    sampler: new Sampler({ service, runtime, pods }),
     streams,
     reaper,
     outputKeeper,
@@ -56,9 +58,10 @@ async function setUp(service: Service): Promise<void> {
     ...portForwardRoutes(context),
     ...logRoutes(context),
     ...podRoutes(context),
-    ...discoveryRoutes(),
     ...nodeRoutes(context),
     ...statsRoutes(context),
+    // Last, as they take every path of the API that is left.
+    ...kubectlRoutes(context),
   ];
   if (config.readOnlyPort !== 0) await serveReadOnly(service, routes);
   if (config.enableServer) await serveApi(service, routes, policyOf(service));

@@ -2,6 +2,7 @@ import type { BusClient } from '@caulk/bus';
 import * as claims from './claims.js';
 import * as cluster from './cluster.js';
 import * as devices from './devices.js';
+import * as directory from './directory.js';
 import * as plugins from './plugins.js';
 import * as pods from './pods.js';
 import * as pressure from './pressure.js';
@@ -77,6 +78,8 @@ export function busClients(): BusClient[] {
       cluster.reviewAccess,
       cluster.reviewToken,
       cluster.servingCertificateSnapshot,
+      directory.addEphemeralContainer,
+      directory.objectsSnapshot,
       pods.podsSnapshot,
       pressure.readNodeUsage,
       pressure.readProbeMetrics,
@@ -108,6 +111,7 @@ export function busClients(): BusClient[] {
     claims,
     cluster,
     devices,
+    directory,
     plugins,
     pods,
     pressure,
@@ -119,7 +123,13 @@ export function busClients(): BusClient[] {
     .flatMap((contracts): unknown[] => Object.values(contracts))
     .filter((value): value is Uses[number] => Object.hasOwn(Object(value) as object, 'owner'));
   return [
-    ...SERVICES.map((name) => ({ name, uses: uses[name], keepsHistory: true })),
+    ...SERVICES.map((name) => ({
+      name,
+      uses: uses[name],
+      keepsHistory: true,
+      // For `kubectl events`.
+      readsAllEvents: name === 'stream-proxy',
+    })),
     {
       name: 'cli',
       uses: [...everything, ...health, ...metrics, ...SERVICES.map(inspectionOf)],

@@ -141,9 +141,10 @@ export const cancelDrain = defineRequest({
 });
 
 const podLeak = z.object({
-  kind: z.enum(['sandbox', 'mount', 'cgroup', 'directory', 'logs']),
+  kind: z.enum(['sandbox', 'mount', 'cgroup', 'directory', 'logs', 'rule', 'name']),
+  /** Empty for a Service's rule. */
   uid: z.string(),
-  /** A sandbox's ID, or the place of anything else. */
+  /** A sandbox's ID, a rule's or a name's text, or the place of anything else. */
   path: z.string(),
 });
 

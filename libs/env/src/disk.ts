@@ -63,6 +63,8 @@ export interface Disk {
 
   /** In place, and not synced. A new file is private until it has its `access`. */
   write(path: string, content: string | Uint8Array, access?: Access): Promise<void>;
+  /** Over the content of a file that exists. Unlike `write`, it never leaves a reader an empty file. */
+  overwrite(path: string, content: string): Promise<void>;
   /** After a crash or a power cut the file is whole: the old one, or once this resolves the new. */
   replace(path: string, content: string | Uint8Array, mode?: number): Promise<void>;
   /** Writes the gzip of one file to another. */

@@ -16,31 +16,49 @@ import type { DraftPod } from './types.js';
 /** Looking for the nearest name costs time, and nobody reads past this many. */
 const MAX_UNKNOWN_FIELDS = 100;
 
+/** No pod if there are errors. */
+export function decodePod(value: unknown): { pod?: DraftPod; findings: Finding[] } {
+  const { decoded, findings } = decode(POD, value);
+  return decoded ? { pod: decoded as DraftPod, findings } : { findings };
+}
+
 /**
  * Checks the types in parsed JSON and copies the known fields. As in Kubernetes, null, an empty
- * list and a plain field's zero all mean that the field is absent. No pod if there are errors.
+ * list and a plain field's zero all mean that the field is absent. With `isSecret`, no finding
+ * quotes a value.
  */
-export function decodePod(value: unknown): { pod?: DraftPod; findings: Finding[] } {
-  const decoder = new Decoder();
-  const pod = decoder.decode(POD, value, []) as DraftPod;
+export function decode(
+  root: Field,
+  value: unknown,
+  isSecret = false,
+): { decoded?: object; findings: Finding[] } {
+  const decoder = new Decoder(root, isSecret);
+  const decoded = decoder.decode(root, value, []) as object;
   const { findings } = decoder;
   if (findings.some(isError)) return { findings };
-  walk(POD, pod, ({ field, value: decoded, path }) => {
+  walk(root, decoded, ({ field, value: inner, path }) => {
     for (const [name, child] of field.type === 'object' ? field.fields : []) {
-      if (child.required && !Object.hasOwn(decoded as object, name)) {
+      if (child.required && !Object.hasOwn(inner as object, name)) {
         findings.push(error([...path, name], 'is required'));
       }
     }
   });
-  return findings.some(isError) ? { findings } : { pod, findings };
+  return findings.some(isError) ? { findings } : { decoded, findings };
 }
 
 class Decoder {
   readonly findings: Finding[] = [];
+  readonly #root: Field;
+  readonly #isSecret: boolean;
   #unknownFields = 0;
 
+  constructor(root: Field, isSecret: boolean) {
+    this.#root = root;
+    this.#isSecret = isSecret;
+  }
+
   decode(field: Field, value: unknown, path: FieldPath): unknown {
-    const problem = mismatch(field, value);
+    const problem = mismatch(field, value, this.#isSecret);
     if (problem) {
       this.findings.push(error(path, problem));
       return undefined;
@@ -83,7 +101,7 @@ class Decoder {
   #noteUnknown(name: string, fields: ReadonlyMap<string, Field>, path: FieldPath): void {
     if (++this.#unknownFields > MAX_UNKNOWN_FIELDS) return;
     const near = nearest(name, fields.keys());
-    const home = near === undefined ? homeOf(name) : undefined;
+    const home = near === undefined ? homeOf(this.#root, name) : undefined;
     const hint = near ? `; did you mean ${quote(near)}?` : home ? `; it belongs in ${home}` : '';
     this.findings.push(warning([...path, name], `unknown field, ignored${hint}`));
   }
@@ -93,7 +111,7 @@ function isAbsent(field: Field, value: unknown): boolean {
   if (value === null || value === undefined) return true;
   switch (field.type) {
     case 'string':
-      return value === '';
+      return value === '' && !field.keepsZero;
     case 'integer':
       return value === 0 && !field.keepsZero;
     case 'boolean':
@@ -107,9 +125,9 @@ function isAbsent(field: Field, value: unknown): boolean {
   }
 }
 
-function mismatch({ type }: Field, value: unknown): string | undefined {
+function mismatch({ type }: Field, value: unknown, isSecret: boolean): string | undefined {
   const unless = (fits: boolean, wanted: string, mend = ''): string | undefined =>
-    fits ? undefined : `must be ${wanted}, not ${describe(value)}${mend}`;
+    fits ? undefined : `must be ${wanted}, not ${describe(value, isSecret)}${mend}`;
   const isText = typeof value === 'string';
   const unquote = isText && /^(-?\d+|true|false)$/.test(value) ? ': remove the quotes' : '';
   switch (type) {
@@ -137,7 +155,9 @@ function mismatch({ type }: Field, value: unknown): string | undefined {
   }
 }
 
-function describe(value: unknown): string {
+function describe(value: unknown, isSecret: boolean): string {
+  if (isSecret && typeof value !== 'object')
+    return typeof value === 'string' ? 'text' : `a ${typeof value}`;
   if (typeof value === 'string') return `the text ${quote(value)}`;
   if (typeof value === 'number' || typeof value === 'boolean')
     return `the ${typeof value} ${String(value)}`;
@@ -146,8 +166,8 @@ function describe(value: unknown): string {
 }
 
 /** The shallowest place that has a field of this name: a slip of indentation is the usual cause. */
-function homeOf(name: string): string | undefined {
-  const places: [Field, string][] = [[POD, '']];
+function homeOf(root: Field, name: string): string | undefined {
+  const places: [Field, string][] = [[root, '']];
   for (const [field, place] of places) {
     if (field.type === 'list') places.push([field.item, `${place}[]`]);
     if (field.type !== 'object') continue;

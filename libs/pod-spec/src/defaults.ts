@@ -1,5 +1,5 @@
 import { POD } from './fields/pod.js';
-import { walk } from './fields/shape.js';
+import { fillDefaults } from './fields/shape.js';
 import { parseImageReference } from './image-reference.js';
 import { allContainers, everyContainer, hasPodResources, peakOf } from './pod-facts.js';
 import { formatBytes, milliValue } from './quantity.js';
@@ -10,11 +10,7 @@ const APPARMOR_ANNOTATION = 'container.apparmor.security.beta.kubernetes.io/';
 /** A copy with the defaults of an API create filled in. */
 export function withDefaults(draft: DraftPod): DraftPod {
   const pod = structuredClone(draft);
-  walk(POD, pod, ({ field, value }) => {
-    for (const [name, child] of field.type === 'object' ? field.fields : []) {
-      if (child.default !== undefined) (value as Record<string, unknown>)[name] ??= child.default;
-    }
-  });
+  fillDefaults(POD, pod);
   const { spec } = pod;
   spec.securityContext ??= {};
   if ((spec.terminationGracePeriodSeconds ?? 0) < 0) spec.terminationGracePeriodSeconds = 1;

@@ -2,9 +2,9 @@ import { printable } from './printable.js';
 
 export type FieldPath = readonly (string | number)[];
 
-/** Something to say about one field. An error refuses the pod, and a warning does not. */
+/** Something to say about one field. An error refuses the object, and a note is no problem at all. */
 export interface Finding {
-  severity: 'error' | 'warning';
+  severity: 'error' | 'warning' | 'note';
   path: FieldPath;
   message: string;
 }
@@ -27,6 +27,26 @@ export function error(path: FieldPath, message: string): Finding {
 
 export function warning(path: FieldPath, message: string): Finding {
   return { severity: 'warning', path, message };
+}
+
+export function note(path: FieldPath, message: string): Finding {
+  return { severity: 'note', path, message };
+}
+
+/** For findings about a part of an object. */
+export function under(prefix: FieldPath, findings: Iterable<Finding>): Finding[] {
+  return [...findings].map((each) => ({ ...each, path: [...prefix, ...each.path] }));
+}
+
+/** A field's first error says it best, and makes anything further about that field noise. */
+export function onePerField(findings: Finding[]): Finding[] {
+  const refusedFields = new Set<string>();
+  return findings.filter((finding) => {
+    const field = JSON.stringify(finding.path);
+    if (refusedFields.has(field)) return false;
+    if (isError(finding)) refusedFields.add(field);
+    return true;
+  });
 }
 
 export function isError({ severity }: Pick<Finding, 'severity'>): boolean {

@@ -28,18 +28,31 @@ export {
 export type * from './types.js';
 export { decodePod } from './decode.js';
 export { withDefaults } from './defaults.js';
-export { type Diagnostic, type Finding, formatDiagnostic, isError } from './findings.js';
+export {
+  type Diagnostic,
+  type Finding,
+  formatDiagnostic,
+  formatPath,
+  isError,
+} from './findings.js';
 export { nearest } from './nearest.js';
 export { printable } from './printable.js';
 export { containerStatusesOf, hasFinished, readyCount, runtimeIdOf } from './status-facts.js';
 export { type ImageReference, parseImageReference } from './image-reference.js';
-export { type Manifest, podFromManifest, readManifest } from './manifest.js';
 export {
-  checkStatic,
+  emptyManifest,
+  type Manifest,
+  podFromManifest,
+  readManifest,
+  readStandaloneManifest,
+} from './manifest.js';
+export {
+  checkReferences,
   CONFIG_ANNOTATION,
   hasKubeletUid,
   type Origin,
   podDigest,
+  workloadOf,
 } from './static-pod.js';
 export { checkSupport, type FieldSupport, fieldSupport } from './support.js';
 export { MAX_MANIFEST_BYTES, TOO_LARGE } from './text/limits.js';
@@ -51,3 +64,7 @@ export { expand, probeCommand } from './expansion.js';
 export { decodeBytes, readSettingsText } from './text/encoding.js';
 export { TextError } from './text/limits.js';
 export { type FeatureGates, POD_GATES, withGates } from './feature-gates.js';
+export { digestOf } from './digest.js';
+export { readDraft } from './read-pod.js';
+export { referencesOf } from './references.js';
+export { type ServiceAddress, serviceVariablesFor } from './service-variables.js';

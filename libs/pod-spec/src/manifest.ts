@@ -1,74 +1,69 @@
-import { decodePod } from './decode.js';
-import { withDefaults } from './defaults.js';
+import { type Entry, type Place, readEntries } from './entries.js';
 import { isRecord } from './fields/shape.js';
-import {
-  type Diagnostic,
-  error,
-  type FieldPath,
-  type Finding,
-  formatDiagnostic,
-  formatPath,
-  isError,
-  quote,
-} from './findings.js';
+import { type Diagnostic, error, formatDiagnostic, isError, quote } from './findings.js';
+import { isIdleHook } from './objects/helm.js';
+import type { ManifestObject } from './objects/types.js';
 import { fullName } from './pod-facts.js';
-import { checkStatic, type Origin, toStaticPod, withoutInjectedToken } from './static-pod.js';
-import { checkSupport } from './support.js';
-import { readDocuments, type SourceDocument, type SourceFile } from './text/documents.js';
-import { TextError } from './text/limits.js';
+import { readStaticPod } from './read-pod.js';
+import type { Origin } from './static-pod.js';
 import type { Pod } from './types.js';
-import { validatePod } from './validation/index.js';
 import { equivalentPod, pathInWorkload } from './workloads.js';
 
 const MAX_DIAGNOSTICS = 50;
 
+/** It has no pods or objects if there is any error: a file is taken whole or not at all. */
 export interface Manifest {
-  /** None if there is any error: a file is taken whole or not at all. */
   pods: Pod[];
+  /** Of the other kinds. Only a standalone node has any. */
+  objects: ManifestObject[];
   /** In the file's order. */
   diagnostics: Diagnostic[];
-  /** For each DaemonSet, Deployment or the like: its Pod, and what would be said about that. */
+  /** For each workload that a cluster's node refuses: its Pod, and what would be said about that. */
   equivalents: { pod: object; diagnostics: Diagnostic[] }[];
+  /** For findings about a pod or object that only the whole directory shows. */
+  places: Map<object, Place>;
 }
 
-/** One object of a file: a document, or an item of a List. */
-interface Entry {
-  value: unknown;
-  place: (finding: Finding) => Diagnostic;
-}
-
-/** Reads the static pods in a file. Bad input never throws: it gives diagnostics. */
+/** Reads a file as a cluster's node does, for its static pods. Bad input gives diagnostics, and never throws. */
 export function readManifest(content: string | Uint8Array, origin: Origin): Manifest {
-  const { file } = origin;
-  const refuse = (message: string, line?: number): Manifest => ({
-    pods: [],
-    diagnostics: [{ severity: 'error', file, line, message }],
-    equivalents: [],
-  });
-  let source: SourceFile;
-  try {
-    source = readDocuments(content);
-  } catch (thrown) {
-    if (!(thrown instanceof TextError)) throw thrown;
-    return refuse(thrown.message, thrown.line);
+  const { entries, diagnostics } = readEntries(content, origin.file);
+  const manifest = emptyManifest(diagnostics);
+  const others = entries.filter(({ value }) => isOtherObject(value));
+  // The kubelet runs a Pod that has its Service in the same file, so that must not be an error.
+  const severity = others.length === entries.length ? 'error' : 'warning';
+  for (const { value, place } of others) {
+    const workload = value as Record<string, unknown> & { kind: string };
+    const pod = equivalentPod(workload);
+    const mend = pod ? '; `caulk validate --cluster` prints the equivalent Pod' : '';
+    const message = `only a Pod can run from a file on a cluster's node, not a ${quote(workload.kind)}${mend}`;
+    diagnostics.push(place({ severity, path: ['kind'], message }));
+    if (!pod) continue;
+    const found = readStaticPod(pod, origin, false).findings.map((each) =>
+      place({ ...each, path: pathInWorkload(each.path) }),
+    );
+    manifest.equivalents.push({ pod, diagnostics: abridge(found) });
   }
-  const entries = source.documents.flatMap((document) => entriesOf(document, file));
-  if (entries.length === 0) return refuse('holds no pod; to stop its pods, remove the file');
+  addPods(
+    manifest,
+    entries.filter((each) => !others.includes(each)),
+    origin,
+    false,
+  );
+  return wholeOrNothing(manifest);
+}
 
-  const { pods, diagnostics, equivalents } = readEntries(entries, origin);
-  for (const { key, line } of source.repeatedKeys) {
-    diagnostics.push({
-      severity: 'warning',
-      file,
-      line,
-      message: `${quote(key)} is given again, and this value replaces the earlier one`,
-    });
-  }
-  return {
-    pods: diagnostics.some(isError) ? [] : pods,
-    diagnostics: abridge(diagnostics),
-    equivalents,
-  };
+/** The same for a node with no cluster, where a file may hold an app's other objects too. */
+export async function readStandaloneManifest(
+  content: string | Uint8Array,
+  origin: Origin,
+): Promise<Manifest> {
+  const { entries, diagnostics } = readEntries(content, origin.file);
+  const manifest = emptyManifest(diagnostics);
+  addPods(manifest, entries.filter(isPlainPod), origin, true);
+  const others = entries.filter((each) => !isPlainPod(each));
+  // A node that has only Pods never loads the other kinds.
+  if (others.length > 0) (await import('./objects/read.js')).addObjects(manifest, others);
+  return wholeOrNothing(manifest);
 }
 
 /** The one pod in a manifest, given as text or as an object. Throws if there is an error. */
@@ -86,101 +81,46 @@ export function podFromManifest(
   return pod;
 }
 
-function entriesOf({ value, lineOf }: SourceDocument, file: string): Entry[] {
-  const entry = (item: unknown, prefix: FieldPath): Entry => ({
-    value: item,
-    place: ({ severity, path, message }) => {
-      const whole = [...prefix, ...path];
-      return { severity, file, line: lineOf(whole), field: formatPath(whole), message };
-    },
-  });
-  if (Array.isArray(value)) return value.map((item, index) => entry(item, [index]));
-  if (!isRecord(value) || (value.kind !== 'List' && value.kind !== 'PodList'))
-    return [entry(value, [])];
-  // The items of a typed list, as an API server sends it, do not repeat their kind.
-  const implied = value.kind === 'PodList' ? { apiVersion: 'v1', kind: 'Pod' } : {};
-  return (Array.isArray(value.items) ? value.items : []).map((item: unknown, index) =>
-    entry(isRecord(item) ? { ...implied, ...item } : item, ['items', index]),
-  );
+export function emptyManifest(diagnostics: Diagnostic[]): Manifest {
+  return { pods: [], objects: [], diagnostics, equivalents: [], places: new Map() };
 }
 
-function readEntries(entries: Entry[], origin: Origin): Manifest {
-  const { pods, diagnostics, equivalents }: Manifest = {
-    pods: [],
-    diagnostics: [],
-    equivalents: [],
-  };
-  // The kubelet runs a Pod that has its Service in the same file, so that must not be an error.
-  const severity = entries.every(({ value }) => isOtherObject(value)) ? 'error' : 'warning';
+function wholeOrNothing(manifest: Manifest): Manifest {
+  const refused = manifest.diagnostics.some(isError) && { pods: [], objects: [] };
+  return { ...manifest, ...refused, diagnostics: abridge(manifest.diagnostics) };
+}
+
+function addPods(
+  { pods, diagnostics, places }: Manifest,
+  entries: Entry[],
+  origin: Origin,
+  standalone: boolean,
+): void {
   const taken = new Set<string>();
   for (const { value, place } of entries) {
-    if (isOtherObject(value)) {
-      const pod = equivalentPod(value);
-      const mend = pod ? '; `caulk validate` prints the equivalent Pod' : '';
-      diagnostics.push(
-        place({
-          severity,
-          path: ['kind'],
-          message: `only a Pod can run from a file, not a ${quote(value.kind)}${mend}`,
-        }),
-      );
-      if (!pod) continue;
-      const found = readPod(pod, origin).findings.map((each) =>
-        place({ ...each, path: pathInWorkload(each.path) }),
-      );
-      equivalents.push({ pod, diagnostics: abridge(found) });
-      continue;
-    }
-    const { pod, findings } = readPod(value, origin);
+    const { pod, findings } = readStaticPod(value, origin, standalone);
     for (const finding of findings) diagnostics.push(place(finding));
     if (!pod) continue;
-    for (const [field, key] of [
-      ['name', fullName(pod)],
-      ['uid', pod.metadata.uid],
-    ] as const) {
-      if (taken.has(key)) {
-        diagnostics.push(
-          place(error(['metadata', field], 'is that of an earlier pod in this file')),
-        );
-        break;
-      }
-      taken.add(key);
-    }
+    const keys = { name: fullName(pod), uid: pod.metadata.uid };
+    const [field] = Object.entries(keys).find(([, key]) => taken.has(key)) ?? [];
+    if (field)
+      diagnostics.push(place(error(['metadata', field], 'is that of an earlier pod in this file')));
+    taken.add(keys.name).add(keys.uid);
     pods.push(pod);
+    places.set(pod, place);
   }
-  return { pods, diagnostics, equivalents };
 }
 
 /** Whole enough to be another kind of object, rather than a Pod with a slip in it. */
-function isOtherObject(value: unknown): value is Record<string, unknown> & { kind: string } {
+function isOtherObject(value: unknown): boolean {
   if (!isRecord(value) || typeof value.kind !== 'string' || !isRecord(value.metadata)) return false;
   return value.kind !== 'Pod' && !(isRecord(value.spec) && 'containers' in value.spec);
 }
 
-function readPod(value: unknown, origin: Origin): { pod?: Pod; findings: Finding[] } {
-  const decoded = decodePod(value);
-  if (!decoded.pod) return { findings: decoded.findings };
-  const exported = withoutInjectedToken(decoded.pod);
-  const pod = withDefaults(exported.pod);
-  const findings = onePerField([
-    ...decoded.findings,
-    ...exported.findings,
-    ...validatePod(pod),
-    ...checkStatic(pod, origin.nodeName),
-    ...checkSupport(pod),
-  ]);
-  return findings.some(isError) ? { findings } : { pod: toStaticPod(pod, origin), findings };
-}
-
-/** A field's first error says it best, and makes anything further about that field noise. */
-function onePerField(findings: Finding[]): Finding[] {
-  const refusedFields = new Set<string>();
-  return findings.filter((finding) => {
-    const field = JSON.stringify(finding.path);
-    if (refusedFields.has(field)) return false;
-    if (isError(finding)) refusedFields.add(field);
-    return true;
-  });
+/** What names no kind is taken for a Pod, to be told what it lacks. */
+function isPlainPod({ value }: Entry): boolean {
+  if (!isRecord(value) || typeof value.kind !== 'string') return true;
+  return value.kind === 'Pod' && !isIdleHook(value);
 }
 
 /** Errors are kept before warnings, so that what is left still says why a file is refused. */

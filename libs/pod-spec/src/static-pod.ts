@@ -15,6 +15,9 @@ export const CONFIG_ANNOTATION = {
   revision: 'io.caulk.revision',
   /** On a pod that keeps a kubelet's UID: the digest of the manifest that it was adopted for. */
   adopted: 'io.caulk.adopted',
+  /** On a workload's pod: the workload, as `KIND/NAME`, and the digest of its template. */
+  workload: 'io.caulk.workload',
+  template: 'io.caulk.template',
 } as const;
 
 /** Where and when a static pod was read. */
@@ -27,29 +30,20 @@ export interface Origin {
 const MAX_FILE_NAME_LENGTH = 255;
 const HASHED_UID_LENGTH = 32;
 
-/** A static pod must run with no API server, so it may not refer to any object in one. */
-export function checkStatic(pod: DraftPod, nodeName: string): Finding[] {
+/** A pod from a file has no API server. Only on a `standalone` node can other files stand in. */
+export function checkReferences(pod: DraftPod, standalone: boolean): Finding[] {
   const findings: Finding[] = [];
-  walk(POD, pod, ({ field: { refersTo }, path }) => {
-    if (!refersTo) return;
-    findings.push(
-      error(path, `a static pod cannot refer to a ${refersTo}: ${mendFor(refersTo, path.at(-1))}`),
-    );
+  walk(POD, pod, ({ field: { refersTo, support }, path }) => {
+    if (!refersTo || (standalone && !support)) return;
+    const field = path.at(-1);
+    const message = standalone
+      ? `needs a cluster: ${mendWithoutCluster(refersTo)}`
+      : `a static pod cannot refer to a ${refersTo}: ${mendFor(refersTo, field)}`;
+    findings.push(error(path, message));
   });
   if (pod.spec.ephemeralContainers) {
-    const message = 'can only be added to a running pod of a cluster: move them to containers';
+    const message = 'can only be added to a running pod: move them to containers';
     findings.push(error(['spec', 'ephemeralContainers'], message));
-  }
-  const { namespace = '', uid } = pod.metadata;
-  const name = staticName(pod, nodeName);
-  // The log directory is named `<namespace>_<name>_<uid>`.
-  const room = MAX_FILE_NAME_LENGTH - namespace.length - (uid?.length ?? HASHED_UID_LENGTH) - 2;
-  const problem =
-    name.length > room ? `must be at most ${room} characters long` : dnsSubdomain(name);
-  if (problem && !dnsSubdomain(pod.metadata.name)) {
-    findings.push(
-      error(['metadata', 'name'], `with the node's name it is ${quote(name)}, which ${problem}`),
-    );
   }
   const { priority, priorityClassName } = pod.spec;
   if (priorityClassName && priority === undefined && !SYSTEM_PRIORITIES.has(priorityClassName)) {
@@ -61,6 +55,26 @@ export function checkStatic(pod: DraftPod, nodeName: string): Finding[] {
     );
   }
   return findings;
+}
+
+export function checkStaticName(pod: DraftPod, nodeName: string): Finding[] {
+  const { namespace = '', uid } = pod.metadata;
+  const name = staticName(pod, nodeName);
+  // The log directory is named `<namespace>_<name>_<uid>`.
+  const room = MAX_FILE_NAME_LENGTH - namespace.length - (uid?.length ?? HASHED_UID_LENGTH) - 2;
+  const problem =
+    name.length > room ? `must be at most ${room} characters long` : dnsSubdomain(name);
+  if (!problem || dnsSubdomain(pod.metadata.name)) return [];
+  return [
+    error(['metadata', 'name'], `with the node's name it is ${quote(name)}, which ${problem}`),
+  ];
+}
+
+function mendWithoutCluster(kind: string): string {
+  if (kind === 'ResourceClaim') return mendFor(kind, undefined);
+  if (kind === 'ServiceAccount') return 'a pod gets no token here, so remove it';
+  if (kind === 'PersistentVolumeClaim') return 'use an emptyDir, or a persistentVolumeClaim';
+  return 'use a ConfigMap, a Secret or a persistentVolumeClaim';
 }
 
 function mendFor(kind: string, field: string | number | undefined): string {
@@ -151,11 +165,16 @@ export function hasKubeletUid({
   return CONFIG_ANNOTATION.adopted in annotations || CONFIG_ANNOTATION.revision in annotations;
 }
 
+/** `KIND/NAME` of the workload in the manifest directory that made the pod, if one did. */
+export function workloadOf({ metadata }: Pod): string | undefined {
+  return metadata.annotations?.[CONFIG_ANNOTATION.workload];
+}
+
 function staticName(pod: DraftPod, nodeName: string): string {
   return `${pod.metadata.name}-${nodeName.toLowerCase()}`;
 }
 
-function ownAnnotations({ metadata }: DraftPod): Record<string, string> {
+export function ownAnnotations({ metadata }: DraftPod): Record<string, string> {
   const added: string[] = Object.values(CONFIG_ANNOTATION);
   return Object.fromEntries(
     Object.entries(metadata.annotations ?? {}).filter(([key]) => !added.includes(key)),

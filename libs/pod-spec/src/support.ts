@@ -9,13 +9,17 @@ const SECCOMP_ANNOTATION = /^(container\.)?seccomp\.security\.alpha\.kubernetes\
 
 /** Errors for what a valid pod asks and Caulk cannot give, and warnings for what will not work. */
 export function checkSupport(pod: DraftPod): Finding[] {
+  return [...refusals(POD, pod), ...caveats(pod)];
+}
+
+export function refusals(root: Field, decoded: object): Finding[] {
   const findings: Finding[] = [];
-  walk(POD, pod, ({ field: { support }, value, path }) => {
+  walk(root, decoded, ({ field: { support }, value, path }) => {
     if (support?.level !== 'refused' || support.except.includes(value)) return;
     const what = support.except.length > 0 ? `${String(value)} is` : 'is';
     findings.push(error(path, `${what} not supported: ${support.why}`));
   });
-  return [...findings, ...caveats(pod)];
+  return findings;
 }
 
 function* caveats(pod: DraftPod): Findings {

@@ -67,6 +67,17 @@ const CATALOG = {
     file: 'usr/sbin/iptables-nft',
     env: { XTABLES_LIBDIR: `$root/usr/lib/${MULTIARCH}/xtables` },
   },
+  'iptables-restore': {
+    source: debian('iptables'),
+    file: 'usr/sbin/iptables-nft-restore',
+    env: { XTABLES_LIBDIR: `$root/usr/lib/${MULTIARCH}/xtables` },
+  },
+  'iptables-save': {
+    source: debian('iptables'),
+    file: 'usr/sbin/iptables-nft-save',
+    env: { XTABLES_LIBDIR: `$root/usr/lib/${MULTIARCH}/xtables` },
+  },
+  conntrack: { source: debian('conntrack'), file: 'usr/sbin/conntrack' },
   ip6tables: {
     source: debian('iptables'),
     file: 'usr/sbin/ip6tables-nft',
@@ -86,6 +97,8 @@ const CATALOG = {
     file: 'usr/bin/kubectl',
     suits: prints(/"v1\.20\./, 'version', '--client'),
   },
+  helm: { source: conda('kubernetes-helm'), file: 'bin/helm' },
+  k9s: { source: conda('k9s'), file: 'bin/k9s' },
   kubelet: kubernetes('node', 'kubelet'),
   'kube-proxy': kubernetes('node', 'kube-proxy'),
   kubeadm: {

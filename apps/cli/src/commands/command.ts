@@ -79,6 +79,14 @@ export async function connectToAgent(scope: Scope, options: AgentOptions): Promi
   }
 }
 
+/** For the failure of a request that a cluster's node does not answer. */
+export function standaloneOnly(cause: unknown): never {
+  if (!(cause instanceof BusError && cause.code === 'unavailable')) throw cause;
+  throw new Error(`${cause.message}: this command needs a running agent that has no --kubeconfig`, {
+    cause,
+  });
+}
+
 async function isAnyPartRunning(scope: Scope, rootDir: string): Promise<boolean> {
   for (const part of ['agent', 'broker', ...SERVICES]) {
     if (await isRunning(scope, realEnv, rootDir, part).catch(() => false)) return true;

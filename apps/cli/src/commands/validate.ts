@@ -7,6 +7,7 @@ import { addCommand, outputOption, type OutputOptions } from './command.js';
 
 interface Options extends OutputOptions {
   hostnameOverride: string;
+  cluster?: boolean;
 }
 
 export function addValidateCommand(program: Command, scope: Scope): void {
@@ -15,9 +16,10 @@ export function addValidateCommand(program: Command, scope: Scope): void {
     'validate <files...>',
     'Say what the agent would about manifest files or directories. Exits 1 on an error.',
     'caulk validate /etc/kubernetes/manifests',
-    'caulk validate daemonset.yaml > pod.yaml   # prints the equivalent Pod',
-    'kubectl get pod web -o yaml | caulk validate -',
+    'helm template shop ./chart | caulk validate -',
+    'caulk validate --cluster daemonset.yaml > pod.yaml   # prints the equivalent Pod',
   )
+    .option('--cluster', "as a cluster's node would, which runs only Pods from files")
     .addOption(
       new Option('--hostname-override <name>', "the node's name, which ends each pod's")
         .env('CAULK_NODE_NAME')
@@ -26,10 +28,11 @@ export function addValidateCommand(program: Command, scope: Scope): void {
     .addOption(outputOption())
     .action(async (paths: string[], options: Options) => {
       const { validate } = await import('../validate/read.js');
-      const reports: Report[] = [];
-      for (const path of paths)
-        reports.push(...(await validate(scope, path, options.hostnameOverride)));
-      if (options.output === 'json') printJson({ files: reports });
+      const reports = await validate(scope, paths, {
+        nodeName: options.hostnameOverride,
+        inCluster: !!options.cluster,
+      });
+      if (options.output === 'json') printJson({ files: reports.map(forScripts) });
       else await printReports(reports);
       if (
         reports.some(({ diagnostics }) => diagnostics.some(({ severity }) => severity === 'error'))
@@ -39,19 +42,34 @@ export function addValidateCommand(program: Command, scope: Scope): void {
     });
 }
 
+/** Objects go by their names alone, as some are Secrets. */
+function forScripts({ file, pods, objects, diagnostics, equivalents }: Report): object {
+  const named = objects.map(({ kind, metadata: { namespace, name } }) => ({
+    kind,
+    namespace,
+    name,
+  }));
+  return { file, pods, objects: named, diagnostics, equivalents };
+}
+
 /** Findings go to standard error, so that standard output can be saved as a manifest. */
 async function printReports(reports: Report[]): Promise<void> {
   const { formatDiagnostic, printable, toYaml } = await import('@caulk/pod-spec');
+  const { keyOfObject } = await import('@caulk/pod-spec/objects');
   const say = (line: string): boolean => process.stderr.write(`${printable(line)}\n`);
   const converts = reports.some(({ equivalents }) => equivalents.length > 0);
-  for (const { file, pods, diagnostics, equivalents } of reports) {
+  for (const { file, pods, objects, diagnostics, equivalents } of reports) {
     for (const diagnostic of diagnostics) say(formatDiagnostic(diagnostic));
     for (const equivalent of equivalents) {
       for (const diagnostic of equivalent.diagnostics) say(formatDiagnostic(diagnostic));
       printLines('---', ...toYaml(equivalent.pod).trimEnd().split('\n'));
     }
-    if (pods.length === 0 || diagnostics.some(({ severity }) => severity === 'error')) continue;
-    const line = `${file}: ok: ${pods.map(({ metadata }) => `${metadata.namespace}/${metadata.name}`).join(', ')}`;
+    const names = [
+      ...pods.map(({ metadata }) => `${metadata.namespace}/${metadata.name}`),
+      ...objects.map(keyOfObject),
+    ];
+    if (names.length === 0 || diagnostics.some(({ severity }) => severity === 'error')) continue;
+    const line = `${file}: ok: ${names.join(', ')}`;
     if (converts) say(line);
     else printLines(line);
   }

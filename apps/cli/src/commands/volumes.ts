@@ -19,6 +19,7 @@ import {
   type OutputOptions,
   rootDirOption,
 } from './command.js';
+import { addRemoveCommand, readStoredClaims, renderStoredClaims } from './stored-claims.js';
 
 const VOLUME_REASONS = new Set(['FailedMount', 'FailedMapVolume']);
 /** Within this, the bus tells a service that hangs from one that is not running. */
@@ -31,10 +32,10 @@ export interface WaitingPod {
 }
 
 export function addVolumesCommand(program: Command, scope: Scope): void {
-  addCommand(
+  const command = addCommand(
     program,
     'volumes',
-    'List the persistent, CSI and NFS volumes, with their pods and what each waits for.',
+    'List the persistent, CSI and NFS volumes, with their pods, and the claims that have data here.',
     'caulk volumes',
     'caulk volumes -o json',
   )
@@ -47,17 +48,23 @@ export function addVolumesCommand(program: Command, scope: Scope): void {
         failures.push(messageOf(error));
         return null;
       };
-      const [volumes, pods] = await Promise.all([
+      const [volumes, pods, claims] = await Promise.all([
         readVolumes(bus).catch(unknown),
         bus.fetch(podsSnapshot, { timeoutMs: TIMEOUT_MS }).catch(unknown),
+        readStoredClaims(bus, TIMEOUT_MS).catch(unknown),
       ]);
       const waiting = pods && waitingPods(pods.pods, volumes ?? []);
-      if (options.output === 'json') printJson({ volumes, waiting });
-      else if (volumes?.length === 0 && waiting?.length === 0) printLines('No volumes.');
-      else printLines(...renderVolumes(volumes ?? [], waiting ?? []));
+      const tables = [
+        renderVolumes(volumes ?? [], waiting ?? []),
+        renderStoredClaims(claims ?? []),
+      ].filter((lines) => lines.length > 0);
+      if (options.output === 'json') printJson({ volumes, waiting, claims });
+      else if (tables.length === 0 && failures.length === 0) printLines('No volumes.');
+      else printLines(...tables.flatMap((lines, index) => (index > 0 ? ['', ...lines] : lines)));
       failures.forEach(printError);
       if (failures.length > 0) throw new ExitCode(1);
     });
+  addRemoveCommand(command, scope);
 }
 
 /** A node that has never needed volume-manager has none. No other silence means that. */

@@ -1,40 +1,17 @@
-import type { EventDefinition } from '@caulk/bus';
 import {
-  containerStarted,
-  containerStopping,
-  containerUnhealthy,
   evictionThresholdMet,
-  imagePulled,
-  imagePulling,
+  kubeletEvents,
   nodeConditionChanged,
-  podResized,
+  normal,
   podWaiting,
-  podWarning,
-  preStopFailed,
   volumeExpanded,
-  volumeWarning,
+  warning,
 } from '@caulk/contracts';
 import { hasFinished } from '@caulk/pod-spec';
 import type { Context } from '../context.js';
 import type { NodeKeeper } from '../node/keeper.js';
 import type { BoundPod, BoundPods } from '../pods/bound-pods.js';
-import type { EventRecorder, Occurrence } from './recorder.js';
-
-type Said = Pick<Occurrence, 'type' | 'reason' | 'message'>;
-
-const normal = (reason: string, message: string): Said => ({ type: 'Normal', reason, message });
-const warning = (reason: string, message: string): Said => ({ type: 'Warning', reason, message });
-
-/** The kubelet's Event for a waiting reason, where it has another name. */
-const WAITING_EVENTS = new Map([
-  ['CrashLoopBackOff', 'BackOff'],
-  ['ImagePullBackOff', 'BackOff'],
-  ['ErrImagePull', 'Failed'],
-  ['InvalidImageName', 'InspectFailed'],
-  ['CreateContainerConfigError', 'Failed'],
-  ['CreateContainerError', 'Failed'],
-  ['RunContainerError', 'Failed'],
-]);
+import type { EventRecorder } from './recorder.js';
 
 const NODE_EVENTS = new Map([
   ['Ready True', 'NodeReady'],
@@ -47,7 +24,6 @@ const NODE_EVENTS = new Map([
   ['PIDPressure False', 'NodeHasSufficientPID'],
 ]);
 
-const PROBES = { startup: 'Startup', liveness: 'Liveness', readiness: 'Readiness' };
 const UNSUPPORTED = 'Unsupported';
 
 /** Turns lifecycle events into the Events that people know from the kubelet. */
@@ -57,41 +33,15 @@ export function reportLifecycle(
   node: NodeKeeper,
   recorder: EventRecorder,
 ): void {
-  const report = <Payload extends Pick<Occurrence, 'pod' | 'container'>>(
-    event: EventDefinition<Payload>,
-    say: (payload: Payload) => Said[],
-  ): void => {
-    bus.subscribe(scope, event, (payload) => {
+  for (const telling of kubeletEvents()) {
+    bus.subscribe(scope, telling.event, (payload) => {
       const { pod, container } = payload;
-      for (const said of say(payload)) recorder.record({ pod, container, ...said });
+      for (const said of telling.say(payload)) {
+        if (telling.event !== podWaiting || said.reason !== UNSUPPORTED)
+          recorder.record({ pod, container, ...said });
+      }
     });
-  };
-
-  report(podWaiting, ({ reason, message }) =>
-    reason === UNSUPPORTED ? [] : [warning(WAITING_EVENTS.get(reason) ?? reason, message)],
-  );
-  report(podWarning, ({ reason, message }) => [warning(reason, message)]);
-  report(podResized, () => [normal('ResizeCompleted', 'Pod resize completed')]);
-  report(imagePulling, ({ image }) => [normal('Pulling', `Pulling image "${image}"`)]);
-  report(imagePulled, ({ image, durationMs }) => [
-    normal('Pulled', `Successfully pulled image "${image}" in ${durationMs / 1000}s`),
-  ]);
-  report(containerStarted, ({ container }) => [
-    normal('Created', `Created container: ${container}`),
-    normal('Started', `Started container ${container}`),
-  ]);
-  report(containerUnhealthy, ({ check, message }) => [
-    check === 'postStart'
-      ? warning('FailedPostStartHook', `PostStartHook failed: ${message}`)
-      : warning('Unhealthy', `${PROBES[check]} probe failed: ${message}`),
-  ]);
-  report(containerStopping, ({ container, reason }) => [
-    normal('Killing', `Stopping container ${container} (${reason})`),
-  ]);
-  report(preStopFailed, ({ message }) => [
-    warning('FailedPreStopHook', `PreStopHook failed: ${message}`),
-  ]);
-  report(volumeWarning, ({ reason, message }) => [warning(reason, message)]);
+  }
 
   bus.subscribe(scope, volumeExpanded, ({ pod, claim, volume }) => {
     const said = normal(

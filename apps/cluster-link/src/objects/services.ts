@@ -1,26 +1,12 @@
-import { isIPv6 } from 'node:net';
 import { serviceVariables } from '@caulk/contracts';
 import { type ApiObject, listAndWatch } from '@caulk/kube-api';
+import { type ServiceAddress, serviceVariablesFor } from '@caulk/pod-spec';
 import { messageOf } from '@caulk/scope';
 import type { Context } from '../context.js';
 import { FirstList } from './first-list.js';
 
-interface Port {
-  name?: string | undefined;
-  port: number;
-  protocol?: string | undefined;
-}
-
 interface ApiService extends ApiObject {
-  spec?: { clusterIP?: string; ports?: Port[] };
-}
-
-/** All that is kept of a Service, as a node holds every one in the cluster. */
-export interface ServiceAddress {
-  namespace: string;
-  name: string;
-  ip: string;
-  ports: Port[];
+  spec?: { clusterIP?: string; ports?: ServiceAddress['ports'] };
 }
 
 function addressOf({ metadata, spec }: ApiService): ServiceAddress | undefined {
@@ -29,46 +15,6 @@ function addressOf({ metadata, spec }: ApiService): ServiceAddress | undefined {
   const { namespace = '', name } = metadata;
   const kept = ports.map(({ name, port, protocol }) => ({ name, port, protocol }));
   return { namespace, name, ip, ports: kept };
-}
-
-function variableName(name: string): string {
-  return name.toUpperCase().replaceAll('-', '_');
-}
-
-function* variablesOf({ name, ip, ports }: ServiceAddress): Generator<[string, string]> {
-  const prefix = variableName(name);
-  yield [`${prefix}_SERVICE_HOST`, ip];
-  for (const [index, { name: portName, port, protocol = 'TCP' }] of ports.entries()) {
-    const scheme = protocol.toLowerCase();
-    const url = `${scheme}://${isIPv6(ip) ? `[${ip}]` : ip}:${port}`;
-    if (index === 0) {
-      yield [`${prefix}_SERVICE_PORT`, String(port)];
-      yield [`${prefix}_PORT`, url];
-    }
-    if (portName) yield [`${prefix}_SERVICE_PORT_${variableName(portName)}`, String(port)];
-    const link = `${prefix}_PORT_${port}_${protocol}`;
-    yield [link, url];
-    yield [`${link}_PROTO`, scheme];
-    yield [`${link}_PORT`, String(port)];
-    yield [`${link}_ADDR`, ip];
-  }
-}
-
-/** The API server's own Service is always there, unless the namespace has one of its name. */
-export function variablesFor(
-  services: Iterable<ServiceAddress>,
-  { namespace, enableServiceLinks }: { namespace: string; enableServiceLinks: boolean },
-): { name: string; value: string }[] {
-  const chosen = new Map<string, ServiceAddress>();
-  for (const service of services) {
-    const isApi = service.namespace === 'default' && service.name === 'kubernetes';
-    const isLinked = enableServiceLinks && service.namespace === namespace;
-    if (isLinked || (isApi && !chosen.has(service.name))) chosen.set(service.name, service);
-  }
-  return [...chosen.values()]
-    .flatMap((service) => [...variablesOf(service)])
-    .sort(([a], [b]) => (a < b ? -1 : 1))
-    .map(([name, value]) => ({ name, value }));
 }
 
 export function answerServices({ api, bus, scope }: Context): void {
@@ -94,6 +40,6 @@ export function answerServices({ api, bus, scope }: Context): void {
     await firstList.wait(call).catch((error: unknown) => {
       throw new Error(`cannot list the Services: ${messageOf(error)}`, { cause: error });
     });
-    return { variables: variablesFor(services.values(), asked) };
+    return { variables: serviceVariablesFor(services.values(), asked) };
   });
 }

@@ -1,6 +1,6 @@
 import type { Pressure } from '@caulk/contracts';
 import { sortedBy } from '@caulk/node';
-import { fullName, type Pod, qosClass } from '@caulk/pod-spec';
+import { fullName, isExtendedResource, type Pod, qosClass } from '@caulk/pod-spec';
 import { isCritical, labelOf } from '../pod/identity.js';
 import type { NodeFacts } from '../pod/node-facts.js';
 import { obstaclesOf } from '../run/members.js';
@@ -10,7 +10,14 @@ import { RUNTIME_NOT_READY } from '../run/waits.js';
 import type { RuntimeVersion } from '../runtime/facts.js';
 import { machineVerdict, type Objection } from './machine.js';
 import { victimsFor } from './preempt.js';
-import { hostPortsOf, type NodeRoom, type Refusal, sharedPort, Usage } from './usage.js';
+import {
+  hostPortsOf,
+  type NodeRoom,
+  type Refusal,
+  requestsOf,
+  sharedPort,
+  Usage,
+} from './usage.js';
 
 export type Verdict = { is: 'admit' } | Objection;
 /** The runs that must stop for a critical pod, which is then decided again. */
@@ -35,7 +42,7 @@ export interface NodeState {
   twinOf: (pod: Pod) => string[] | undefined;
 }
 
-const PREDECESSOR = 'WaitingForPredecessor';
+export const PREDECESSOR = 'WaitingForPredecessor';
 
 /** What the other pods hold. */
 export class Others {
@@ -79,7 +86,7 @@ export class Others {
 
 /** Whether a pod's run may begin. It is asked again when its inputs change, and never stored. */
 export function admit(wanted: WantedPod, node: NodeState, others: Others): Verdict | Preemption {
-  const { pod, fit, fitFailure } = wanted;
+  const { pod, fit, fitFailure, held } = wanted;
   if (node.shuttingDown) {
     const message = 'Pod was rejected as the node is shutting down.';
     return {
@@ -95,6 +102,7 @@ export function admit(wanted: WantedPod, node: NodeState, others: Others): Verdi
     );
   }
   if (typeof node.runtime === 'string') return wait(RUNTIME_NOT_READY, node.runtime);
+  if (held) return { is: 'wait', ...held };
   if (fitFailure !== undefined) return wait('NodeNotKnown', fitFailure);
   const twin = nameInUse(pod, node);
   if (twin) return twin;
@@ -150,6 +158,18 @@ export function canRun({ pod, source, unsupported: fields }: WantedPod, node: No
   if (objection?.is === 'reject' && source === SOURCE.api) return rejection(objection);
   if (objection) return { ...objection, is: 'wait' };
   return unsupported.length > 0 ? wait('Unsupported', unsupported.join('; ')) : { is: 'admit' };
+}
+
+/** Why a pod would not run even if it had the node to itself. */
+export function refusalAlone(wanted: WantedPod, node: NodeState): Refusal | undefined {
+  if (typeof node.runtime === 'string') return { reason: RUNTIME_NOT_READY, message: node.runtime };
+  const devices = [...requestsOf(wanted.pod).keys()]
+    .filter(isExtendedResource)
+    .map((name) => [name, node.devices[name] ?? 0] as const);
+  const verdict = canRun(wanted, node);
+  return verdict.is === 'admit'
+    ? new Usage(node.room, []).refusalOf(wanted.pod, Object.fromEntries(devices))
+    : verdict;
 }
 
 /** A later run has what this one had only if this one had stopped, though the disk missed that. */

@@ -15,10 +15,13 @@ const PERIOD_MS = 60_000;
 const RETRY_MS = 5_000;
 
 /** Decides everything again now and then, sweeps, and answers `caulk leaks`. */
-export function startHousekeeping(reconciler: Reconciler): void {
+export function startHousekeeping(
+  reconciler: Reconciler,
+  otherLeaks?: (scope: Scope) => Promise<PodLeak[]>,
+): void {
   const { service, resources, onViewChange } = reconciler.context;
   service.bus.handle(service.scope, findPodLeaks, async (_request, scope) => ({
-    leaks: await findLeaks(scope, reconciler),
+    leaks: [...(await findLeaks(scope, reconciler)), ...((await otherLeaks?.(scope)) ?? [])],
   }));
   service.scope.task('housekeeping', '', async (scope) => {
     let lastFailure = '';

@@ -14,7 +14,7 @@ import { Runs } from '../run/runs.js';
 import { RUNTIME_NOT_READY } from '../run/waits.js';
 import type { RuntimeVersion } from '../runtime/facts.js';
 import { fingerprintOf, type Listing } from '../runtime/listing.js';
-import { admitAll, canRun, nameInUse, type NodeState, superseded } from './admit.js';
+import { admitAll, canRun, nameInUse, type NodeState, refusalAlone, superseded } from './admit.js';
 import { Adoption } from './adoption.js';
 import { beginRun, followPod, forgoRun, preempt, settleResize } from './begin.js';
 import { KubeletPods } from './kubelet-pods.js';
@@ -73,6 +73,11 @@ export class Reconciler {
       this.#wanted.set(source, { ready: false, pods: [] });
   }
 
+  /** Such as `containerd://2.1.4`, once the runtime has answered. */
+  get runtimeVersion(): string | undefined {
+    return this.#runtime && `${this.#runtime.name}://${this.#runtime.version}`;
+  }
+
   get draining(): boolean {
     return this.halts.size > 0;
   }
@@ -123,6 +128,13 @@ export class Reconciler {
       superseded(record, this.runs.records) ?? canRun(record, this.#nodeFor([record]));
     if (verdict.is === 'admit') return;
     throw new (verdict.is === 'reject' ? Rejection : WaitingError)(verdict.reason, verdict.message);
+  }
+
+  refusalAlone(wanted: WantedPod): Refusal | undefined {
+    return refusalAlone(
+      gated(wanted, this.context.service.config.featureGates),
+      this.#nodeFor([wanted]),
+    );
   }
 
   setSource(source: string, ready: boolean, given: Omit<WantedPod, 'source'>[]): void {
@@ -190,7 +202,14 @@ export class Reconciler {
       if (wasDeleted) retiring.stop(forcedStop(retiring.record.pod, this.#scope.clock.now()));
       retiring?.retire(reason);
     }
-    for (const run of runs.all) this.#kubeletPods.rejoin(run);
+    const stops = new Map(
+      sources.wanted.flatMap((each) => (each.stop ? [[keyOf(each), each.stop]] : [])),
+    );
+    for (const run of runs.all) {
+      const stop = stops.get(keyOf(run.record));
+      if (stop && run.record.phase.is === 'running') run.stop(run.state.stopFor(stop));
+      this.#kubeletPods.rejoin(run);
+    }
     this.#admitResizes();
     const known = [...sources.wanted, ...runs.records];
     if (inCluster && sources.ready.has(SOURCE.api)) this.#kubeletPods.retireAllBut(known);

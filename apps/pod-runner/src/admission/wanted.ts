@@ -53,6 +53,6 @@ export function waitersOf(
   );
   const served = new Set(serving.map(keyOf));
   return wanted
-    .filter((each) => !served.has(keyOf(each)))
+    .filter((each) => !served.has(keyOf(each)) && each.stop === undefined)
     .sort((a, b) => priorityOf(b.pod) - priorityOf(a.pod));
 }

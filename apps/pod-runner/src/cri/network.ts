@@ -1,5 +1,5 @@
 import { isIPv6 } from 'node:net';
-import type { Pod } from '@caulk/pod-spec';
+import { type Pod, workloadOf } from '@caulk/pod-spec';
 import { type PortMapping, Protocol } from '@caulk/proto/cri';
 
 const MAX_HOSTNAME_LENGTH = 63;
@@ -19,7 +19,15 @@ const LOOPBACK_ENTRIES = [
   'fe00::2\tip6-allrouters',
 ];
 
-function namesOf({ metadata, spec }: Pod, clusterDomain: string): { short: string; full?: string } {
+/** That of the Services' names on a node with no cluster, unless it is given another. */
+export const DEFAULT_DOMAIN = 'cluster.local';
+
+const NAMES_BEGIN = '# Services of the manifest directory.\n';
+const NAMES_END = '# End of the Services.\n';
+
+function namesOf(pod: Pod, givenDomain: string): { short: string; full?: string } {
+  const { metadata, spec } = pod;
+  const clusterDomain = givenDomain || (workloadOf(pod) ? DEFAULT_DOMAIN : '');
   const short = (spec.hostnameOverride ?? spec.hostname ?? metadata.name)
     .slice(0, MAX_HOSTNAME_LENGTH)
     .replace(/[-.]+$/, '');
@@ -53,6 +61,22 @@ export function podHostsFile(pod: Pod, podIPs: readonly string[], clusterDomain:
 
 export function hostNetworkHostsFile(pod: Pod, nodeFile: string): string {
   return `# Kubernetes-managed hosts file (host network).\n${nodeFile}${aliasEntries(pod)}`;
+}
+
+/** A hosts file, cut around the lines that name Services. */
+export function splitHostsFile(text: string): { before: string; names: string; after: string } {
+  const begin = text.indexOf(NAMES_BEGIN);
+  const end = text.indexOf(NAMES_END, begin);
+  if (begin < 0 || end < 0) return { before: text, names: '', after: '' };
+  const names = text.slice(begin + NAMES_BEGIN.length, end);
+  return { before: text.slice(0, begin), names, after: text.slice(end + NAMES_END.length) };
+}
+
+/** All other lines stay, as a container may have added some. */
+export function withServiceNames(text: string, names: string): string {
+  const { before, after } = splitHostsFile(text);
+  if (names === '') return before + after;
+  return `${before}${before.endsWith('\n') ? '' : '\n'}${NAMES_BEGIN}${names}${NAMES_END}${after}`;
 }
 
 /** One address of each family, with the family of the node's first address first. */

@@ -1,7 +1,7 @@
 import type { ObjectContent } from '@caulk/contracts';
 import type { Kind } from './objects.js';
 
-/** The API server has answered, and what the pod names is not there. */
+/** The source has answered, and what the pod names is not there. */
 export class MissingError extends Error {
   override readonly name = 'MissingError';
 }

@@ -40,6 +40,8 @@ export interface Objects {
   /** The claim behind one of a pod's volumes, and its volume. It fails until the pod may use them. */
   volumeClaim(scope: Scope, pod: Pod, volume: string): Promise<BoundClaim>;
   serviceVariables(scope: Scope, pod: Pod): Promise<Map<string, string>>;
+  /** Lines for its hosts file, where no name server knows the Services. Undefined until they are known. */
+  serviceNames(pod: Pod): string | undefined;
   runtimeHandler(scope: Scope, pod: Pod): Promise<string>;
 }
 

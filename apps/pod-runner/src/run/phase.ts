@@ -23,6 +23,7 @@ export const STOP_REASON = {
   drained: 'NodeShutdown',
   evicted: 'Evicted',
   preempted: 'Preempting',
+  restarted: 'Restarted',
 } as const;
 
 export const stop = z.object({
@@ -52,7 +53,7 @@ export const phase = z.discriminatedUnion('is', [
       'releasing',
       // It stays on view, with its logs.
       'stopped',
-      // A static pod that was drained or preempted. It keeps all that it has for its next run.
+      // A static pod that was drained, preempted or restarted. It keeps all that it has for its next run.
       'suspended',
       'removing',
     ]),
@@ -101,7 +102,14 @@ export function afterRetirement(phase: Phase, stop: Stop): Phase {
 
 /** Whether a static pod that stops for this reason keeps all that it has for its next run. */
 function suspends({ reason }: Stop): boolean {
-  return reason === STOP_REASON.drained || reason === STOP_REASON.preempted;
+  return [STOP_REASON.drained, STOP_REASON.preempted, STOP_REASON.restarted].some(
+    (each) => each === reason,
+  );
+}
+
+/** Whether a static pod runs, or will run again with all that it has. */
+export function goesOn(phase: Phase): boolean {
+  return phase.is === 'running' || (!isRetired(phase) && suspends(phase.stop));
 }
 
 /** Whether the pod was evicted for its files, so that nothing of it is kept, not even its logs. */

@@ -1,5 +1,5 @@
 import { OVERDUE_MS, type PodView } from '@caulk/contracts';
-import { containerStatusesOf, isScheduled } from '@caulk/pod-spec';
+import { containerStatusesOf, isScheduled, workloadOf } from '@caulk/pod-spec';
 import { labelOf } from '../pod/identity.js';
 import { STOP_REASON } from './phase.js';
 import type { RunState } from './state.js';
@@ -22,8 +22,9 @@ export function startProblems({ pod, waiting, stopping }: PodView): string[] {
   if (waiting && !NOT_THE_PODS.has(waiting.reason)) {
     problems.push(`${subject} waits (${waiting.reason}): ${waiting.message}`);
   }
-  // A scheduled pod that has failed is its controller's business.
-  if (pod.status?.phase === 'Failed' && pod.status.reason !== 'Terminated' && !isScheduled(pod)) {
+  // A pod that has failed is its controller's business, if it has one.
+  const isAlone = !isScheduled(pod) && !workloadOf(pod);
+  if (pod.status?.phase === 'Failed' && pod.status.reason !== 'Terminated' && isAlone) {
     const { reason, message = '' } = pod.status;
     problems.push(
       reason === STOP_REASON.evicted

@@ -133,6 +133,10 @@ export interface WantedPod extends Pick<
 > {
   /** What it runs without, as a feature gate is off. */
   ignored?: string[];
+  /** Why its source does not let it start yet. */
+  held?: { reason: string; message: string };
+  /** Set if it is wanted only for its status and logs: the reason with which it is stopped. */
+  stop?: string | undefined;
   /** Of a static pod's file. */
   history?: ManifestHistory;
   /** A scheduled pod has one or the other, once cluster-link has been asked. */
@@ -172,7 +176,7 @@ export function resumedRecord(
   now: number,
 ): RunRecord {
   const kill = { ...stopFrom(now, STOP_REASON.drained, 0), restart: true };
-  const slots = drained.slots.map((slot) => ({
+  const slots = slotsOf(wanted.pod, drained.slots).map((slot) => ({
     ...slot,
     devices: [],
     ...(slot.current && { kill, backoffFrom: slot.current.attempt }),

@@ -4,6 +4,7 @@ import { LIST_TIMEOUT_MS } from './listing.js';
 export interface RuntimeVersion {
   /** Such as `containerd`. */
   name: string;
+  version: string;
   hasStrictGroups: boolean;
 }
 
@@ -43,9 +44,17 @@ export class RuntimeFacts {
 
   async #askVersion(): Promise<RuntimeVersion> {
     const options = { timeoutMs: LIST_TIMEOUT_MS };
-    const { runtimeName } = await this.#runtime.call('version', { version: 'v1' }, options);
+    const { runtimeName, runtimeVersion } = await this.#runtime.call(
+      'version',
+      { version: 'v1' },
+      options,
+    );
     const { features } = await this.#runtime.call('status', { verbose: false }, options);
-    return { name: runtimeName, hasStrictGroups: features?.supplementalGroupsPolicy ?? false };
+    return {
+      name: runtimeName,
+      version: runtimeVersion,
+      hasStrictGroups: features?.supplementalGroupsPolicy ?? false,
+    };
   }
 
   #forgetOnFailure<T>(asked: Promise<T>): Promise<T> {

@@ -18,17 +18,14 @@ import { objectKey, type Objects } from '../pod/objects.js';
 const STATIC_POD_PATIENCE_MS = 500;
 
 /** The API server's objects, through cluster-link. */
-export function clusterObjects({ scope: owner, bus, config }: Service): Objects {
-  const inCluster = config.kubeconfig !== undefined;
+export function clusterObjects({ scope: owner, bus }: Service): Objects {
   const changes = new EventEmitter().setMaxListeners(0);
   let versions = new Map<string, string>();
-  if (inCluster) {
-    bus.follow(owner, objectVersionsSnapshot, ({ objects }) => {
-      versions = new Map(objects.map((object) => [objectKey(object), object.version]));
-      changes.emit('change', false);
-    });
-    bus.onReturn(owner, objectVersionsSnapshot.owner, () => changes.emit('change', true));
-  }
+  bus.follow(owner, objectVersionsSnapshot, ({ objects }) => {
+    versions = new Map(objects.map((object) => [objectKey(object), object.version]));
+    changes.emit('change', false);
+  });
+  bus.onReturn(owner, objectVersionsSnapshot.owner, () => changes.emit('change', true));
   return {
     read: async ({ signal }, name) => (await bus.request(readObject, name, { signal })).object,
     versionOf: (key) => versions.get(key),
@@ -52,7 +49,6 @@ export function clusterObjects({ scope: owner, bus, config }: Service): Objects 
 
     async serviceVariables(scope, pod) {
       const required = isScheduled(pod);
-      if (!required && !inCluster) return new Map();
       const { enableServiceLinks = true } = pod.spec;
       try {
         const { variables } = await bus.request(
@@ -66,6 +62,8 @@ export function clusterObjects({ scope: owner, bus, config }: Service): Objects 
         return new Map();
       }
     },
+
+    serviceNames: () => '',
 
     async runtimeHandler({ signal }, pod) {
       const { runtimeClassName } = pod.spec;

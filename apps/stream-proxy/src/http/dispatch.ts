@@ -4,8 +4,9 @@ import { ownSocket, type Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import type { User } from '../access/gate.js';
 import { HttpError, toHttpError } from './errors.js';
+import { noRoute } from './no-route.js';
 import { errorBody, send } from './respond.js';
-import { type Call, matchPath, type Route, styleOf, verbOf } from './route.js';
+import { type Call, matchPath, requestPath, type Route, styleOf, verbOf } from './route.js';
 
 const REFUSAL_TIMEOUT_MS = 2_000;
 /** Responses go out in order, so a client that pipelines could otherwise queue any number. */
@@ -53,7 +54,7 @@ export class Dispatcher {
         const refusal = this.#refusal(request, error);
         response.statusCode = refusal.status;
         response.setHeaders(new Map(Object.entries(refusal.headers)));
-        send(response, ...errorBody(styleOf(pathOf(request)), refusal));
+        send(response, ...errorBody(styleOf(requestPath(request)), refusal));
       }
     });
   }
@@ -78,21 +79,14 @@ export class Dispatcher {
 
   async #admit(scope: Scope, request: IncomingMessage): Promise<{ route: Route; call: Call }> {
     const { method = '', url = '' } = request;
-    const path = pathOf(request);
+    const path = requestPath(request);
     const style = styleOf(path);
     const user = await this.#guard.authenticate(scope, request);
     const matches = matchPath(this.#routes, path);
     const match = matches.find(({ route }) => route.methods.includes(method));
     const subresources = match?.route.subresources ?? ['proxy'];
     await this.#guard.authorize(scope, user, verbOf(method, match?.route), subresources);
-    if (!match) {
-      if (style === 'api' && method !== 'GET') throw this.#readOnly();
-      if (matches.length > 0) throw new HttpError(405, `${path} does not take ${method}`);
-      throw new HttpError(
-        404,
-        `this ${'encrypted' in request.socket ? 'node' : 'read-only port'} does not serve ${path}`,
-      );
-    }
+    if (!match) throw noRoute(request, this.#service.config, matches.length > 0);
     const { route, parameters } = match;
     if (route.debugging && !this.#service.config.enableDebuggingHandlers) {
       throw new HttpError(405, 'Debug endpoints are disabled.');
@@ -111,33 +105,21 @@ export class Dispatcher {
     return scopes;
   }
 
-  #readOnly(): HttpError {
-    const directory = this.#service.config.staticPodPath;
-    const mend = directory
-      ? `add, change or remove a manifest in ${directory}`
-      : 'start the agent with --pod-manifest-path, and put a manifest in that directory';
-    return new HttpError(405, `this is a node, not an API server, and takes no writes: ${mend}`);
-  }
-
   #refusal(request: IncomingMessage, error: unknown): HttpError {
     const refusal = toHttpError(error);
     const { status, message } = refusal;
     const from = request.socket.remoteAddress;
     // The query is left out: a command line may hold a secret.
     this.#service.log[status >= 500 ? 'warn' : 'debug'](
-      { path: pathOf(request), status, from },
+      { path: requestPath(request), status, from },
       message,
     );
     return refusal;
   }
 }
 
-function pathOf({ url = '' }: IncomingMessage): string {
-  return url.split('?', 1)[0] ?? '';
-}
-
 function rawRefusal(request: IncomingMessage, refusal: HttpError): string {
-  const [type, body] = errorBody(styleOf(pathOf(request)), refusal);
+  const [type, body] = errorBody(styleOf(requestPath(request)), refusal);
   const headers = {
     ...refusal.headers,
     'Content-Type': type,

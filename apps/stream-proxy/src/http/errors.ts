@@ -11,6 +11,7 @@ const REASONS: Partial<Record<number, string>> = {
   404: 'NotFound',
   405: 'MethodNotAllowed',
   410: 'Expired',
+  413: 'RequestEntityTooLarge',
   422: 'Invalid',
   429: 'TooManyRequests',
   503: 'ServiceUnavailable',

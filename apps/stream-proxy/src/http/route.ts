@@ -37,12 +37,16 @@ export type Route = {
   | { stream: (call: UpgradeCall) => Promise<void> }
 );
 
-export interface Match {
-  route: Route;
+export type PlainRoute = Extract<Route, { answer: unknown }>;
+
+export interface Match<Found extends Route> {
+  route: Found;
   parameters: Call['parameters'];
 }
 
 export const POD_PATH = '/api/v1/namespaces/:namespace/pods/:pod';
+/** Whoever may list the pods may learn that there are pods. */
+export const POD_READERS = ['pods', 'proxy'];
 
 const VERBS: Partial<Record<string, string>> = {
   GET: 'get',
@@ -53,6 +57,10 @@ const VERBS: Partial<Record<string, string>> = {
   DELETE: 'delete',
 };
 
+export function requestPath({ url = '' }: IncomingMessage): string {
+  return url.split('?', 1)[0] ?? '';
+}
+
 export function styleOf(path: string): Style {
   return /^\/(apis?|openapi|version)(\/|$)/.test(path) ? 'api' : 'kubelet';
 }
@@ -62,7 +70,10 @@ export function verbOf(method: string, route: Route | undefined): string {
 }
 
 /** The routes with this path, whatever their method. */
-export function matchPath(routes: readonly Route[], path: string): Match[] {
+export function matchPath<Found extends Route>(
+  routes: readonly Found[],
+  path: string,
+): Match<Found>[] {
   const segments = path.replace(/(?<=.)\/$/, '').split('/');
   return routes.flatMap((route) =>
     route.paths.flatMap((pattern) => {

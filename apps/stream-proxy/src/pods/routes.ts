@@ -1,4 +1,3 @@
-import type { Pod } from '@caulk/pod-spec';
 import {
   ContainerState,
   ListContainersRequest,
@@ -7,16 +6,11 @@ import {
 } from '@caulk/proto/cri';
 import type { Context } from '../context.js';
 import { sendJson } from '../http/respond.js';
-import { isOn, type PlainCall, POD_PATH, type Route } from '../http/route.js';
-import { Catalog } from './catalog.js';
-import { POD_READERS } from './discovery.js';
-import { selectorOf } from './selectors.js';
-import { tableOf } from './table.js';
-import { watchPods } from './watch.js';
+import { type PlainCall, POD_READERS, type Route } from '../http/route.js';
 
+/** The kubelet's own lists. */
 export function podRoutes(context: Context): Route[] {
   const { pods } = context;
-  const catalog = new Catalog(Date.now() * 1000);
   const common = { methods: ['GET'], subresources: POD_READERS };
   return [
     {
@@ -33,48 +27,11 @@ export function podRoutes(context: Context): Route[] {
       debugging: true,
       answer: async (call) => sendJson(call.response, listOf(await runningPods(context, call))),
     },
-    {
-      ...common,
-      paths: ['/api/v1/pods', '/api/v1/namespaces/:namespace/pods'],
-      async answer(call) {
-        const selects = selectorOf(call.parameters.namespace, call.query);
-        if (isOn(call.query, 'watch')) {
-          return watchPods(context, catalog, call, selects, (pod) => present(call, pod));
-        }
-        const { entries, version } = catalog.update(await pods.all(call.scope));
-        const items = entries.map(({ pod }) => pod).filter(selects);
-        const resourceVersion = String(version);
-        sendJson(
-          call.response,
-          asTable(call, items, resourceVersion) ?? listOf(items, resourceVersion),
-        );
-      },
-    },
-    {
-      ...common,
-      paths: [POD_PATH, `${POD_PATH}/status`],
-      async answer(call) {
-        const found = await pods.find(call, ({ pod }) => pod);
-        const { entries } = catalog.update(await pods.all(call.scope));
-        const entry = entries.find(({ pod }) => pod.metadata.uid === found.metadata.uid);
-        sendJson(call.response, present(call, entry?.pod ?? found));
-      },
-    },
   ];
 }
 
-function listOf(items: object[], resourceVersion?: string): object {
-  return { kind: 'PodList', apiVersion: 'v1', metadata: { resourceVersion }, items };
-}
-
-function present(call: PlainCall, pod: Pod): object {
-  return asTable(call, [pod], pod.metadata.resourceVersion) ?? pod;
-}
-
-function asTable(call: PlainCall, pods: Pod[], resourceVersion?: string): object | undefined {
-  if (!call.request.headers.accept?.includes('as=Table')) return undefined;
-  const includeObject = call.query.get('includeObject');
-  return tableOf(pods, { resourceVersion, includeObject, now: Date.now() });
+function listOf(items: object[]): object {
+  return { kind: 'PodList', apiVersion: 'v1', metadata: {}, items };
 }
 
 /** The pods as the runtime has them, whoever made them. */

@@ -7,13 +7,13 @@ import { isOn, type Route } from '../http/route.js';
 import { cadvisorMetrics } from './cadvisor-metrics.js';
 import { HealthChecks } from './health-checks.js';
 import { resourceMetrics } from './resource-metrics.js';
-import { Sampler, STATS_TIMEOUT_MS } from './sampler.js';
+import { STATS_TIMEOUT_MS } from './sampler.js';
 import { sendMetrics } from './send-metrics.js';
 import { readDetails, summaryOf } from './summary.js';
 
 export function statsRoutes(context: Context): Route[] {
   const { config, log, bus } = context.service;
-  const sampler = new Sampler(context);
+  const { sampler } = context;
   const healthChecks = new HealthChecks(context.service);
   const metrics = { methods: ['GET'], subresources: ['metrics'], readOnly: true };
   return [

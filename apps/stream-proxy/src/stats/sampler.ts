@@ -10,14 +10,16 @@ const FRESH_MS = 1_000;
 const KEPT_MS = 300_000;
 export const STATS_TIMEOUT_MS = 15_000;
 
+type Sources = Pick<Context, 'service' | 'runtime' | 'pods'>;
+
 /** Reads the usage of the machine and its pods, and only when it is asked to. */
 export class Sampler {
-  readonly #context: Context;
+  readonly #context: Sources;
   readonly #scope: Scope;
   readonly #latest = coalesced(async () => this.#fresh() ?? this.#read());
   #last: { sample: Sample; at: number; cancelExpiry: () => void } | undefined;
 
-  constructor(context: Context) {
+  constructor(context: Sources) {
     this.#context = context;
     this.#scope = context.service.scope.child('usage-sampler');
   }

@@ -57,6 +57,10 @@ export const disk: Disk = {
   realPath: (path) => ifPresent(promised.realpath(path)),
   usage,
 
+  async overwrite(path, content) {
+    await promised.writeFile(path, content, { flag: 'r+' });
+    await promised.truncate(path, Buffer.byteLength(content));
+  },
   replace: writeFileAtomically,
   compress: ({ signal }, from, to, mode) =>
     pipeline(

@@ -1,8 +1,10 @@
 import { fieldRef, resourceFieldRef } from './downward.js';
 import {
+  configKey,
   containerResource,
   descendingPath,
   dnsLabel,
+  dnsSubdomain,
   envName,
   headerName,
   ipAddress,
@@ -14,8 +16,8 @@ import {
 import { containerSecurity } from './security.js';
 import {
   boolean,
+  clusterReference,
   defaultsTo,
-  harmless,
   integer,
   list,
   map,
@@ -60,11 +62,14 @@ const hook = object({
   sleep: object({ seconds: defaultsTo(0, nullable(integer())) }),
 });
 
+const wholeObject = { name: required(string(dnsSubdomain)), optional: boolean };
+const oneKey = object({ ...wholeObject, key: required(string(configKey)) });
+
 const variable = object({
   name: required(string(envName)),
   value: string(),
   valueFrom: object({
-    configMapKeyRef: reference('ConfigMap'),
+    configMapKeyRef: reference('ConfigMap', oneKey),
     fieldRef: fieldRef(
       'spec.nodeName',
       'spec.serviceAccountName',
@@ -80,7 +85,7 @@ const variable = object({
       volumeName: required(string(dnsLabel)),
     }),
     resourceFieldRef,
-    secretKeyRef: reference('Secret'),
+    secretKeyRef: reference('Secret', oneKey),
   }),
 });
 
@@ -109,9 +114,9 @@ const containerFields = {
   env: list(variable),
   envFrom: list(
     object({
-      configMapRef: reference('ConfigMap'),
-      prefix: harmless(string(envName)),
-      secretRef: reference('Secret'),
+      configMapRef: reference('ConfigMap', object(wholeObject)),
+      prefix: string(envName),
+      secretRef: reference('Secret', object(wholeObject)),
     }),
   ),
   image: required(string(trimmed)),
@@ -135,7 +140,7 @@ const containerFields = {
   readinessProbe: probe,
   resizePolicy: list(opaque),
   resources: object({
-    claims: reference('ResourceClaim', list(opaque)),
+    claims: clusterReference('ResourceClaim', list(opaque)),
     limits: amounts,
     requests: amounts,
   }),
@@ -148,7 +153,10 @@ const containerFields = {
   terminationMessagePath: defaultsTo('/dev/termination-log', string()),
   terminationMessagePolicy: defaultsTo('File', oneOf('File', 'FallbackToLogsOnError')),
   tty: boolean,
-  volumeDevices: reference('PersistentVolumeClaim', list(opaque)),
+  volumeDevices: reference(
+    'PersistentVolumeClaim',
+    list(object({ devicePath: required(string()), name: required(string()) })),
+  ),
   volumeMounts: list(volumeMount),
   workingDir: string(),
 };

@@ -14,6 +14,7 @@ import {
 import { podSecurity } from './security.js';
 import {
   boolean,
+  clusterReference,
   defaultsTo,
   harmless,
   integer,
@@ -31,10 +32,10 @@ import {
 } from './shape.js';
 import { volume } from './volume.js';
 
-const labels = map(qualifiedName, string(labelValue));
+export const labels = map(qualifiedName, string(labelValue));
 const anyInteger = nullable(integer(Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER));
 
-const metadata = object({
+export const metadataFields = {
   annotations: map(annotationKey, string()),
   labels,
   name: required(string(dnsSubdomain)),
@@ -51,7 +52,7 @@ const metadata = object({
   ownerReferences: harmless(list(opaque)),
   resourceVersion: harmless(string()),
   selfLink: harmless(string()),
-});
+};
 
 const toleration = object({
   effect: string(),
@@ -83,7 +84,7 @@ const spec = object({
   hostUsers: nullable(boolean),
   hostname: string(dnsLabel),
   hostnameOverride: string(dnsSubdomain),
-  imagePullSecrets: reference('Secret', list(opaque)),
+  imagePullSecrets: reference('Secret', list(object({ name: string() }))),
   initContainers: list(container),
   os: object({
     name: required(
@@ -94,9 +95,9 @@ const spec = object({
   priority: nullable(integer(-(2 ** 31))),
   priorityClassName: string(dnsSubdomain),
   readinessGates: list(object({ conditionType: required(string(qualifiedName)) })),
-  resourceClaims: reference('ResourceClaim', list(opaque)),
+  resourceClaims: clusterReference('ResourceClaim', list(opaque)),
   resources: object({
-    claims: reference('ResourceClaim', list(opaque)),
+    claims: clusterReference('ResourceClaim', list(opaque)),
     limits: map(podResource, quantity),
     requests: map(podResource, quantity),
   }),
@@ -130,7 +131,7 @@ const spec = object({
 export const POD = object({
   apiVersion: required(oneOf('v1')),
   kind: required(oneOf('Pod')),
-  metadata: required(metadata),
+  metadata: required(object(metadataFields)),
   spec: required(spec),
   status: harmless(opaque),
 });

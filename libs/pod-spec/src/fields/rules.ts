@@ -128,3 +128,10 @@ export const podResource = matching(
   Infinity,
   'cpu, memory or hugepages-SIZE: set others on a container',
 );
+
+/** A key of a ConfigMap or Secret, which may become a file's name. */
+export const configKey = matching(
+  '(?!\\.$|\\.\\.)[-.\\w]+',
+  253,
+  'letters, digits, "-", "_" and ".", and not start with ".."',
+);

@@ -22,7 +22,7 @@ export type Field = Shape & {
   support?: Support;
   required?: boolean;
   default?: string | number | boolean;
-  /** 0 and false differ from absence, as they do for a pointer in Kubernetes' own types. */
+  /** 0, false and '' differ from absence, as they do for a pointer in Kubernetes' own types. */
   keepsZero?: boolean;
   /** The kind of API object that the field names. */
   refersTo?: string;
@@ -84,7 +84,13 @@ export function refused(why: string, field = opaque, except: unknown[] = []): Fi
   return { ...field, support: { level: 'refused', why, except } };
 }
 
-export function reference(refersTo: string, field = opaque): Field {
+/** To an object that the manifest directory can hold too. */
+export function reference(refersTo: string, field: Field): Field {
+  return { ...field, refersTo };
+}
+
+/** To what only an API server has. */
+export function clusterReference(refersTo: string, field = opaque): Field {
   return { ...refused(`Caulk cannot read a ${refersTo}`, field), refersTo };
 }
 
@@ -112,4 +118,13 @@ export function walk(field: Field, value: unknown, visit: (at: Visit) => void): 
 
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** Fills in, in place, each default that a decoded value lacks. */
+export function fillDefaults(root: Field, decoded: unknown): void {
+  walk(root, decoded, ({ field, value }) => {
+    for (const [name, child] of field.type === 'object' ? field.fields : []) {
+      if (child.default !== undefined) (value as Record<string, unknown>)[name] ??= child.default;
+    }
+  });
 }

@@ -1,7 +1,17 @@
 import { fieldRef, resourceFieldRef } from './downward.js';
-import { absolutePath, dnsLabel, noBacksteps, oneWord, trimmed, volumeFilePath } from './rules.js';
+import {
+  absolutePath,
+  configKey,
+  dnsLabel,
+  dnsSubdomain,
+  noBacksteps,
+  oneWord,
+  trimmed,
+  volumeFilePath,
+} from './rules.js';
 import {
   boolean,
+  clusterReference,
   defaultsTo,
   integer,
   list,
@@ -15,7 +25,7 @@ import {
   string,
 } from './shape.js';
 
-const OTHER_SOURCES = [
+export const OTHER_SOURCES = [
   'awsElasticBlockStore',
   'azureDisk',
   'azureFile',
@@ -51,54 +61,69 @@ const items = list(
   }),
 );
 
+const objectName = required(string(dnsSubdomain));
+const keys = {
+  items: list(
+    object({ key: required(string(configKey)), mode, path: required(string(volumeFilePath)) }),
+  ),
+  optional: boolean,
+};
+
 const medium = string((value) =>
   /^(Memory|HugePages(-\d+[KMGT]?i?)?)$/.test(value)
     ? undefined
     : 'must be Memory, HugePages or HugePages-SIZE, or be left out',
 );
 
+export const hostPath = object({
+  path: required(string(noBacksteps)),
+  type: oneOf(
+    'Directory',
+    'DirectoryOrCreate',
+    'File',
+    'FileOrCreate',
+    'Socket',
+    'CharDevice',
+    'BlockDevice',
+  ),
+});
+
+export const nfs = object({
+  path: required(string(absolutePath)),
+  readOnly: boolean,
+  server: required(string(oneWord)),
+});
+
 export const volume = object({
   name: required(string(dnsLabel)),
   downwardAPI: object({ defaultMode, items }),
   emptyDir: object({ medium, sizeLimit: quantity }),
-  hostPath: object({
-    path: required(string(noBacksteps)),
-    type: oneOf(
-      'Directory',
-      'DirectoryOrCreate',
-      'File',
-      'FileOrCreate',
-      'Socket',
-      'CharDevice',
-      'BlockDevice',
-    ),
-  }),
+  hostPath,
   image: object({
     pullPolicy: oneOf('Always', 'IfNotPresent', 'Never'),
     reference: required(string(trimmed)),
   }),
-  nfs: object({
-    path: required(string(absolutePath)),
-    readOnly: boolean,
-    server: required(string(oneWord)),
-  }),
+  nfs,
   projected: object({
     defaultMode,
     sources: list(
       object({
-        clusterTrustBundle: reference('ClusterTrustBundle'),
-        configMap: reference('ConfigMap'),
+        clusterTrustBundle: clusterReference('ClusterTrustBundle'),
+        configMap: reference('ConfigMap', object({ ...keys, name: objectName })),
         downwardAPI: object({ items }),
-        podCertificate: reference('PodCertificateRequest'),
-        secret: reference('Secret'),
-        serviceAccountToken: reference('ServiceAccount'),
+        podCertificate: clusterReference('PodCertificateRequest'),
+        secret: reference('Secret', object({ ...keys, name: objectName })),
+        serviceAccountToken: clusterReference('ServiceAccount'),
       }),
     ),
   }),
-  configMap: reference('ConfigMap'),
-  csi: reference('CSIDriver'),
-  ephemeral: reference('PersistentVolumeClaim'),
-  persistentVolumeClaim: reference('PersistentVolumeClaim'),
-  secret: reference('Secret'),
+  configMap: reference('ConfigMap', object({ ...keys, defaultMode, name: objectName })),
+  csi: clusterReference('CSIDriver'),
+  ephemeral: clusterReference('PersistentVolumeClaim'),
+  persistentVolumeClaim: reference(
+    'PersistentVolumeClaim',
+    object({ claimName: objectName, readOnly: boolean }),
+  ),
+  secret: reference('Secret', object({ ...keys, defaultMode, secretName: objectName })),
   ...Object.fromEntries(OTHER_SOURCES.map((source) => [source, otherSource])),
 });

@@ -40,7 +40,7 @@ export function readDocuments(content: string | Uint8Array): SourceFile {
     if (failure) {
       const line = lineOfOffset(Math.min(failure.pos[0], text.length - 1));
       const written = text.slice(lines.lineStarts[line - 1], lines.lineStarts[line]);
-      throw new TextError(explain(failure, written), line);
+      throw explained(failure, written, line);
     }
     const value = reader.read(contents);
     if (value === null) continue;
@@ -93,14 +93,16 @@ function* parse(text: string, lines: LineCounter): Generator<CST.Token> {
   yield* parser.end();
 }
 
-function explain({ code, message }: YAMLError, line: string): string {
-  const damage = pasteDamage(line);
-  if (damage) return damage;
-  if (line.trimStart().startsWith('//')) return 'has a // comment: start it with # instead';
-  if (code === 'TAB_AS_INDENT') return 'YAML is indented with spaces, not tabs';
+function explained({ code, message }: YAMLError, written: string, line: number): TextError {
+  const damage = pasteDamage(written);
+  if (damage) return new TextError(damage, line);
+  if (written.trimStart().startsWith('//'))
+    return new TextError('has a // comment: start it with # instead', line);
+  if (code === 'TAB_AS_INDENT')
+    return new TextError('YAML is indented with spaces, not tabs', line);
   const hint =
     code === 'BLOCK_AS_IMPLICIT_KEY'
       ? '; check the indentation, and put text that has ": " in quotes'
       : '';
-  return `is not valid YAML or JSON: ${message.slice(0, 200)}${hint}`;
+  return new TextError(`is not valid YAML or JSON: ${message.slice(0, 200)}${hint}`, line, true);
 }

@@ -17,9 +17,12 @@ export const MAX_VALUES = 100_000;
 export class TextError extends Error {
   override readonly name = 'TextError';
   readonly line: number | undefined;
+  /** Whether the message may have a piece of the file in it. */
+  readonly quotesText: boolean;
 
-  constructor(message: string, line?: number) {
+  constructor(message: string, line?: number, quotesText = false) {
     super(message);
+    this.quotesText = quotesText;
     this.line = line;
   }
 }

@@ -47,6 +47,7 @@ export class ValueReader {
         throw new TextError(
           `no anchor ${quote(node.source)} is complete before this alias: put text that starts with * in quotes`,
           this.#lineOfNode(node),
+          true,
         );
       }
       // The value is shared, not copied, but counts in full: later steps visit every copy.

@@ -1,3 +1,4 @@
+import { POD } from '../fields/pod.js';
 import { error, type Finding } from '../findings.js';
 import type { DraftPod } from '../types.js';
 import type { Findings } from './common.js';
@@ -16,7 +17,7 @@ const MAX_SEARCH_CHARACTERS = 2048;
 /** What an API server would hold against creating a pod that has its defaults. */
 export function validatePod(pod: DraftPod): Finding[] {
   return [
-    ...checkValues(pod),
+    ...checkValues(POD, pod),
     ...checkAnnotations(pod),
     ...checkDns(pod),
     ...checkHostname(pod),

@@ -1,14 +1,12 @@
-import { POD } from '../fields/pod.js';
 import { portName } from '../fields/rules.js';
-import { type Visit, walk } from '../fields/shape.js';
+import { type Field, type Visit, walk } from '../fields/shape.js';
 import { error, type Finding, quote } from '../findings.js';
 import { milliValue } from '../quantity.js';
-import type { DraftPod } from '../types.js';
 
 /** Holds each field to its own rule in the table. */
-export function checkValues(pod: DraftPod): Finding[] {
+export function checkValues(root: Field, decoded: object): Finding[] {
   const findings: Finding[] = [];
-  walk(POD, pod, (at) => {
+  walk(root, decoded, (at) => {
     const { field, value, path } = at;
     const problem = problemWith(at);
     if (problem) {

@@ -1,3 +1,4 @@
+import { isIPv4 } from 'node:net';
 import { parseQuantity } from '@caulk/pod-spec';
 import { optionalSetting, setting } from '../config/setting.js';
 import {
@@ -82,11 +83,21 @@ export const HOST_SETTINGS = {
     field: 'clusterDNS',
   }),
   clusterDomain: setting({
-    about: "The domain under which pods look up the cluster's names",
+    about:
+      "The domain under which pods look up the cluster's names. Without a cluster, Services are under cluster.local unless this is set",
     type: text,
     default: '',
     flag: 'cluster-domain',
     field: 'clusterDomain',
+  }),
+  serviceClusterIpRange: setting({
+    about: 'The range from which Services get their addresses, on a node with no cluster',
+    type: textThat('an IPv4 range from /8 to /28, such as 10.96.0.0/16', (range) => {
+      const [, address = '', bits] = /^(.*)\/(\d+)$/.exec(range) ?? [];
+      return isIPv4(address) && Number(bits) >= 8 && Number(bits) <= 28;
+    }),
+    default: '10.96.0.0/16',
+    flag: 'service-cluster-ip-range',
   }),
   resolvConf: optionalSetting({
     about:

@@ -69,6 +69,7 @@ export function diskOf(process: Process): Disk {
       }
       await perform('sync', dirname(path), () => files.journal.sync());
     },
+    overwrite: (path, content) => perform('write', path, () => void files.write(path, content)),
     compress: (_scope, from, to, mode) =>
       perform('compress', from, () => {
         if (!files.find(from)) throw errno('ENOENT', from);

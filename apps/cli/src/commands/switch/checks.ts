@@ -8,6 +8,8 @@ import {
   isError,
   type Pod,
   readScheduledPod,
+  referencesOf,
+  workloadOf,
 } from '@caulk/pod-spec';
 import type { Scope } from '@caulk/scope';
 import { type Config, isUnchangedSince, manifestChangedAt, seenAtOf } from '@caulk/service';
@@ -54,10 +56,20 @@ export async function checkStaticPods(
 ): Promise<Check[]> {
   const { staticPodPath, nodeName } = config;
   const exists = staticPodPath !== undefined && (await realEnv.disk.stat(staticPodPath));
-  const reports = exists ? await validate(scope, staticPodPath, nodeName) : [];
+  const reports = exists
+    ? await validate(scope, [staticPodPath], {
+        nodeName,
+        inCluster: config.kubeconfig !== undefined,
+      })
+    : [];
   const left = new Set((await listStatic(scope, config)).ofKubelet);
   const checks: Check[] = [];
-  for (const { file, pods, diagnostics } of reports) {
+  for (const { file, pods, objects, diagnostics } of reports) {
+    for (const { kind, metadata } of objects)
+      checks.push({
+        check: `${kind} ${metadata.name}`,
+        ...warn(`the kubelet ignores it, and Caulk will take it from ${file}`),
+      });
     for (const each of diagnostics.filter(isError))
       checks.push({ check: 'manifest', ...fail(formatDiagnostic(each)) });
     for (const pod of pods) {
@@ -118,7 +130,12 @@ export async function checkWayBack(scope: Scope, config: Config, pods: Pod[]): P
       pod.spec.containers.some((each) => each.readinessProbe ?? each.startupProbe),
   );
   const blink = `${probed.length} pods have probes. A kubelet before 1.35 reports them unready whenever it starts, until it has probed them`;
+  const needsCaulk = (pod: Pod): boolean =>
+    config.kubeconfig === undefined && (!!workloadOf(pod) || referencesOf(pod.spec).length > 0);
+  const lost =
+    'the kubelet would not run it, as it reads only plain Pods from files: remove its manifest first';
   return [
+    ...pods.filter(needsCaulk).map((pod) => ({ check: `pod ${labelOf(pod)}`, ...fail(lost) })),
     ...unknownToKubelet.map((each): Check => ({
       check: `pod ${nameOf(each)}`,
       result: 'restart',

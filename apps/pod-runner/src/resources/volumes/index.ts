@@ -6,6 +6,7 @@ import {
   everyContainer,
   isScheduled,
   type Pod,
+  referencesOf,
   type Volume,
 } from '@caulk/pod-spec';
 import { KeyedQueue, messageOf, type Scope } from '@caulk/scope';
@@ -86,7 +87,10 @@ export function volumes(shared: ResourceContext): PodResource {
     },
 
     async maintain(scope, run) {
-      if (!isScheduled(run.pod)) return externals.keepMounted(scope, run);
+      const canChange =
+        isScheduled(run.pod) ||
+        referencesOf(run.pod.spec).some(({ path }) => path[1] === 'volumes');
+      if (!canChange) return externals.keepMounted(scope, run);
       scope.task('volume-sync', '', (task) => externals.keepMounted(task, run));
       // What the files show of the pod. A new sandbox's may be from objects that have changed since.
       const basis = ({ pod, readySandbox }: PodRun): unknown => [

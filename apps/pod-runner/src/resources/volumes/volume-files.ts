@@ -6,6 +6,8 @@ import type { ProjectedFile } from './projection.js';
 
 const DEFAULT_FILE_MODE = 0o644;
 
+type Inputs = Pick<VolumeContext, 'node' | 'pod' | 'reader'>;
+
 /** Each of the other kinds is a projected volume with one source. */
 function sourcesOf({ projected, configMap, secret, downwardAPI }: Volume): Projection[] {
   if (configMap) return [{ configMap }];
@@ -14,7 +16,7 @@ function sourcesOf({ projected, configMap, secret, downwardAPI }: Volume): Proje
 }
 
 async function filesFrom(
-  { node, pod, reader }: VolumeContext,
+  { node, pod, reader }: Inputs,
   {
     configMap,
     secret,
@@ -46,7 +48,7 @@ async function filesFrom(
 }
 
 /** What a ConfigMap, Secret, downward API or projected volume should hold now. */
-export async function filesOf(context: VolumeContext, volume: Volume): Promise<ProjectedFile[]> {
+export async function filesOf(context: Inputs, volume: Volume): Promise<ProjectedFile[]> {
   const { projected, configMap, secret, downwardAPI } = volume;
   const { defaultMode = DEFAULT_FILE_MODE } = projected ?? configMap ?? secret ?? downwardAPI ?? {};
   const files: ProjectedFile[][] = [];

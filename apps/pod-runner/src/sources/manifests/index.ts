@@ -1,4 +1,5 @@
 import { podDigest, type SourcePod } from '@caulk/pod-spec';
+import type { SourceObject } from '@caulk/pod-spec/objects';
 import { messageOf, retry, type Scope, Wakeup } from '@caulk/scope';
 import { handoverFile, type ManifestHistory, type Service } from '@caulk/service';
 import type { StateFile } from '@caulk/state-file';
@@ -23,6 +24,7 @@ export interface SourceState {
   ready: boolean;
   /** At most one for each full name and UID. An unchanged pod stays the same object. */
   pods: RevisedPod[];
+  objects: SourceObject[];
 }
 
 /** Calls `onChange` with the whole state, at first and after each change. */
@@ -32,7 +34,7 @@ export function watchManifests(service: Service, onChange: (state: SourceState) 
     if (staticPodPath) return new ManifestWatcher(service, scope, staticPodPath, onChange).run();
     // Not before the caller has returned.
     await scope.sleep(0);
-    onChange({ ready: true, pods: [] });
+    onChange({ ready: true, pods: [], objects: [] });
   });
 }
 
@@ -49,6 +51,7 @@ class ManifestWatcher {
   #kubeletReadUntil = 0;
   #scanBeganAt = Infinity;
   #problems: string[] = [];
+  #notes = new Set<string>();
 
   constructor(
     service: Service,
@@ -70,8 +73,9 @@ class ManifestWatcher {
   }
 
   async run(): Promise<never> {
-    const { nodeName, fileCheckFrequencyMs } = this.#service.config;
-    const source = new Source(this.#service.env, nodeName, await this.#load());
+    const { env, config } = this.#service;
+    const { fileCheckFrequencyMs } = config;
+    const source = new Source(env, config, await this.#load());
     this.#kubeletReadUntil = await this.#readHandover();
     for (;;) {
       const problems: string[] = [];
@@ -81,6 +85,7 @@ class ManifestWatcher {
       this.#publish(source, wasRead);
       await this.#save(source, problems);
       this.#report([...problems, ...source.problems()]);
+      this.#note(source.notes());
       const dueInMs = wasRead ? Math.ceil(source.dueAt - this.#scope.clock.monotonic()) : RETRY_MS;
       if (await this.#wakeup.wait(this.#scope, Math.min(dueInMs, fileCheckFrequencyMs))) {
         await this.#scope.sleep(SETTLE_MS);
@@ -133,7 +138,7 @@ class ManifestWatcher {
   }
 
   #publish(source: Source, wasRead: boolean): void {
-    const { pods } = source;
+    const { pods, objects } = source;
     const last = this.#published;
     // A file that was removed while the agent was down must not start its pod for a moment.
     if (!last?.ready && wasRead && source.awaitsFile) return;
@@ -141,7 +146,10 @@ class ManifestWatcher {
     const samePods =
       pods.length === last?.pods.length &&
       pods.every(({ pod }, index) => pod === last.pods[index]?.pod);
-    if ((samePods && ready === last.ready) || this.#scope.aborted) return;
+    const sameObjects =
+      objects.length === last?.objects.length &&
+      objects.every(({ object }, index) => object === last.objects[index]?.object);
+    if ((samePods && sameObjects && ready === last.ready) || this.#scope.aborted) return;
     const known = new Map(last?.pods.map((entry) => [entry.pod, entry]));
     const revised = pods.map(
       (entry) =>
@@ -154,7 +162,7 @@ class ManifestWatcher {
           },
         },
     );
-    this.#published = { ready, pods: revised };
+    this.#published = { ready, pods: revised, objects };
     try {
       this.#onChange(this.#published);
     } catch (error) {
@@ -173,6 +181,11 @@ class ManifestWatcher {
         `the last good manifests cannot be stored in ${this.#store.path}: ${messageOf(error)}`,
       );
     }
+  }
+
+  #note(notes: string[]): void {
+    for (const note of notes) if (!this.#notes.has(note)) this.#service.log.info(note);
+    this.#notes = new Set(notes);
   }
 
   #report(problems: string[]): void {

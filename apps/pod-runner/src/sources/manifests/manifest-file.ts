@@ -8,8 +8,10 @@ import {
   type Pod,
   podDigest,
   readManifest,
+  readStandaloneManifest,
 } from '@caulk/pod-spec';
-import { manifestChangedAt } from '@caulk/service';
+import type { ManifestObject } from '@caulk/pod-spec/objects';
+import { type Config, manifestChangedAt } from '@caulk/service';
 import { type Listed, readWhole } from './listing.js';
 import { completeness, SAVE_HOLD_MS } from './unfinished.js';
 
@@ -22,9 +24,10 @@ export interface LastGood {
   /** The start of the file, to tell a half-written copy of it by. */
   text: string;
   pods: Pod[];
+  objects?: ManifestObject[] | undefined;
 }
 
-/** One path in the source: the pods that it last held, and what is wrong with it now. */
+/** One path in the source: what it last held, and what is wrong with it now. */
 export class ManifestFile {
   readonly path: string;
   lastGood: LastGood | undefined;
@@ -33,17 +36,17 @@ export class ManifestFile {
   /** When it was last changed in any way, as far as is known. */
   changedAt = Infinity;
   readonly #env: Env;
-  readonly #nodeName: string;
+  readonly #config: Config;
   #diagnostics: Diagnostic[] = [];
   #stamp: string | undefined;
   #contentHash: string | undefined;
   #doubted: { hash: string; until: number } | undefined;
   #missingSince: number | undefined;
 
-  constructor(env: Env, path: string, nodeName: string, lastGood?: LastGood) {
+  constructor(env: Env, path: string, config: Config, lastGood?: LastGood) {
     this.#env = env;
     this.path = path;
-    this.#nodeName = nodeName;
+    this.#config = config;
     this.lastGood = lastGood;
   }
 
@@ -76,15 +79,19 @@ export class ManifestFile {
     }
     this.changedAt = await manifestChangedAt(this.#env.disk, this.path).catch(() => Infinity);
     const hash = createHash('sha256').update(content).digest('hex');
-    if (hash !== this.#contentHash && !this.#take(content, hash)) return;
+    if (hash !== this.#contentHash && !(await this.#take(content, hash))) return;
     this.#contentHash = hash;
     this.#stamp = settled ? listed.stamp : undefined;
     this.#doubted = undefined;
   }
 
+  notes(): string[] {
+    return this.#diagnostics.filter(({ severity }) => severity === 'note').map(formatDiagnostic);
+  }
+
   problems(): string[] {
     const errors = this.#diagnostics.filter(isError);
-    const all = [...errors, ...this.#diagnostics.filter((each) => !isError(each))];
+    const all = [...errors, ...this.#diagnostics.filter(({ severity }) => severity === 'warning')];
     const lines = all.slice(0, MAX_PROBLEMS_PER_FILE).map(formatDiagnostic);
     if (all.length > lines.length) lines.push(`${this.path}: \`caulk validate\` shows more`);
     if (errors.length > 0 && this.lastGood) {
@@ -94,14 +101,15 @@ export class ManifestFile {
   }
 
   /** False if it is too soon to say. */
-  #take(content: Buffer, hash: string): boolean {
+  async #take(content: Buffer, hash: string): Promise<boolean> {
     const origin = {
       file: this.path,
-      nodeName: this.#nodeName,
+      nodeName: this.#config.nodeName,
       seenAt: new Date(this.#env.clock.now()),
     };
-    const { pods, diagnostics } = readManifest(content, origin);
-    if (pods.length === 0) {
+    const read = this.#config.kubeconfig === undefined ? readStandaloneManifest : readManifest;
+    const { pods, objects, diagnostics } = await read(content, origin);
+    if (diagnostics.some(isError)) {
       this.#diagnostics = diagnostics;
       return true;
     }
@@ -125,6 +133,7 @@ export class ManifestFile {
     this.lastGood = {
       text: decodeBytes(content.subarray(0, MAX_REMEMBERED_BYTES)),
       pods: pods.map((pod) => known.get(podDigest(pod)) ?? pod),
+      ...(objects.length > 0 && { objects }),
     };
     this.#diagnostics = diagnostics;
     return true;

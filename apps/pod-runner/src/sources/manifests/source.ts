@@ -6,6 +6,8 @@ import {
   SKIPPED,
   type SourcePod,
 } from '@caulk/pod-spec';
+import type { SourceObject } from '@caulk/pod-spec/objects';
+import type { Config } from '@caulk/service';
 import type { Listing } from './listing.js';
 import { ManifestFile } from './manifest-file.js';
 import type { StoredManifests } from './store.js';
@@ -14,24 +16,26 @@ import { removalHoldMs } from './unfinished.js';
 /** What is known of a manifest directory, from one listing to the next. */
 export class Source {
   pods: SourcePod[] = [];
+  /** In the order of their files' names. Two files may have the same one. */
+  objects: SourceObject[] = [];
   readonly #env: Env;
-  readonly #nodeName: string;
+  readonly #config: Config;
   readonly #files = new Map<string, ManifestFile>();
   #inUse: Map<string, string>;
   #clashes: string[] = [];
   #skipped: string[] = [];
   #revision = 0;
 
-  constructor(env: Env, nodeName: string, stored: StoredManifests | undefined) {
+  constructor(env: Env, config: Config, stored: StoredManifests | undefined) {
     this.#env = env;
-    this.#nodeName = nodeName;
+    this.#config = config;
     // The node's name is part of each pod's.
-    const { files = [], inUse = [] } = stored?.nodeName === nodeName ? stored : {};
+    const { files = [], inUse = [] } = stored?.nodeName === config.nodeName ? stored : {};
     for (const { path, ...lastGood } of files) {
-      this.#files.set(path, new ManifestFile(this.#env, path, nodeName, lastGood));
+      this.#files.set(path, new ManifestFile(this.#env, path, config, lastGood));
     }
     this.#inUse = new Map(inUse);
-    this.#choosePods();
+    this.#choose();
   }
 
   /** Rises whenever there is something new to store. */
@@ -63,14 +67,18 @@ export class Source {
     // One by one, so that only one file's text is in memory.
     for (const [path, listed] of listing.files) {
       signal.throwIfAborted();
-      const file = this.#files.get(path) ?? new ManifestFile(this.#env, path, this.#nodeName);
+      const file = this.#files.get(path) ?? new ManifestFile(this.#env, path, this.#config);
       this.#files.set(path, file);
       const before = file.lastGood;
       await file.refresh(listed);
       if (file.lastGood !== before) this.#revision++;
     }
     this.#skipped = listing.skipped;
-    if (this.#revision !== revision) this.#choosePods();
+    if (this.#revision !== revision) this.#choose();
+  }
+
+  notes(): string[] {
+    return [...this.#files.values()].flatMap((file) => file.notes());
   }
 
   problems(): string[] {
@@ -87,15 +95,20 @@ export class Source {
     const files = [...this.#files.values()].flatMap(({ path, lastGood }) =>
       lastGood ? [{ path, ...lastGood }] : [],
     );
-    return { nodeName: this.#nodeName, files, inUse: [...this.#inUse] };
+    return { nodeName: this.#config.nodeName, files, inUse: [...this.#inUse] };
   }
 
-  #choosePods(): void {
+  #choose(): void {
     const candidates = [...this.#files.values()].flatMap(({ path, lastGood }) =>
       (lastGood?.pods ?? []).map((pod) => ({ pod, origin: path })),
     );
     const { pods, clashes } = settleClashes(candidates, this.#inUse);
     this.pods = pods;
+    this.objects = [...this.#files.keys()]
+      .sort()
+      .flatMap((origin) =>
+        (this.#files.get(origin)?.lastGood?.objects ?? []).map((object) => ({ object, origin })),
+      );
     this.#clashes = clashes.map(formatDiagnostic);
     this.#inUse = new Map(pods.map(({ pod, origin }) => [fullName(pod), origin]));
   }

@@ -1,27 +1,25 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { PodView } from '@caulk/contracts';
-import type { Pod } from '@caulk/pod-spec';
+import type { ApiObject } from '@caulk/contracts';
 
 /** Enough to bridge the moment between a client's list and its watch. */
 const MAX_REMOVALS = 32;
 
 export interface Entry {
   /** With its `resourceVersion`. */
-  pod: Pod;
+  object: ApiObject;
   addedAt: number;
   changedAt: number;
   removed: boolean;
 }
 
 /**
- * Gives the pods resource versions, so that a watch can take up where a list left off.
+ * Gives the objects of one kind resource versions, so that a watch can take up where a list left off.
  * It is brought up to date only when someone asks, so an unwatched node pays nothing.
  */
 export class Catalog {
   #version: number;
   #oldestKnown: number;
-  #source: readonly PodView[] | undefined;
-  #entries = new Map<string, Entry & { original: Pod }>();
+  #entries = new Map<string, Entry & { original: ApiObject }>();
   readonly #removals: Entry[] = [];
 
   /** `firstVersion` must be above any that an earlier process gave out. */
@@ -33,26 +31,25 @@ export class Catalog {
     return this.#version;
   }
 
-  /** In the order of namespace and name. Of two pods with one name, only the predecessor. */
+  /** In the order of namespace and name. Of two with one name, only the first. */
   get entries(): Entry[] {
     return [...this.#entries].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, entry]) => entry);
   }
 
-  update(views: readonly PodView[]): this {
-    if (views === this.#source) return this;
-    this.#source = views;
-    this.#forgetOldRemovals();
-    const pods = new Map(views.toReversed().map(({ pod }) => [keyOf(pod), pod]));
-    for (const [key, entry] of this.#entries) {
-      if (pods.get(key)?.metadata.uid === entry.pod.metadata.uid) continue;
+  update(all: readonly ApiObject[]): this {
+    const objects = new Map(all.toReversed().map((object) => [keyOf(object), object]));
+    const gone = [...this.#entries].filter(
+      ([key, { object }]) => objects.get(key)?.metadata.uid !== object.metadata.uid,
+    );
+    if (gone.length > 0) this.#forgetOldRemovals();
+    for (const [key, entry] of gone) {
       this.#entries.delete(key);
-      this.#removals.push({ ...this.#stamp(entry.pod, entry.addedAt), removed: true });
+      this.#removals.push({ ...this.#stamp(entry.object, entry.addedAt), removed: true });
     }
-    for (const [key, pod] of pods) {
+    for (const [key, object] of objects) {
       const old = this.#entries.get(key);
-      // A pod that has not changed is the same object, except once after pod-runner restarts.
-      if (old && isDeepStrictEqual(old.original, pod)) old.original = pod;
-      else this.#entries.set(key, { ...this.#stamp(pod, old?.addedAt), original: pod });
+      if (old && isDeepStrictEqual(old.original, object)) old.original = object;
+      else this.#entries.set(key, { ...this.#stamp(object, old?.addedAt), original: object });
     }
     return this;
   }
@@ -65,19 +62,24 @@ export class Catalog {
       .sort((a, b) => a.changedAt - b.changedAt);
   }
 
-  /** Runs before an update, so that a watch sees all of that update's, however many. */
+  /** Runs before new ones come, so that every watch sees all of the last update's, however many. */
   #forgetOldRemovals(): void {
     const dropped = this.#removals.splice(0, Math.max(0, this.#removals.length - MAX_REMOVALS));
     this.#oldestKnown = dropped.at(-1)?.changedAt ?? this.#oldestKnown;
   }
 
-  #stamp(pod: Pod, addedAt: number | undefined): Entry {
+  #stamp(object: ApiObject, addedAt: number | undefined): Entry {
     const changedAt = ++this.#version;
-    const metadata = { ...pod.metadata, resourceVersion: String(changedAt) };
-    return { pod: { ...pod, metadata }, addedAt: addedAt ?? changedAt, changedAt, removed: false };
+    const metadata = { ...object.metadata, resourceVersion: String(changedAt) };
+    return {
+      object: { ...object, metadata },
+      addedAt: addedAt ?? changedAt,
+      changedAt,
+      removed: false,
+    };
   }
 }
 
-function keyOf({ metadata }: Pod): string {
-  return `${metadata.namespace} ${metadata.name}`;
+function keyOf({ metadata }: ApiObject): string {
+  return `${metadata.namespace ?? ''} ${metadata.name}`;
 }
