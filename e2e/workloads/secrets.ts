@@ -1,50 +1,13 @@
 import { randomUUID } from 'node:crypto';
-import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { inspectionOf, podsSnapshot, servicesOf } from '@caulk/contracts';
-import { ImageSpec } from '@caulk/proto/cri';
 import { testScope } from '@caulk/scope/testing';
 import { gatherMetrics } from '@caulk/service';
-import { BUSYBOX_IMAGE, freePort, program, spawnOwned, tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
 import { container, eventually, POLITE, PODS } from '../cluster/support.js';
 import { mountsOf, SECRETS, TOKEN_FILE } from './lab.js';
-
-const PASSWORD = 'a-registry-password';
-/** Its bcrypt hash, the only kind that the registry takes. */
-const HTPASSWD = 'user:$2b$04$abcdefghijklmnopqrstuuAidevpv42X/Uqt0wDH1soQspAUcXlBK\n';
-
-/** Resolves to the name of an image that takes a password. Without `files`, the node has its content. */
-async function startRegistry(scope, { containerd, runtime }, files?) {
-  const directory = tempDir(scope);
-  const host = `127.0.0.1:${await freePort()}`;
-  const [users, configFile] = [join(directory, 'users'), join(directory, 'config.yml')];
-  const auth = { htpasswd: { realm: 'test', path: users } };
-  writeFileSync(users, HTPASSWD);
-  writeFileSync(
-    configFile,
-    JSON.stringify({ version: '0.1', storage: { inmemory: {} }, http: { addr: host }, auth }),
-  );
-  await spawnOwned(scope, program('docker-registry'), ['serve', configFile]).waitForOutput(
-    'listening on',
-  );
-  containerd.trustRegistry(host);
-  const image = `${host}/private:1`;
-  const source = files ? 'localhost/private:1' : BUSYBOX_IMAGE;
-  if (files) await containerd.importImage({ name: source, files });
-  await containerd.ctr(
-    'images',
-    'push',
-    '--plain-http',
-    '--user',
-    `user:${PASSWORD}`,
-    image,
-    source,
-  );
-  if (files)
-    await runtime.image('removeImage', { image: ImageSpec.fromPartial({ image: source }) });
-  return { host, image };
-}
+import { PASSWORD, startRegistry } from './registry.js';
 
 /** Every file on the directory's own file system, so not those in a pod's tmpfs. */
 function filesOnDisk(directory, device = statSync(directory).dev) {

@@ -71,18 +71,45 @@ test('a directory is judged as the agent would', async () => {
   ]);
 });
 
-test("a DaemonSet's equivalent Pod is printed, with what must change in it", async () => {
+test("for a cluster's node, a DaemonSet's equivalent Pod is printed, with what must change in it", async () => {
   await using scope = testScope();
   const validate = validator(scope);
-  const converted = await validate(['-'], DAEMON_SET);
+  const converted = await validate(['--cluster', '-'], DAEMON_SET);
   expect(converted.code).toBe(1);
   expect(await validate(['-'], converted.stdout)).toMatchObject({
     code: 0,
     stdout: '-: ok: kube-system/plugin-edge\n',
     stderr: '',
   });
-  const { stderr } = await validate(['-'], `${DAEMON_SET}      serviceAccountName: plugin\n`);
+  const { stderr } = await validate(
+    ['--cluster', '-'],
+    `${DAEMON_SET}      serviceAccountName: plugin\n`,
+  );
   expect(stderr).toContain(
     '-:9: error: spec.template.spec.serviceAccountName: a static pod cannot refer',
   );
+});
+
+test('what no file has, and a Service that selects nothing, are named with their lines', async () => {
+  await using scope = testScope();
+  const files = {
+    'web.yaml': `${POD}    envFrom:\n    - secretRef: {name: login}\n`,
+    'service.yaml':
+      'apiVersion: v1\nkind: Service\nmetadata: {name: web}\nspec:\n  ports: [{port: 80}]\n  selector: {app: web}\n',
+    'secret.yaml':
+      'apiVersion: v1\nkind: Secret\nmetadata: {name: logon}\nstringData: {password: hunter2}\n',
+  };
+  for (const args of [['.'], Object.keys(files).sort()]) {
+    const { code, stderr } = await validator(scope, files)(args);
+    expect(code).toBe(1);
+    expect(stderr.split('\n').slice(-3)).toEqual([
+      'service.yaml:6: warning: spec.selector: Service "web" selects nothing: no pod in the namespace default has all of these labels',
+      'web.yaml:9: error: spec.containers[0].envFrom[0].secretRef: no file has a Secret "login" in the namespace default; did you mean "logon"?',
+      '',
+    ]);
+  }
+  const { stdout } = await validator(scope, files)(['-o', 'json', 'secret.yaml']);
+  expect(JSON.parse(stdout).files[0].objects).toEqual([
+    { kind: 'Secret', namespace: 'default', name: 'logon' },
+  ]);
 });

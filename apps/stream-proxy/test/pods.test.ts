@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { Catalog } from '../src/pods/catalog.js';
-import { selectorOf } from '../src/pods/selectors.js';
-import { cellsOf } from '../src/pods/table.js';
+import { Catalog } from '../src/api/catalog.js';
+import { POD_COLUMNS } from '../src/api/pods.js';
+import { selectorOf } from '../src/api/selectors.js';
 
 const pod = (name, labels = {}, more = {}) => ({
   metadata: { name, namespace: 'default', uid: name, labels },
@@ -19,7 +19,7 @@ test.each([
   [{ labelSelector: 'constructor' }, ''],
   [{ fieldSelector: 'metadata.name!=a,status.phase=' }, 'bc'],
 ])('%j selects "%s"', (query, names) => {
-  const selected = PODS.filter(selectorOf('default', new URLSearchParams(query)));
+  const selected = PODS.filter(selectorOf('default', new URLSearchParams(query), ['status.phase']));
   expect(selected.map(({ metadata }) => metadata.name).join('')).toBe(names);
 });
 
@@ -43,8 +43,13 @@ test('the table says what kubectl would', () => {
   };
   const cells = (status, metadata) => {
     const base = pod('a', {}, { status: { startTime, ...status } });
-    return cellsOf({ ...base, metadata: { ...base.metadata, ...metadata } }, now)
-      .slice(1, 5)
+    const shown = {
+      ...base,
+      metadata: { ...base.metadata, creationTimestamp: startTime, ...metadata },
+    };
+    return Object.values(POD_COLUMNS)
+      .slice(1)
+      .map((cellOf) => cellOf(shown, now))
       .join('|');
   };
   expect(cells({ containerStatuses: [crashing] })).toBe('0/1|CrashLoopBackOff|2 (5s ago)|3m5s');
@@ -60,15 +65,16 @@ test('the table says what kubectl would', () => {
 });
 
 test('the catalog knows what changed after a list, until it is too long ago', () => {
-  const views = (pods) => pods.map((each) => ({ pod: each }));
   const catalog = new Catalog(100);
-  const listed = catalog.update(views(PODS)).version;
-  catalog.update(views([structuredClone(PODS[0]), pod('b', { app: 'new' })]));
-  const changes = catalog.since(listed).map(({ pod, removed }) => [pod.metadata.name, removed]);
+  const listed = catalog.update(PODS).version;
+  catalog.update([structuredClone(PODS[0]), pod('b', { app: 'new' })]);
+  const changes = catalog
+    .since(listed)
+    .map(({ object, removed }) => [object.metadata.name, removed]);
   expect(changes).toEqual([
     ['c', true],
     ['b', false],
   ]);
-  for (let count = 0; count < 40; count++) catalog.update(views([pod(`p${count}`)]));
+  for (let count = 0; count < 40; count++) catalog.update([pod(`p${count}`)]);
   expect([catalog.since(listed), catalog.since(99)]).toEqual([undefined, undefined]);
 });

@@ -42,7 +42,8 @@ describe('a file as people save it', () => {
       'just under the size limit': `${web}#${'x'.repeat(MAX_MANIFEST_BYTES - Buffer.byteLength(web) - 1)}`,
     }),
   )('%s', (_name, content) => {
-    expect(read(content)).toEqual({ pods: [pod], diagnostics: [], equivalents: [] });
+    const { pods, diagnostics } = read(content);
+    expect({ pods, diagnostics }).toEqual({ pods: [pod], diagnostics: [] });
   });
 
   test('anchors and merges, where a written key beats a merged one', () => {
@@ -108,7 +109,7 @@ describe('several objects in a file', () => {
       diagnostics: [{ severity: 'warning' }],
     });
     expect(said(service)).toEqual([
-      '/m/web.yaml:2: error: kind: only a Pod can run from a file, not a "Service"',
+      `/m/web.yaml:2: error: kind: only a Pod can run from a file on a cluster's node, not a "Service"`,
     ]);
   });
 

@@ -3,7 +3,7 @@ import { createRequire } from 'node:module';
 import { describe, expect, test } from 'vitest';
 import { POD } from '../src/fields/pod.js';
 import {
-  checkStatic,
+  checkReferences,
   checkSupport,
   decodePod,
   fieldSupport,
@@ -127,7 +127,7 @@ describe('support', () => {
     expect(checkSupport(pod)).toContainEqual(
       expect.objectContaining({ path: ['spec', 'os', 'name'] }),
     );
-    expect(checkStatic(pod, 'node')).toMatchObject([{ path: ['spec', 'serviceAccountName'] }]);
+    expect(checkReferences(pod, false)).toMatchObject([{ path: ['spec', 'serviceAccountName'] }]);
   });
 
   test("the table has exactly the fields of Kubernetes' own models", () => {

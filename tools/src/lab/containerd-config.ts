@@ -63,6 +63,7 @@ export function cniConfig(network: SandboxNetwork): object {
     type: 'bridge',
     bridge: 'lab0',
     isDefaultGateway: true,
+    hairpinMode: true,
     ipam: { type: 'host-local', ranges: [[{ subnet: POD_CIDR }]] },
   };
   const portmap = { type: 'portmap', capabilities: { portMappings: true } };

@@ -40,7 +40,9 @@ function node(scope, files = { 'a.yaml': pod('a') }) {
       stateDir,
     );
     const states = [];
-    watchManifests(service, (state) => states.push(state));
+    watchManifests(service, ({ ready, pods, objects }) =>
+      states.push({ ready, pods, ...(objects.length > 0 && { objects }) }),
+    );
     return {
       states,
       problems: service.problems,

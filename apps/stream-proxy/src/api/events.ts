@@ -12,7 +12,8 @@ import type { Context } from '../context.js';
 import type { Columns, Resource } from './resource.js';
 import { Name, since } from './table.js';
 
-/** The newest, of a history that may be long. */
+/** As an API server keeps them. The history is read for each call, and is much longer. */
+const KEPT_MS = 3_600_000;
 const MAX_EVENTS = 2_000;
 
 interface Involved {
@@ -122,7 +123,8 @@ export function eventResource({ service: { bus, config } }: Context): Resource {
     ...{ apiVersion: 'v1', kind: 'Event', plural: 'events', shortNames: ['ev'], columns: COLUMNS },
     fields: ['type', 'reason', ...involved.map((each) => `involvedObject.${each}`)],
     wideColumns: { Count: ({ count }: Event) => count, Name },
-    list: async () => eventsOf(await bus.history(), config.nodeName),
+    list: async () =>
+      eventsOf(await bus.history({ since: new Date(Date.now() - KEPT_MS) }), config.nodeName),
     follow: (scope, onChange) => bus.subscribeAll(scope, onChange),
   };
 }

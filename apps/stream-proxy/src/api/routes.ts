@@ -59,5 +59,17 @@ export function apiRoutes(context: Context): PlainRoute[] {
     ...resources.flatMap((resource) => readingRoutes(context, resource)),
     ...reviewRoutes(offers, whyNoWrites(config)),
     debugRoute(context),
+    {
+      // `kubectl describe node` complains without it.
+      methods: ['GET'],
+      paths: [`/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/${config.nodeName}`],
+      answer({ response }) {
+        const lease = {
+          metadata: { name: config.nodeName },
+          spec: { holderIdentity: config.nodeName },
+        };
+        sendJson(response, { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', ...lease });
+      },
+    },
   ];
 }

@@ -76,15 +76,13 @@ export function planStatefulSet(set: StatefulSet, scene: Scene): Plan {
   const isCurrent = (pod: Owned): boolean =>
     isUpToDate(pod, revision, scene, updateStrategy.type === 'OnDelete');
   const outdated = members.filter((each) => !isCurrent(each) && ordinalOf(each) >= firstUpdated);
-  const proofs =
-    outdated.length > 0
-      ? members.filter(isCurrent).map((pod) => provenAt(pod, minReadyMs, now))
-      : [];
+  const proofs = outdated.length > 0 ? members.map((pod) => provenAt(pod, minReadyMs, now)) : [];
+  const isSteady = (pod: Owned): boolean => provenAt(pod, minReadyMs, now) <= now;
   // A broken pod goes first, so that a mended or reverted template needs no help.
   const next =
-    outdated.findLast((each) => !isReady(each)) ??
-    (members.every(isReady) ? outdated.at(-1) : undefined);
-  if (next && proofs.every((at) => at <= now)) {
+    outdated.findLast((each) => !isSteady(each)) ??
+    (members.every(isSteady) ? outdated.at(-1) : undefined);
+  if (next && members.filter(isCurrent).every(isSteady)) {
     const successor = make(ordinalOf(next));
     if (!next.hasBegun || scene.couldStart(successor.pod))
       members[members.indexOf(next)] = successor;
