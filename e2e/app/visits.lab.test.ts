@@ -86,6 +86,20 @@ describeWith([...NEEDS, 'redis-check-rdb', 'kubectl-1.20', 'k9s'], 'the example 
   const box = shared(startVisits);
   const data = () => join(box.agent.rootDir, 'volumes/default/data-db-0');
 
+  test('has none of its code loaded while the node has only a Pod', async () => {
+    box.write('plain');
+    await box.ready('plain');
+    const loaded = async () => (await box.caulk('inspect pod-runner -o json')).includes('"app"');
+    expect([
+      await loaded(),
+      existsSync(join(box.agent.rootDir, 'caulk/pod-runner/objects.json')),
+    ]).toEqual([false, false]);
+    box.install('config.yaml');
+    await eventually(loaded).toBe(true);
+    box.remove('plain');
+    await box.gone('plain');
+  });
+
   test('starts from its files, and answers another machine', async () => {
     FILES.forEach((file) => box.install(file));
     await box.allUp();

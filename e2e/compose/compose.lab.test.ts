@@ -16,6 +16,7 @@ import { MANIFESTS, PARITY_CONFIG, writeHostFiles } from '../parity/manifests.js
 import { listPods } from '../parity/node-api.js';
 import { type Observations, observe } from '../parity/observe.js';
 import { observeKubelet, saveManifests } from '../parity/reference.js';
+import { app } from './app.js';
 import { cluster } from './cluster.js';
 import { containers } from './containers.js';
 import { faults } from './faults.js';
@@ -102,6 +103,7 @@ describeWith(
     fiveFaults(world);
     faults(world);
     leaks(world);
+    app(world);
     cluster(world);
 
     test('down leaves no container, volume, process, mount or pod directory', async () => {

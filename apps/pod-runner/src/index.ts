@@ -50,7 +50,11 @@ async function setUp(service: Service): Promise<void> {
   const views = shareViews(service, () => reconciler);
   const runChanged = new Wakeup();
   const images = createImages(service, runtime, objects, () =>
-    reconciler.knownPods(SOURCE.manifests)?.flatMap(imagesOf),
+    reconciler
+      .knownPods(SOURCE.manifests)
+      ?.filter(mayRun)
+      .flatMap(imagesOf)
+      .concat(standalone?.templates.flatMap(imagesOf) ?? []),
   );
   const devices = followDevices(service, () => {
     for (const { state } of reconciler.runs.all) state.waits.retryNow('devices');
@@ -97,8 +101,11 @@ async function setUp(service: Service): Promise<void> {
 }
 
 /** A scheduled pod that has finished never runs again. */
-function imagesOf(pod: Pod): string[] {
-  if (isScheduled(pod) && hasFinished(pod)) return [];
+function mayRun(pod: Pod): boolean {
+  return !isScheduled(pod) || !hasFinished(pod);
+}
+
+function imagesOf(pod: Pick<Pod, 'spec'>): string[] {
   return [
     ...everyContainer(pod).flatMap(({ container }) => container.image ?? []),
     ...(pod.spec.volumes ?? []).flatMap(({ image }) => image?.reference ?? []),

@@ -114,6 +114,8 @@ function isAbsent(field: Field, value: unknown): boolean {
       return value === '' && !field.keepsZero;
     case 'integer':
       return value === 0 && !field.keepsZero;
+    case 'port':
+      return !field.required && (value === 0 || value === '');
     case 'boolean':
       return value === false && !field.keepsZero;
     case 'list':

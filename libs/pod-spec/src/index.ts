@@ -16,6 +16,7 @@ export {
   qosClass,
   restartPolicyOf,
   restartsAfter,
+  usedVolumes,
 } from './pod-facts.js';
 export {
   formatBytes,

@@ -1,5 +1,5 @@
 import { milliValue, wholeValue } from './quantity.js';
-import type { Container, Pod } from './types.js';
+import type { Container, Pod, Volume } from './types.js';
 
 export type ContainerKind = 'init' | 'sidecar' | 'app';
 export type QosClass = 'Guaranteed' | 'Burstable' | 'BestEffort';
@@ -123,4 +123,14 @@ export function deviceLimits(container: Container): Record<string, number> {
 /** No API server fills in a static pod's `priority`, so the system classes are resolved here. */
 export function priorityOf({ spec }: Pick<Pod, 'spec'>): number {
   return spec.priority ?? SYSTEM_PRIORITIES.get(spec.priorityClassName ?? '') ?? 0;
+}
+
+/** As with the kubelet, a volume that no container mounts is not made or checked. */
+export function usedVolumes(pod: Pick<Pod, 'spec'>): Volume[] {
+  const mounts = everyContainer(pod).flatMap(({ container }) => [
+    ...(container.volumeMounts ?? []),
+    ...(container.volumeDevices ?? []),
+  ]);
+  const used = new Set(mounts.map(({ name }) => name));
+  return (pod.spec.volumes ?? []).filter(({ name }) => used.has(name));
 }

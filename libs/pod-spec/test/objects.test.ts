@@ -95,7 +95,7 @@ test('defaults are those of an API server', async () => {
   const { objects } = await read(
     deployment(),
     job(),
-    service('ports: [{port: 80}]'),
+    service('ports: [{port: 80, targetPort: 0}]'),
     doc('Secret', 'data: {a: "YW\n  I=", b: eA==}\nstringData: {b: é}'),
   );
   expect(objects).toMatchObject([
@@ -244,6 +244,11 @@ describe('a directory', () => {
       `env: [{name: A, valueFrom: {configMapKeyRef: {name: ${name}, key: levle, ${more}}}}]`;
     const config = doc('ConfigMap', 'data: {level: a}');
     expect(await remarks(deployment('', '', key('b', 'optional: true')), config)).toEqual([]);
+    const volumes = 'volumes: [{name: v, secret: {secretName: s}}]';
+    expect(await remarks(deployment('', volumes))).toEqual([expect.stringMatching(/^warning /)]);
+    expect(
+      await remarks(deployment('', volumes, 'volumeMounts: [{name: v, mountPath: /v}]')),
+    ).toEqual([expect.stringMatching(/^error /)]);
     expect(
       await remarks(deployment('', 'imagePullSecrets: [{name: hub}]', key('a')), config),
     ).toEqual([

@@ -85,7 +85,7 @@ export class StateFile<T> {
   }
 
   #decode(text: string): T {
-    const { version, data } = JSON.parse(text) as { version?: unknown; data?: unknown };
+    const { version, data } = parseQuietly(text) as { version?: unknown; data?: unknown };
     if (typeof version !== 'number') throw new Error('it has no format version');
     if (version > this.#format.version) {
       throw new NewerStateError(
@@ -102,6 +102,15 @@ export class StateFile<T> {
       await this.#env.disk.remove(this.path);
       await this.#env.disk.sync(dirname(this.path));
     }
+  }
+}
+
+/** The parser's own error quotes the text, which may hold a password or a Secret. */
+function parseQuietly(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new Error('it is not JSON');
   }
 }
 

@@ -6,6 +6,7 @@ const SLOW_FILES = [
   'test/soak.full.lab',
   'volumes/volumes.lab',
   'workloads/workloads.lab',
+  'app/workloads.lab',
   'cluster/faults.lab',
   'pods/faults.lab',
   'pods/interrupted.lab',

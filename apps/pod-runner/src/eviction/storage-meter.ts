@@ -1,11 +1,12 @@
 import { LABEL } from '@caulk/cri';
 import { onHost } from '@caulk/env';
 import { type CgroupLayout, deviceOf, findDeletedFiles, type MountEntry } from '@caulk/node';
+import { usedVolumes } from '@caulk/pod-spec';
 import { type ContainerStats, ContainerStatsFilter } from '@caulk/proto/cri';
 import { Gate, type Scope } from '@caulk/scope';
 import { PodPaths } from '../pod/paths.js';
 import { logsOf } from '../resources/logs/index.js';
-import { EMPTY_DIR, usedVolumes } from '../resources/volumes/places.js';
+import { EMPTY_DIR } from '../resources/volumes/places.js';
 import type { RunContext } from '../run/context.js';
 import type { RunRecord } from '../run/record.js';
 import { LIST_TIMEOUT_MS } from '../runtime/listing.js';

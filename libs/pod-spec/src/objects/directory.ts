@@ -1,6 +1,6 @@
 import { error, type FieldPath, type Finding, quote, under, warning } from '../findings.js';
 import { nearest } from '../nearest.js';
-import { allContainers } from '../pod-facts.js';
+import { allContainers, usedVolumes } from '../pod-facts.js';
 import { referencesOf } from '../references.js';
 import type { Pod, PodSpec } from '../types.js';
 import type { Findings } from '../validation/common.js';
@@ -164,6 +164,11 @@ function* checkNames(
   };
   for (const { kind, name, keys, optional, path } of referencesOf(spec)) {
     if (optional) continue;
+    // An image may need no credentials, and a volume that nothing mounts is never made.
+    const isIdle =
+      path[1] === 'volumes' &&
+      !usedVolumes({ spec }).some((each) => each === spec.volumes?.[Number(path[2])]);
+    const say = isIdle || path[1] === 'imagePullSecrets' ? warning : error;
     const object = known.get(keyOfObject({ kind, metadata: { name, namespace } }));
     if (!object) {
       const kin = [...known.values()]
@@ -176,14 +181,12 @@ function* checkNames(
             name,
             kin.map((each) => each.name),
           ) ?? ': add it');
-      // An image may need no credentials.
-      const say = path[1] === 'imagePullSecrets' ? warning : error;
       yield say(path, `no file has a ${kind} ${quote(name)} in the namespace ${namespace}${mend}`);
     } else if (object.kind === 'ConfigMap' || object.kind === 'Secret') {
       const files = object.kind === 'ConfigMap' && path[1] === 'volumes' ? object.binaryData : {};
       const present = Object.keys({ ...object.data, ...files });
       for (const key of keys.filter((each) => !present.includes(each)))
-        yield error(
+        yield say(
           path,
           `${kind} ${quote(name)} has no key ${quote(key)}${hint(key, present) ?? ''}`,
         );

@@ -18,6 +18,7 @@ export {
   ofKind,
   ordinalsOf,
   templateDigest,
+  templateOf,
   uidOfObject,
 } from './facts.js';
 export { parseSchedule, type Schedule } from './schedule.js';

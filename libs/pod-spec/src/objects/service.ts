@@ -89,7 +89,7 @@ export const SERVICE: Kind<Service & { spec: { ipFamilies?: unknown } }> = {
       );
     }
     for (const [index, each] of ports.entries()) {
-      if (!('targetPort' in each)) Object.assign(each, { targetPort: ports[index]?.port });
+      each.targetPort ||= each.port;
       if (ports.length > 1 && !each.name)
         yield error([...path, index, 'name'], 'is required where there are several ports');
       if (each.nodePort && type === 'ClusterIP')

@@ -1,11 +1,11 @@
-import type { Pod } from '@caulk/pod-spec';
+import { type Pod, usedVolumes } from '@caulk/pod-spec';
 import { messageOf, type Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import { MissingError } from '../../pod/object-content.js';
 import { PodPaths } from '../../pod/paths.js';
 import type { FileKey } from '../../pod/variables.js';
 import { pinInside } from './pin.js';
-import { EMPTY_DIR, usedVolumes } from './places.js';
+import { EMPTY_DIR } from './places.js';
 
 const MAX_FILE_BYTES = 1024 * 1024;
 

@@ -1,13 +1,13 @@
 import { BusError } from '@caulk/bus';
 import { type MountedVolume, mountVolumes, type PodVolume, unmountVolumes } from '@caulk/contracts';
-import type { Pod, Volume } from '@caulk/pod-spec';
+import { type Pod, usedVolumes, type Volume } from '@caulk/pod-spec';
 import { messageOf, type Scope, Wakeup } from '@caulk/scope';
 import { identityOf } from '../../pod/identity.js';
 import { PodPaths } from '../../pod/paths.js';
 import { WaitingError } from '../../pod/waiting.js';
 import type { PodRun, ResourceContext } from '../resource.js';
 import { inlineVolume, isExternal, modeMismatch } from './external-sources.js';
-import { hasManagedVolumes, usedVolumes } from './places.js';
+import { hasManagedVolumes } from './places.js';
 
 /** volume-manager answers within 10 s, and may first have to start. */
 const REQUEST_TIMEOUT_MS = 30_000;

@@ -7,6 +7,7 @@ import {
   isScheduled,
   type Pod,
   referencesOf,
+  usedVolumes,
   type Volume,
 } from '@caulk/pod-spec';
 import { KeyedQueue, messageOf, type Scope } from '@caulk/scope';
@@ -18,13 +19,7 @@ import { prepareEmptyDir } from './empty-dir.js';
 import { type External, ExternalVolumes } from './external.js';
 import { isExternal } from './external-sources.js';
 import { prepareHostPath } from './host-path.js';
-import {
-  hostPathOf,
-  placeOf,
-  projectionDirectory,
-  usedVolumes,
-  type VolumeContext,
-} from './places.js';
+import { hostPathOf, placeOf, projectionDirectory, type VolumeContext } from './places.js';
 import { isFilled, type ProjectedFile, projectFiles } from './projection.js';
 import { keepCurrent } from './refresh.js';
 import { releaseVolumes } from './release.js';

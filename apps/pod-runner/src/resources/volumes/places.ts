@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import type { Disk, Env, IsolatedDisk } from '@caulk/env';
-import { everyContainer, type Pod, type Volume } from '@caulk/pod-spec';
+import type { Pod, Volume } from '@caulk/pod-spec';
 import type { KeyedQueue } from '@caulk/scope';
 import type { Reader } from '../../pod/objects.js';
 import type { PodPaths } from '../../pod/paths.js';
@@ -81,14 +81,4 @@ export async function hasManagedVolumes(disk: Disk, paths: PodPaths): Promise<bo
     }
   }
   return false;
-}
-
-/** As with the kubelet, a volume that no container mounts is not made or checked. */
-export function usedVolumes(pod: Pod): Volume[] {
-  const mounts = everyContainer(pod).flatMap(({ container }) => [
-    ...(container.volumeMounts ?? []),
-    ...(container.volumeDevices ?? []),
-  ]);
-  const used = new Set(mounts.map(({ name }) => name));
-  return (pod.spec.volumes ?? []).filter(({ name }) => used.has(name));
 }

@@ -8,6 +8,7 @@ import {
   removeStoredClaim,
   restart,
 } from '@caulk/contracts';
+import type { Pod } from '@caulk/pod-spec';
 import type { Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import type { Reconciler } from '../../admission/reconciler.js';
@@ -49,6 +50,11 @@ export class Standalone {
     this.#service = service;
     this.#stored = stored;
     this.objects = new DirectoryObjects(service.scope, stored !== undefined);
+  }
+
+  /** A workload's images are needed even while it has no pod. */
+  get templates(): Pick<Pod, 'spec'>[] {
+    return this.#app?.templates ?? [];
   }
 
   onPodChange(): void {

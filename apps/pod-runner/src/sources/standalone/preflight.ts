@@ -1,4 +1,4 @@
-import { allContainers, type Pod } from '@caulk/pod-spec';
+import { allContainers, type Pod, usedVolumes } from '@caulk/pod-spec';
 import { PodSandboxConfig } from '@caulk/proto/cri';
 import { backoffMs, messageOf, NO_DEADLINE, type Scope, ScopedMap, Wakeup } from '@caulk/scope';
 import { PREDECESSOR } from '../../admission/admit.js';
@@ -11,7 +11,6 @@ import { Reader } from '../../pod/objects.js';
 import { readVariables } from '../../pod/variables.js';
 import { WaitingError } from '../../pod/waiting.js';
 import { prepareHostPath } from '../../resources/volumes/host-path.js';
-import { usedVolumes } from '../../resources/volumes/places.js';
 import { filesOf } from '../../resources/volumes/volume-files.js';
 import { SOURCE } from '../../run/record.js';
 

@@ -36,6 +36,7 @@ export class Claims {
   /** Beside the data, since it says where the rest of that is. */
   readonly #file: StateFile<z.infer<typeof bindings>>;
   readonly #turn = new Gate(1);
+  readonly #removing = new Set<string>();
   #volumes: PersistentVolume[] = [];
   #bound: z.infer<typeof bindings> = [];
   #directories = new Map<string, Named>();
@@ -81,6 +82,8 @@ export class Claims {
       const named = { namespace: pod.metadata.namespace, name };
       const claim = this.declared.get(keyOf(named));
       if (!claim) throw missingClaim(name);
+      if (this.#removing.has(keyOf(named)))
+        throw new Error(`the old data of persistentvolumeclaim "${name}" is being deleted`);
       const binding = this.bindingOf(claim);
       if (binding.is === 'pending')
         throw new Error(`persistentvolumeclaim "${name}" is not bound: ${binding.why}`);
@@ -104,30 +107,33 @@ export class Claims {
     return this.#inTurn(owner, () => Promise.resolve(this.#stored()));
   }
 
-  remove(owner: Scope, named: Named): Promise<StoredClaim | undefined> {
+  async remove(owner: Scope, named: Named): Promise<StoredClaim | undefined> {
     const { disk } = this.#reconciler.context.service.env;
-    return this.#inTurn(owner, async () => {
-      const stored = this.#stored().find((each) => keyOf(each) === keyOf(named));
+    const stored = await this.#inTurn(owner, async () => {
+      const found = this.#stored().find((each) => keyOf(each) === keyOf(named));
       const [user] = this.#usersOf(named);
-      if (!stored) return undefined;
+      if (!found) return undefined;
       if (user)
         throw new Error(
           `pod ${labelOf(user)} uses the claim: remove its manifest, or scale it down, first`,
         );
-      if (stored.path) {
-        const [mount] = await mountsWithin(disk, stored.path);
-        if (mount)
-          throw new Error(
-            `${mount} is a mount point, and nothing is deleted through one: unmount it first`,
-          );
-        await disk.removeTree(stored.path);
-        this.#directories.delete(keyOf(named));
-      }
-      if (stored.volume)
+      if (this.#removing.has(keyOf(named))) throw new Error('it is being deleted already');
+      const [mount] = found.path ? await mountsWithin(disk, found.path) : [];
+      if (mount)
+        throw new Error(
+          `${mount} is a mount point, and nothing is deleted through one: unmount it first`,
+        );
+      if (found.volume)
         await this.#store(this.#bound.filter((each) => keyOf(each) !== keyOf(named)));
-      this.#onChange();
-      return stored;
+      this.#removing.add(keyOf(named));
+      return found;
     });
+    if (!stored) return undefined;
+    // Out of turn, as it may take long. It cannot be cancelled, so its mark outlasts a requester that leaves.
+    await (stored.path ? disk.removeTree(stored.path) : Promise.resolve()).finally(() =>
+      this.#removing.delete(keyOf(named)),
+    );
+    return stored;
   }
 
   /** Each turn begins with a look at the disk, where an operator may have restored a directory. */

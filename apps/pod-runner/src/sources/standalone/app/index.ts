@@ -1,6 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { ApiObject, PodLeak } from '@caulk/contracts';
-import { isWorkload, keyOfObject, ofKind, type Workload } from '@caulk/pod-spec/objects';
+import {
+  isWorkload,
+  keyOfObject,
+  ofKind,
+  type PodTemplate,
+  templateOf,
+  type Workload,
+} from '@caulk/pod-spec/objects';
 import { messageOf, NO_DEADLINE, retry, type Scope, Wakeup } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import type { StateFile } from '@caulk/state-file';
@@ -79,6 +86,10 @@ export class App {
 
   get workloads(): Workload[] {
     return this.#declared.objects.filter(isWorkload);
+  }
+
+  get templates(): PodTemplate[] {
+    return this.workloads.map((workload) => templateOf(workload).template);
   }
 
   wake(): void {
