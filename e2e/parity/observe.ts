@@ -81,11 +81,19 @@ export async function observePod(runtime: Runtime, pod: Pod) {
   );
   const sandboxes = [];
   for (const { id } of items) {
-    const { info } = await runtime.call('podSandboxStatus', { podSandboxId: id, verbose: true });
-    const { runtimeSpec, config, runtimeHandler } = JSON.parse(info.info ?? '{}');
+    const { info, status } = await runtime.call('podSandboxStatus', {
+      podSandboxId: id,
+      verbose: true,
+    });
+    const { runtimeSpec, config } = JSON.parse(info.info ?? '{}');
     const lives = pod.status?.phase !== 'Succeeded' && pod.status?.phase !== 'Failed';
     const cgroup = lives ? readCgroup(config.linux.cgroup_parent ?? '/absent') : undefined;
-    sandboxes.push({ cri: config, oci: runtimeSpec, runtimeHandler, cgroup });
+    sandboxes.push({
+      cri: config,
+      oci: runtimeSpec,
+      runtimeHandler: status.runtimeHandler,
+      cgroup,
+    });
   }
   const listed = await runtime.call(
     'listContainers',

@@ -213,6 +213,20 @@ export function featureTests(lab) {
     expect(await outputOf('read-only', 'touch /v/inner/f', more, spec)).toEqual([
       'touch: /v/inner/f: Read-only file system',
     ]);
+    const willing = container(
+      POLITE,
+      mounting({ readOnly: true, recursiveReadOnly: 'IfPossible' }),
+    );
+    await lab.create(PODS, pod('willing', { containers: [willing], ...spec }));
+    expect((await lab.ready('willing')).status.containerStatuses).toMatchObject([
+      {
+        user: { linux: { uid: 0 } },
+        volumeMounts: expect.arrayContaining([
+          expect.objectContaining({ name: 'v', recursiveReadOnly: 'Enabled' }),
+        ]),
+      },
+    ]);
+    await remove('willing');
   });
 
   test('mounts an image as a volume', async () => {

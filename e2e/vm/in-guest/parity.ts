@@ -34,7 +34,9 @@ const waiting = [...MANIFESTS];
 const running = new Map();
 for (let deadline = 0; waiting.length + running.size > 0;) {
   for (const [file, text] of waiting.splice(0, PODS_AT_ONCE - running.size)) {
-    writeFileSync(`${DIRECTORY}/.draft`, agent === 'kubelet' ? forKubelet(text) : text);
+    // Without an API server, the kubelet never learns that the runtime can make such a mount.
+    const plain = text.replace('recursiveReadOnly: IfPossible', 'recursiveReadOnly: Disabled');
+    writeFileSync(`${DIRECTORY}/.draft`, agent === 'kubelet' ? forKubelet(plain) : plain);
     renameSync(`${DIRECTORY}/.draft`, `${DIRECTORY}/${file}`);
     running.set(`${/^ {2}name: (.*)$/m.exec(text)[1]}-node`, file);
     deadline = Date.now() + SETTLE_MS;
@@ -49,6 +51,9 @@ for (let deadline = 0; waiting.length + running.size > 0;) {
   for (const pod of pods.filter(hasSettled)) {
     const { name, uid } = pod.metadata;
     seen[name] = { uid, ...(await observePod(runtime, pod)) };
+    // Caulk links a log just after the start, which under emulation is long enough to be seen.
+    if (Object.values(seen[name].containers ?? {}).some(({ sees, logLink }) => sees && !logLink))
+      continue;
     rmSync(`${DIRECTORY}/${running.get(name)}`);
     running.delete(name);
   }

@@ -1,3 +1,4 @@
+import { resolve } from 'node:path';
 import type { ClaimDeviceHealth, ClaimView } from '@caulk/contracts';
 import { type ContainerStatus, fullName, restartsAfter } from '@caulk/pod-spec';
 import { claimNameOf, selectedBy } from '../pod/claims.js';
@@ -60,6 +61,7 @@ export function containerStatus(
     ...((current ?? requests ?? limits) && { resources: slot.actuated ?? amountsOf(container) }),
     ...(requests && { allocatedResources: requests }),
     ...(current?.stopSignal && { stopSignal: current.stopSignal }),
+    ...(current?.user && { user: { linux: current.user } }),
     started: slot.started,
     ...(volumeMounts && {
       volumeMounts: volumeMounts.map(({ name, mountPath, readOnly, recursiveReadOnly }) => ({
@@ -67,7 +69,11 @@ export function containerStatus(
         mountPath,
         ...(readOnly && {
           readOnly,
-          recursiveReadOnly: recursiveReadOnly === 'Enabled' ? 'Enabled' : 'Disabled',
+          recursiveReadOnly:
+            recursiveReadOnly === 'Enabled' ||
+            current?.recursiveMounts?.includes(resolve('/', mountPath))
+              ? 'Enabled'
+              : 'Disabled',
         }),
       })),
     }),

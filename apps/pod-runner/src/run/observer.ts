@@ -1,8 +1,10 @@
+import { resolve } from 'node:path';
 import { LABEL, runOf, unlessGone } from '@caulk/cri';
 import {
   type Container,
   ContainerFilter,
   ContainerState,
+  type ContainerStatus,
   type PodSandbox,
   PodSandboxFilter,
   PodSandboxState,
@@ -234,8 +236,27 @@ export class Observer {
       imageRef: status.imageRef,
       stopSignal: fromCriSignal(status.stopSignal),
       hash: listed.annotations[ANNOTATION.hash],
+      ...securityOf(status),
     };
   }
+}
+
+/** containerd tells these since 2.0. */
+function securityOf({ user, mounts }: ContainerStatus): Pick<Instance, 'user' | 'recursiveMounts'> {
+  const { uid, gid, supplementalGroups = [] } = user?.linux ?? {};
+  const recursiveMounts = mounts
+    .filter(({ recursiveReadOnly }) => recursiveReadOnly)
+    .map(({ containerPath }) => resolve(containerPath));
+  return {
+    ...(user?.linux && {
+      user: {
+        uid: Number(uid),
+        gid: Number(gid),
+        supplementalGroups: supplementalGroups.map(Number),
+      },
+    }),
+    ...(recursiveMounts.length > 0 && { recursiveMounts }),
+  };
 }
 
 /** By attempt, since the clock may have been set back between two of them. */

@@ -23,6 +23,12 @@ const instance = z.object({
   /** The kubelet's hash of the spec that it was made from. */
   hash: z.string().optional(),
   stopSignal: z.string().optional(),
+  /** Whom its first process ran as, where the runtime says. */
+  user: z
+    .object({ uid: z.number(), gid: z.number(), supplementalGroups: z.array(z.number()) })
+    .optional(),
+  /** The paths of the mounts that are read-only with all that is mounted in them, if any are. */
+  recursiveMounts: z.array(z.string()).optional(),
 });
 
 /** What is known of one container of the spec, even when the runtime is away or has forgotten. */
