@@ -1,6 +1,7 @@
-import { existsSync, lstatSync, readdirSync, readFileSync, statSync } from 'node:fs';
+import { existsSync, lstatSync, readdirSync, readFileSync, statSync, truncateSync } from 'node:fs';
 import { get } from 'node:http';
 import { dirname, join } from 'node:path';
+import { testScope } from '@caulk/scope/testing';
 import { addNetwork } from '@caulk/tools/cluster';
 import {
   describeWith,
@@ -10,6 +11,8 @@ import {
   programFiles,
   REPOSITORY,
   runOk,
+  spawnOwned,
+  tempDir,
 } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
 import { shared } from '../cluster/support.js';
@@ -198,6 +201,9 @@ describeWith([...NEEDS, 'redis-check-rdb', 'kubectl-1.20', 'k9s'], 'the example 
     for (const mount of mountsUnder(join(box.agent.rootDir, 'pods')))
       await runOk(box.scope, 'umount', [mount]);
     await runOk(box.scope, 'iptables-restore', [], { input: '*nat\nCOMMIT\n*filter\nCOMMIT\n' });
+    const unsynced = readdirSync('/var/lib/cni/results');
+    expect(unsynced).not.toEqual([]);
+    for (const name of unsynced) truncateSync(join('/var/lib/cni/results', name));
     box.install('secret.yaml', PASSWORD, `"${PASSWORD}`);
     await box.containerd.start();
     await box.agent.start();
@@ -213,7 +219,12 @@ describeWith([...NEEDS, 'redis-check-rdb', 'kubectl-1.20', 'k9s'], 'the example 
   });
 
   test('runs its nightly job at once, if asked', async () => {
+    await using scope = testScope();
+    const env = { KUBECONFIG: await box.agent.kubeconfig(), HOME: tempDir(scope) };
+    const events = spawnOwned(scope, program('kubectl'), ['get', 'events', '--watch'], { env });
+    await events.waitForOutput('Created pod: db-0');
     await box.caulk('restart cronjob/nightly');
+    await events.waitForOutput(/cronjob\/nightly +Job nightly-\d+ completed/, 60_000);
     const [job] = (await box.get('jobs')).items;
     await box.kubectl(`wait --for=condition=Complete job/${job.metadata.name} --timeout 60s`);
     expect(await box.kubectl(`logs job/${job.metadata.name}`)).toBe(

@@ -86,6 +86,9 @@ describeWith([...NEEDS, 'helm', 'conntrack', 'docker-registry'], 'a node with no
           ).stdout,
       ).toBe(`${index + 1}`);
       await box.kubectl('-n tools rollout status ds/agent');
+      expect(await box.kubectl('-n tools describe ds/agent')).toMatch(
+        /Desired Number of Nodes Scheduled: 1/,
+      );
       expect(
         await box.kubectl(
           '-n tools exec ds/agent -- sh -c',
@@ -296,6 +299,7 @@ describeWith([...NEEDS, 'helm', 'conntrack', 'docker-registry'], 'a node with no
     box.save('app', volume, files, writer('one'));
     await eventually(phases).toEqual(['Succeeded']);
     expect(await box.kubectl('get pv')).toMatch(/disk +2Gi +RWO +Bound +files +manual/);
+    expect(await box.kubectl('describe pv')).toMatch(/Claim: +default\/files/);
 
     box.save('app', files, writer('two'));
     await eventually(box.problems).toContainEqual(

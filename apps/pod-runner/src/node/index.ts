@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { checkNodeRequirements, differingTunables } from '@caulk/node';
 import { messageOf } from '@caulk/scope';
 import type { Service } from '@caulk/service';
+import { removeLostCniResults } from './cni-cache.js';
 import { keepIptablesChains } from './iptables.js';
 import { limitReservedCgroups } from './reserved-cgroups.js';
 import { keepSystemCgroup } from './system-cgroup.js';
@@ -17,6 +18,9 @@ export async function prepareNode(service: Service): Promise<void> {
   // Drivers mount it as a hostPath of the type Directory.
   await env.disk.makeDirectory(join(config.rootDir, 'plugins'), 0o750).catch((error: unknown) => {
     service.log.warn(`drivers may not start: ${messageOf(error)}`);
+  });
+  await removeLostCniResults(service).catch((error: unknown) => {
+    service.log.warn(`the results that CNI keeps cannot be checked: ${messageOf(error)}`);
   });
   await limitReservedCgroups(service);
   const { systemCgroups } = config;
