@@ -72,14 +72,18 @@ function isLookedAt({ name, labels: { id = '/', pod }, value }: Series): boolean
   return id !== '/' || value > 0 || !name.startsWith('container_spec');
 }
 
-function agree({ name, labels: { id }, value: earlier }: Series, later: number): boolean {
+function agree(
+  { name, labels: { id }, value: earlier }: Series,
+  later: number,
+  startSeconds: number,
+): boolean {
   if (BY_SHAPE.test(name) || name.startsWith('prober_')) return true;
   // A counter goes on from where it was. The bound is against a wrong unit.
   if (name.endsWith('_total'))
     return later >= earlier && later <= 20 * earlier + (name.includes('_bytes_') ? 64 * MIB : 200);
   // The root cgroup has the agent itself in it.
   if (id === '/' && /_(memory_(?!.*limit)|processes|threads$)/.test(name)) return true;
-  if (name === 'container_start_time_seconds') return Math.abs(later - earlier) <= 60;
+  if (name === 'container_start_time_seconds') return Math.abs(later - earlier) <= startSeconds;
   if (name.startsWith('container_memory_'))
     return Math.abs(later - earlier) <= Math.max(4 * MIB, 0.25 * earlier);
   // An exec probe may be under way.
@@ -97,8 +101,9 @@ function typesOf(text: string): Map<string, string> {
 /**
  * Each text is one page, or several joined. The kubelet's must be the earlier one, of the same
  * containers, and with `--containerd` naming the runtime's socket if that is not the usual one.
+ * `startSeconds` is how long a sandbox may take from its creation to its start.
  */
-export function compareMetrics(ofKubelet: string, ofCaulk: string): Comparison {
+export function compareMetrics(ofKubelet: string, ofCaulk: string, startSeconds = 60): Comparison {
   const [theirs, ours] = [parsePage(ofKubelet), parsePage(ofCaulk)];
   const theirKeys = new Set(theirs.map(keyOf));
   const ourValues = new Map(ours.map((series) => [keyOf(series), series.value]));
@@ -113,7 +118,7 @@ export function compareMetrics(ofKubelet: string, ofCaulk: string): Comparison {
     extra: [...new Set(strange.filter(({ name }) => !name.startsWith('container_fs_')).map(keyOf))],
     differing: [
       ...inBoth
-        .filter(([key, series]) => !agree(series, ourValues.get(key)!))
+        .filter(([key, series]) => !agree(series, ourValues.get(key)!, startSeconds))
         .map(([key, { value }]) => `${key} was ${value}, and is ${ourValues.get(key)}`),
       ...[...ourTypes]
         .filter(([name, type]) => type !== (theirTypes.get(name) ?? type))

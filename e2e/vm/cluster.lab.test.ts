@@ -104,6 +104,15 @@ describe(`${GUEST.name}: a cluster's node`, () => {
       (all) =>
         all.length === 4 && all.every(({ labels, value }) => labels.pod === 'db-0' || value <= 2),
     );
+    // And that of a pod may be from before its containers.
+    const sizes = async () =>
+      parsePage(await scrape()).filter(
+        ({ name, labels }) => name === 'container_memory_rss' && labels.pod === 'db-0',
+      );
+    await eventually(sizes).toSatisfy((all) => {
+      const of = (isWanted) => all.find(({ labels }) => isWanted(labels))?.value;
+      return of(({ image }) => !image) >= 0.8 * of(({ container }) => container === 'main');
+    });
     const ofKubelet = await scrape();
     const nodeBefore = await describeNode();
 
@@ -115,7 +124,7 @@ describe(`${GUEST.name}: a cluster's node`, () => {
       .soft(await lab.vm.sh('cat /proc/$(systemctl show -P MainPID kubelet)/oom_score_adj'))
       .toBe('-999');
     const ofCaulk = await scrape();
-    const { compared, ...differences } = compareMetrics(ofKubelet, ofCaulk);
+    const { compared, ...differences } = compareMetrics(ofKubelet, ofCaulk, 300);
     expect(differences).toEqual({ missing: [], extra: [], differing: [] });
     expect(compared).toBeGreaterThan(200);
   });
