@@ -29,7 +29,7 @@ export async function watch(
   const seconds = wholeNumber(query, 'timeoutSeconds') || DEFAULT_TIMEOUT_SECONDS;
   const deadline = performance.now() + seconds * 1000;
   const changed = new Wakeup();
-  resource.follow?.(scope, changed.notify);
+  resource.follow(scope, changed.notify);
   const emit = (type: string, object: object): Promise<unknown> =>
     writeChunk(scope, response, `${JSON.stringify({ type, object })}\n`, stallTimeoutMs);
 

@@ -24,6 +24,8 @@ import type { DaemonSet, Deployment, StatefulSet, Strategy } from './types.js';
 
 type Replicated = Deployment | DaemonSet | StatefulSet;
 
+const MAX_CLAIM_TEMPLATES = 32;
+
 const replicas = defaultsTo(1, nullable(integer(0, MAX_REPLICAS)));
 const shares = object({ maxSurge: opaque, maxUnavailable: opaque });
 
@@ -154,6 +156,11 @@ export const STATEFUL_SET: Kind<
         ['spec', 'volumeClaimTemplates', index, 'metadata', 'name'],
       ]),
     );
+    if (claims.length > MAX_CLAIM_TEMPLATES)
+      yield error(
+        ['spec', 'volumeClaimTemplates'],
+        `may have at most ${MAX_CLAIM_TEMPLATES} entries`,
+      );
     yield* checkTemplate(set, [...new Set(claims)]);
     if (Object.values(spec.persistentVolumeClaimRetentionPolicy ?? {}).includes('Delete'))
       yield note(
