@@ -1,4 +1,3 @@
-import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { testScope } from '@caulk/scope/testing';
 import { labKubeletConfig, REPOSITORY } from '@caulk/tools/lab';
@@ -43,7 +42,6 @@ test(`${GUEST.name}: with the systemd driver, pods differ from the kubelet's onl
   };
   const kubelet = await observe('kubelet');
   const caulk = await observe('caulk');
-  writeFileSync(`/tmp/w/parity-${GUEST.name}.json`, JSON.stringify({ kubelet, caulk }));
 
   expect(kubelet.kubepods.top['cpu.weight']).toMatch(/^\d+$/);
   expect(checkValues(kubelet, caulk, excusesAt(GUEST_IP))).toEqual({
