@@ -83,7 +83,9 @@ async function addProgram(scope: Scope, root: string, name: string, path: string
   for (const [library] of stdout.matchAll(/\/\S+(?= \(0x)/g)) {
     const parts = basename(library) === 'libc.so.6' ? GLIBC_PARTS : [];
     for (const file of [library, ...parts.map((part) => join(dirname(library), part))]) {
-      await cp(file, join(root, file), { dereference: true, force: false });
+      // A build such as conda-forge's looks for its libraries beside its own directory.
+      const place = file.replace(`${dirname(path)}/../`, '/');
+      await cp(file, join(root, place), { dereference: true, force: false });
     }
   }
 }
