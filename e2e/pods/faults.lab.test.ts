@@ -204,7 +204,9 @@ describeWith(['containerd', 'nats-server'], 'faults of the runtime', () => {
       };
       for (const mark of [`r${round}-created`, `r${round}-edited`]) {
         await withFault(async () => {
-          node.write(name, busyPod(node, mark, ...(call === 'pullImage' ? [unpullable] : [])));
+          // An edit to such an image would be held back.
+          const pulls = call === 'pullImage' && mark.endsWith('created');
+          node.write(name, busyPod(node, mark, ...(pulls ? [unpullable] : [])));
           await expect
             .poll(() => node.times(mark), { ...LONG, message: `${call} ${moment}` })
             .toHaveLength(1);

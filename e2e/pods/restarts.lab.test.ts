@@ -180,7 +180,7 @@ describeWith(['containerd', 'nats-server'], 'restarts', () => {
 });
 
 describeWith(['containerd', 'nats-server', 'kubelet'], 'taking over', () => {
-  test("a stopped kubelet's static pod ends gracefully, and its copy gets its device and port", async () => {
+  test("a stopped kubelet's pod that was edited ends gracefully, and its copy gets its device and port", async () => {
     await using scope = testScope();
     const machine = await startMachine(scope);
     const kubelet = await startKubelet(scope, { containerd: machine.containerd });
@@ -203,6 +203,14 @@ describeWith(['containerd', 'nats-server', 'kubelet'], 'taking over', () => {
     await expect.poll(() => machine.containers('app'), LONG).toMatchObject([{ state: 1 }]);
     await kubelet.stop();
     kubelet.removeManifest('other.json');
+    kubelet.writeManifest(
+      'app.json',
+      machine.manifest(
+        'app',
+        { containers: [container('main', script, more)] },
+        { labels: { edited: 'since' } },
+      ),
+    );
 
     const kubeletConfig = labKubeletConfig();
     {

@@ -231,6 +231,6 @@ describeWith(['containerd', 'nats-server', 'kubelet'], 'caulk up beside its neig
         return error.message.includes('there is no flag');
       }
     });
-    expect(unknown.sort()).toEqual(['help', 'version']);
+    expect(unknown.sort()).toEqual(['help']);
   });
 });

@@ -8,7 +8,7 @@ import { BUSYBOX_IMAGE, tempDir } from '@caulk/tools/lab';
 import { readNodeFacts } from '../../src/pod/node-facts.js';
 import { PodResources } from '../../src/resources/index.js';
 import { RuntimeFacts } from '../../src/runtime/facts.js';
-import { clusterObjects } from '../../src/sources/cluster-objects.js';
+import { DirectoryObjects } from '../../src/sources/standalone/directory-objects.js';
 import { serviceWithoutBus } from '../manifests/service.js';
 
 export const GIB = 1024n ** 3n;
@@ -46,7 +46,13 @@ export function nodeWith(settings = {}, machine = {}) {
 
 export function resourcesOf(service, runtime) {
   const [node, facts] = [readNodeFacts(realEnv, service.config), new RuntimeFacts(runtime)];
-  return new PodResources({ service, runtime, node, facts, objects: clusterObjects(service) });
+  return new PodResources({
+    service,
+    runtime,
+    node,
+    facts,
+    objects: new DirectoryObjects(service.scope, false),
+  });
 }
 
 /** A run in which nothing changes. */
