@@ -77,7 +77,8 @@ describeWith(NEEDS, 'a node in a cluster', () => {
     const mounts = [
       ['/var/lib/kubelet/device-plugins', join(lab.agent.rootDir, 'device-plugins'), false],
       ['/plugin', directory, true],
-      ['/node', process.execPath, true],
+      // With the libraries that a build may have beside it.
+      ['/node', join(process.execPath, '../..'), true],
       ...['/lib', '/lib64', '/usr/lib'].filter(existsSync).map((path) => [path, path, true]),
     ];
     const limits = { 'example.com/widget': 1 };
@@ -95,7 +96,7 @@ describeWith(NEEDS, 'a node in a cluster', () => {
       readOnly,
     }));
     const plugin = workload('plugin', {
-      containers: [container('exec /node /plugin/plugin.mjs', { volumeMounts })],
+      containers: [container('exec /node/bin/node /plugin/plugin.mjs', { volumeMounts })],
       volumes: mounts.map(([, path], at) => ({ name: `v${at}`, hostPath: { path } })),
     });
     await lab.create(`${APPS}/daemonsets`, plugin);

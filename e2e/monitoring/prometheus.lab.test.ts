@@ -32,8 +32,10 @@ describeWith(['containerd', 'nats-server', 'prometheus'], 'a real Prometheus', (
     expect(await valuesOf('count(process_cpu_seconds_total)')).toEqual([5]);
 
     for (const name of Object.keys(PODS)) agent.removeManifest(name);
-    await expect.poll(() => query('{pod!=""} or {id=~".*/pod.*"}'), PATIENT).toEqual([]);
-    expect(await valuesOf('sum(up)')).toEqual([PATHS.length]);
+    // A scrape that misses its second on a busy machine would take the series away too.
+    const leftOrDown = '{pod!=""} or {id=~".*/pod.*"} or up == 0';
+    await expect.poll(() => query(leftOrDown), PATIENT).toEqual([]);
+    expect(await valuesOf('count(up)')).toEqual([PATHS.length]);
     for (const [counter, operation] of [
       ['kubelet_runtime_operations_total{service="pod-killer", ', 'stop_container'],
       ['kubelet_runtime_operations_total{', 'run_podsandbox'],

@@ -50,7 +50,8 @@ describeWith(['containerd', 'nats-server'], 'pods with devices', () => {
     await node.agent.kill();
     await node.agent.start();
     await expect.poll(health).toEqual(held('Healthy'));
-    expect(await node.containerId('first')).toBe(id);
+    // The record may be from before the start, until the runtime has been asked.
+    await expect.poll(() => node.containerId('first')).toBe(id);
     await expect.poll(async () => (await node.view('second'))?.waiting).toBeDefined();
     expect(node.notes('second')).toEqual([]);
 

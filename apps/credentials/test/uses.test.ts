@@ -8,9 +8,12 @@ const { busClients, healthOf, metricsOf, SERVICES, startedOnDemand } = contracts
 
 /** What @caulk/service asks on its caller's behalf. */
 const THROUGH_HELPERS = {
+  kubeletEvents: contracts.kubeletEvents().map(({ event }) => event),
   askEachService: [healthOf, startedOnDemand],
   gatherMetrics: [healthOf, metricsOf, startedOnDemand],
 };
+
+const READS_ALL_EVENTS = /\bbus\.(subscribeAll|history)\(/;
 
 const label = ({ owner, name }: { owner: string; name: string }) => `${owner} ${name}`;
 
@@ -30,7 +33,8 @@ function usedIn(source: string, client: string): string[] {
     .map((name) => name.split(' as ')[0])
     .flatMap((name) => THROUGH_HELPERS[name] ?? contracts[name] ?? [])
     .flatMap((value) => (typeof value === 'function' ? forEach(value) : [value]))
-    .filter((value) => value.owner !== undefined && value.owner !== client);
+    .filter((value) => value.owner !== undefined && value.owner !== client)
+    .filter((value) => !value.payload || !READS_ALL_EVENTS.test(source));
   return [...new Set(used.map(label))].sort();
 }
 
@@ -56,7 +60,7 @@ test.each(SERVICES)('libs/contracts/src/permissions.ts lists exactly what %s use
   expect(source).not.toMatch(/(\* as \w+ from |import\()'@caulk\/contracts'/);
   expect(granted(service)).toEqual({
     uses: usedIn(source, service),
-    readsAllEvents: /\bbus\.(subscribeAll|history)\(/.test(source),
+    readsAllEvents: READS_ALL_EVENTS.test(source),
   });
 });
 

@@ -1,4 +1,3 @@
-import { once } from 'node:events';
 import { createSecureContext } from 'node:tls';
 import { hasCode } from '@caulk/env';
 import { realEnv } from '@caulk/env/real';

@@ -73,13 +73,19 @@ async function oldGoClient(scope, path) {
   };
 }
 
-test('without the rewrite, Node resets the stream of an old Go plugin', async () => {
+test('without the rewrite, Node turns away an old Go plugin', async () => {
   await using scope = testScope();
   const service = implement(RegistrationService, { register: () => ({}) });
   const { address } = await serve(scope, join(tempDir(scope), 'plain.sock'), [service]);
   const go = await oldGoClient(scope, address);
   go.socket.write(Buffer.concat([frame(HEADERS, END_HEADERS, 1, go.block()), go.body(1, 'a')]));
-  await expect.poll(go.frames).toContainEqual({ type: RST_STREAM, stream: 1 });
+  // Node 24 ends the whole connection, with GOAWAY.
+  await expect.poll(go.frames).toContainEqual(
+    expect.toBeOneOf([
+      { type: RST_STREAM, stream: 1 },
+      { type: 7, stream: 0 },
+    ]),
+  );
 });
 
 test('an old Go plugin registers, with a reused table, padding, priority, CONTINUATION and split writes', async () => {
