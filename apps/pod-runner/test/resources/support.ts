@@ -8,6 +8,7 @@ import { BUSYBOX_IMAGE, tempDir } from '@caulk/tools/lab';
 import { readNodeFacts } from '../../src/pod/node-facts.js';
 import { PodResources } from '../../src/resources/index.js';
 import { RuntimeFacts } from '../../src/runtime/facts.js';
+import { clusterObjects } from '../../src/sources/cluster-objects.js';
 import { DirectoryObjects } from '../../src/sources/standalone/directory-objects.js';
 import { serviceWithoutBus } from '../manifests/service.js';
 
@@ -51,7 +52,9 @@ export function resourcesOf(service, runtime) {
     runtime,
     node,
     facts,
-    objects: new DirectoryObjects(service.scope, false),
+    objects: service.config.kubeconfig
+      ? clusterObjects(service)
+      : new DirectoryObjects(service.scope, false),
   });
 }
 
