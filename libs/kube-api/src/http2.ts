@@ -1,4 +1,5 @@
 import { type ClientHttp2Session, connect, constants, type Settings } from 'node:http2';
+import { setImmediate } from 'node:timers/promises';
 import type { TLSSocket } from 'node:tls';
 import { messageOf, type Scope, TimeoutError } from '@caulk/scope';
 import { type Carrier, type HttpRequest, type HttpResponse, Unprocessed } from './carrier.js';
@@ -12,6 +13,12 @@ const STREAMS_FOR_CALLS = 10;
 const STREAM_WINDOW_BYTES = 1024 * 1024;
 const CONNECTION_WINDOW_BYTES = 8 * STREAM_WINDOW_BYTES;
 const MAX_SESSION_MEGABYTES = 128;
+
+/**
+ * Code that an answer wakes runs inside Node's HTTP/2 parser. To end a stream and its session there
+ * frees memory that the parser still uses, and the process crashes.
+ */
+const outsideParser = (end: () => void): Promise<void> => setImmediate().then(end);
 
 /** One HTTP/2 connection, which ends with its scope, and ends its scope when it dies. */
 export class Http2Connection implements Carrier {
@@ -33,7 +40,7 @@ export class Http2Connection implements Carrier {
       settings: { enablePush: false, initialWindowSize: STREAM_WINDOW_BYTES },
       maxSessionMemory: MAX_SESSION_MEGABYTES,
     }));
-    scope.defer(() => session.destroy(), 'http2-session');
+    scope.defer(() => outsideParser(() => session.destroy()), 'http2-session');
     session.on('error', (error) => scope.end(error));
     session.on('close', () => scope.end());
     session.on('connect', () => {
@@ -72,8 +79,10 @@ export class Http2Connection implements Carrier {
       let failure: Error | undefined;
       const unhook = scope.onAbort(() => {
         if (!stream.closed && scope.reason instanceof TimeoutError) this.#ping();
-        stream.close(constants.NGHTTP2_CANCEL);
-        stream.destroy();
+        void outsideParser(() => {
+          stream.close(constants.NGHTTP2_CANCEL);
+          stream.destroy();
+        });
       });
       stream.on('response', (head) => {
         answered = true;

@@ -145,8 +145,10 @@ test.runIf(process.platform === 'linux')(
     const { client, seen, owner, server } = await faultyServer(
       scope,
       ({ request, response, count }) => {
-        if (count % 97 === 0) request.stream.session.close();
-        if (count % 101 === 0) request.stream.session.destroy();
+        // Not from inside the parser, which Node's server survives no better than its client.
+        const { session } = request.stream;
+        if (count % 97 === 0) setImmediate(() => session.close());
+        if (count % 101 === 0) setImmediate(() => session.destroy());
         else answer({ request, response });
       },
     );
@@ -173,5 +175,20 @@ test.runIf(process.platform === 'linux')(
     expect((await churn(rounds(2_000))) - before).toBeLessThan(1_000_000);
     expect(seen.accepted).toBeGreaterThan(15);
     expect([...countByKind(owner.census()).keys()].sort()).toEqual(['api-connections', 'client']);
+  },
+);
+
+test.runIf(process.platform === 'linux')(
+  'a connection that is dropped as an answer arrives ends only once the parser has returned',
+  async () => {
+    await using scope = testScope();
+    const { client, seen, server } = await faultyServer(scope, answer);
+    await client.stream(scope, '/watch');
+    expect(await client.get(scope, '/')).toBe(1);
+    client.reconnect();
+    // Promises and ticks all run before the parser returns.
+    for (let tick = 0; tick < 20; tick++) await new Promise((resolve) => process.nextTick(resolve));
+    expect(connectionsTo(server.address().port)).toBe(1);
+    await expect.poll(() => seen).toMatchObject({ open: 0, unfinished: 0 });
   },
 );

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { connect, type IncomingHttpHeaders, type OutgoingHttpHeaders } from 'node:http2';
+import { setImmediate } from 'node:timers/promises';
 import type { TLSSocket } from 'node:tls';
 import { NO_DEADLINE, type Scope } from '@caulk/scope';
 import type { HttpRequest, HttpResponse } from './http1.js';
@@ -14,7 +15,8 @@ export async function getOverHttp2(
   { target, headers }: HttpRequest,
 ): Promise<HttpResponse> {
   const session = connect('https://pod', { createConnection: () => socket });
-  scope.defer(() => session.destroy(), 'session');
+  // Code that an answer wakes runs inside Node's parser, where ending the session corrupts memory.
+  scope.defer(() => setImmediate().then(() => session.destroy()), 'session');
   // Its stream fails with it.
   session.on('error', () => undefined);
   const outgoing: OutgoingHttpHeaders = { ':path': target };
