@@ -46,7 +46,7 @@ export function keepCheckpoint(
   directory: string,
   read: () => Checkpoint,
 ): KeptFile {
-  return new KeptFile(service, join(directory, FILE_NAME), 'devices', () =>
+  return new KeptFile(service, join(directory, FILE_NAME), 'no pod gets new devices', () =>
     encodeCheckpoint(read()),
   );
 }

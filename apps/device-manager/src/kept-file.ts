@@ -13,8 +13,8 @@ export class KeptFile {
   readonly #due = new Wakeup();
   #dirty = false;
 
-  /** `what` is what pods cannot be given while it cannot be written. */
-  constructor(service: Service, path: string, what: string, encode: () => string) {
+  /** `consequence` is what pods lose while it cannot be written. */
+  constructor(service: Service, path: string, consequence: string, encode: () => string) {
     const { scope, env, log } = service;
     let problem: string | undefined;
     let written: string | undefined;
@@ -38,7 +38,7 @@ export class KeptFile {
       } catch (error) {
         scope.throwIfAborted();
         this.#dirty = true;
-        const message = `cannot write ${path} (${messageOf(error)}), so no pod gets new ${what}: make room on that disk, or mend it`;
+        const message = `cannot write ${path} (${messageOf(error)}), so ${consequence}: make room on that disk, or mend it`;
         if (problem === undefined) log.error(message);
         problem = message;
         throw new Error(message, { cause: error });

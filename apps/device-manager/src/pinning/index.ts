@@ -62,7 +62,7 @@ export class Pinning {
     this.#service = service;
     this.#pods = pods;
     const fileOf = (name: string, encode: () => string): KeptFile =>
-      new KeptFile(service, join(config.rootDir, name), 'pins', encode);
+      new KeptFile(service, join(config.rootDir, name), 'no pod gets new pins', encode);
     this.#files = [
       ...(config.cpuManagerPolicy === 'static'
         ? [fileOf(STATE_FILES.cpu, () => encodeCpuState(pods, this.#unpinned()))]
