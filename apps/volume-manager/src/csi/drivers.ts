@@ -1,21 +1,13 @@
 import { socketsSnapshot } from '@caulk/contracts';
 import type { Channel } from '@caulk/env';
-import { hasStatus, status } from '@caulk/grpc';
+import { hasStatus, type status } from '@caulk/grpc';
 import { causeOf, quote } from '@caulk/plugin-client';
+import { CSI_CALL_TIMEOUT_MS, finalCodeOf, withoutSecrets } from '@caulk/plugin-client/csi';
 import { NodeClient, type NodeServiceCapability_RPC_Type as Capability } from '@caulk/proto/csi';
 import type { Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 
-const CALL_TIMEOUT_MS = 120_000;
 const MAX_REPLY_BYTES = 64 * 1024;
-/** After these, as after no status at all, the call may take effect now or later. */
-const UNCERTAIN = [
-  status.CANCELLED,
-  status.DEADLINE_EXCEEDED,
-  status.UNAVAILABLE,
-  status.RESOURCE_EXHAUSTED,
-  status.ABORTED,
-];
 
 /** It has no `cause`, as a driver's own words may repeat a secret. */
 export class DriverError extends Error {
@@ -23,17 +15,14 @@ export class DriverError extends Error {
   readonly finalCode: status | undefined;
 
   constructor(call: string, error: unknown, secrets: string[]) {
-    const hidden = secrets
-      .flatMap((secret) => [secret, secret.trim(), JSON.stringify(secret).slice(1, -1)])
-      .filter(Boolean)
-      .sort((a, b) => b.length - a.length);
-    const hide = (text: string): string =>
-      hidden.reduce((rest, secret) => rest.replaceAll(secret, '***'), text);
     const told = hasStatus(error)
-      ? Object.assign(new Error(), { code: error.code, details: hide(error.details) })
+      ? Object.assign(new Error(), {
+          code: error.code,
+          details: withoutSecrets(error.details, secrets, '***'),
+        })
       : error;
-    super(`${call}: ${causeOf(told, CALL_TIMEOUT_MS)}`);
-    this.finalCode = hasStatus(error) && !UNCERTAIN.includes(error.code) ? error.code : undefined;
+    super(`${call}: ${causeOf(told, CSI_CALL_TIMEOUT_MS)}`);
+    this.finalCode = finalCodeOf(error);
   }
 }
 
@@ -84,7 +73,7 @@ export class Drivers {
       );
     }
     const node = this.#service.env.sockets.connect(owner, NodeClient, endpoint, {
-      timeoutMs: CALL_TIMEOUT_MS,
+      timeoutMs: CSI_CALL_TIMEOUT_MS,
       channelOptions: { 'grpc.max_receive_message_length': MAX_REPLY_BYTES },
     });
     const call: Driver['call'] = (what, make, secrets = []) =>

@@ -4,10 +4,10 @@ import {
   type SecretRef,
   serviceAccountToken,
 } from '@caulk/contracts';
+import { csiAccessMode } from '@caulk/plugin-client/csi';
 import {
   NodeServiceCapability_RPC_Type as Capability,
   type VolumeCapability,
-  VolumeCapability_AccessMode_Mode as Mode,
 } from '@caulk/proto/csi';
 import type { Attempt, Context, Wish } from '../context.js';
 import type { Driver } from './drivers.js';
@@ -17,21 +17,12 @@ const TOKENS_KEY = `${PREFIX}serviceAccount.tokens`;
 
 type Texts = Record<string, string>;
 
-function modeOf(accessMode: string | undefined, knowsSingleNode: boolean): Mode {
-  if (accessMode === 'ReadOnlyMany') return Mode.MULTI_NODE_READER_ONLY;
-  if (accessMode === 'ReadWriteMany') return Mode.MULTI_NODE_MULTI_WRITER;
-  if (!knowsSingleNode) return Mode.SINGLE_NODE_WRITER;
-  return accessMode === 'ReadWriteOncePod'
-    ? Mode.SINGLE_NODE_SINGLE_WRITER
-    : Mode.SINGLE_NODE_MULTI_WRITER;
-}
-
 export function capabilityOf(
   { volume, fsGroup }: Pick<Wish, 'volume' | 'fsGroup'>,
   driver: Pick<Driver, 'can'>,
 ): VolumeCapability {
   const { source, volumeMode, accessModes, mountOptions } = volume;
-  const mode = modeOf(accessModes[0], driver.can(Capability.SINGLE_NODE_MULTI_WRITER));
+  const mode = csiAccessMode(accessModes[0], driver.can(Capability.SINGLE_NODE_MULTI_WRITER));
   if (volumeMode === 'Block') return { accessMode: { mode }, block: {} };
   const mount = {
     fsType: ('fsType' in source && source.fsType) || '',

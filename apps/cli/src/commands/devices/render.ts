@@ -1,6 +1,5 @@
 import type { DeviceView, PluginView } from '@caulk/contracts';
 import { table } from '../../output/format.js';
-import type { Point } from './check/report.js';
 
 const NONE = '-';
 
@@ -37,8 +36,4 @@ export function renderDevices(devices: readonly DeviceView[]): string[] {
 
 function podOf({ uid, name, namespace = '' }: NonNullable<DeviceView['holder']>): string {
   return name === undefined ? `UID ${uid}` : `${namespace}/${name}`;
-}
-
-export function renderPoint({ resource, name, outcome, detail }: Point): string {
-  return `${outcome.toUpperCase()}  ${name.padEnd(10)}  ${resource === undefined ? '' : `${resource}: `}${detail}`;
 }

@@ -1,12 +1,12 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { join } from 'node:path';
+import { csiAccessMode } from '@caulk/plugin-client/csi';
 import {
   NodeServiceCapability_RPC_Type as Capability,
   type NodePublishVolumeRequest,
   type NodeStageVolumeRequest,
-  VolumeCapability_AccessMode_Mode as Mode,
 } from '@caulk/proto/csi';
-import type { VolumeOrder } from '../driver-flags.js';
+import type { VolumeOrder } from './driver-flags.js';
 
 const NAME = 'caulk-check';
 
@@ -38,6 +38,7 @@ export function csiRequests(
     mountFlags: order.mountOption ?? [],
     volumeMountGroup: '',
   };
+  const knowsSingleNode = capabilities.includes(Capability.SINGLE_NODE_MULTI_WRITER);
   const stage = {
     volumeId,
     publishContext,
@@ -46,7 +47,7 @@ export function csiRequests(
     volumeContext: attribute,
     volumeCapability: {
       ...(block ? { block: {} } : { mount }),
-      accessMode: { mode: modeOf(order, capabilities) },
+      accessMode: { mode: csiAccessMode(order.accessMode, knowsSingleNode) },
     },
   };
   const podInfo = {
@@ -65,13 +66,4 @@ export function csiRequests(
       : join(root, 'pods', uid, 'volumes/kubernetes.io~csi', NAME, 'mount'),
   };
   return { stage: staged ? stage : undefined, publish };
-}
-
-function modeOf({ accessMode }: VolumeOrder, capabilities: readonly Capability[]): Mode {
-  if (accessMode === 'ReadOnlyMany') return Mode.MULTI_NODE_READER_ONLY;
-  if (accessMode === 'ReadWriteMany') return Mode.MULTI_NODE_MULTI_WRITER;
-  if (!capabilities.includes(Capability.SINGLE_NODE_MULTI_WRITER)) return Mode.SINGLE_NODE_WRITER;
-  return accessMode === 'ReadWriteOncePod'
-    ? Mode.SINGLE_NODE_SINGLE_WRITER
-    : Mode.SINGLE_NODE_MULTI_WRITER;
 }

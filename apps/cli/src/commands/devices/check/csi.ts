@@ -1,8 +1,9 @@
 import { dirname } from 'node:path';
 import type { Channel } from '@caulk/env';
 import { realEnv } from '@caulk/env/real';
-import { hasStatus, status } from '@caulk/grpc';
+import { hasStatus } from '@caulk/grpc';
 import { quote, step } from '@caulk/plugin-client';
+import { CSI_CALL_TIMEOUT_MS, finalCodeOf, withoutSecrets } from '@caulk/plugin-client/csi';
 import {
   NodeServiceCapability_RPC_Type as Capability,
   NodeClient,
@@ -10,24 +11,14 @@ import {
   VolumeUsage_Unit as Unit,
 } from '@caulk/proto/csi';
 import type { Scope } from '@caulk/scope';
-import type { VolumeOrder } from '../driver-flags.js';
+import type { VolumeOrder } from './driver-flags.js';
 import { checkCsiIdentity, type CsiDriver } from './csi-identity.js';
 import { type CsiRequests, csiRequests } from './csi-requests.js';
 import { Life } from './life.js';
 import { type Report, untilFailure } from './report.js';
 import { WorkDirectory } from './work-directory.js';
 
-/** A host's deadline for each call. */
-const CALL_TIMEOUT_MS = 120_000;
 const MAX_NAMED_LEFTOVERS = 10;
-/** After these, the call may still have its effect. */
-const UNCERTAIN = [
-  status.CANCELLED,
-  status.DEADLINE_EXCEEDED,
-  status.UNAVAILABLE,
-  status.RESOURCE_EXHAUSTED,
-  status.ABORTED,
-];
 
 /** Takes a CSI driver through a volume's whole life, with each call twice. */
 export async function checkVolume(
@@ -37,7 +28,7 @@ export async function checkVolume(
   order: VolumeOrder,
   userTimeoutMs: number,
 ): Promise<void> {
-  const timeoutMs = Math.min(userTimeoutMs, CALL_TIMEOUT_MS);
+  const timeoutMs = Math.min(userTimeoutMs, CSI_CALL_TIMEOUT_MS);
   const { name, capabilities } = await checkCsiIdentity(check, report, driver, timeoutMs);
   check.throwIfAborted();
   await using life = new Life(check, report);
@@ -173,8 +164,7 @@ class Volume {
       await call();
     } catch (error) {
       // A refusal may mean that the volume is in use elsewhere, which an undo could disturb.
-      const { cause } = error as Error;
-      const refused = hasStatus(cause) && !UNCERTAIN.includes(cause.code);
+      const refused = finalCodeOf((error as Error).cause) !== undefined;
       if (refused && (await this.#work.mounts(path)).length === 0) this.#touched.delete(path);
       throw error;
     }
@@ -209,14 +199,9 @@ class Volume {
 
   /** A driver's error may quote the request. */
   #step<T>(what: string, call: Promise<T>): Promise<T> {
-    const secrets = Object.values(this.#requests.publish.secrets).filter(Boolean);
+    const secrets = Object.values(this.#requests.publish.secrets);
     const hidden = call.catch((error: unknown) => {
-      if (!hasStatus(error)) throw error;
-      for (const secret of secrets.sort((a, b) => b.length - a.length)) {
-        for (const form of [secret, JSON.stringify(secret).slice(1, -1)]) {
-          error.details = error.details.replaceAll(form, '[secret]');
-        }
-      }
+      if (hasStatus(error)) error.details = withoutSecrets(error.details, secrets, '[secret]');
       throw error;
     });
     return step(what, this.#limit.timeoutMs, hidden);

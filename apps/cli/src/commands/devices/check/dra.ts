@@ -10,7 +10,7 @@ import {
 } from '@caulk/plugin-client/dra';
 import { type DeviceHealth, HealthStatus } from '@caulk/proto/dra-health';
 import { type Scope, TimeoutError } from '@caulk/scope';
-import type { ClaimOrder } from '../driver-flags.js';
+import type { ClaimOrder } from './driver-flags.js';
 import { Life } from './life.js';
 import { type Report, untilFailure } from './report.js';
 

@@ -14,7 +14,7 @@ import {
   unknownTypeError,
 } from '@caulk/plugin-client';
 import { messageOf, type Scope } from '@caulk/scope';
-import type { DriverOrder } from '../driver-flags.js';
+import type { DriverOrder } from './driver-flags.js';
 import {
   checkConnection,
   checkDevices,
