@@ -7,10 +7,11 @@ import {
   type BusAddress,
   busAddressFile,
   isRunning,
+  parseDuration,
   privateBrokerDial,
   SETTINGS,
 } from '@caulk/service';
-import { type Command, Option } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
 
 const DISK_TIMEOUT_MS = 5_000;
 
@@ -52,6 +53,12 @@ export function outputOption(): Option {
   return new Option('-o, --output <format>', 'json is for scripts')
     .choices(['text', 'json'])
     .default('text');
+}
+
+export function durationArgument(text: string): number {
+  const durationMs = parseDuration(text);
+  if (durationMs === undefined) throw new InvalidArgumentError('Give a unit, such as 30s or 2m.');
+  return durationMs;
 }
 
 /** Joins the bus of the agent that runs in the root directory. */

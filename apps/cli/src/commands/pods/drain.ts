@@ -2,8 +2,6 @@ import { BusError } from '@caulk/bus';
 import { cancelDrain, drain, handBack, podsSnapshot, type PodView } from '@caulk/contracts';
 import { hasFinished } from '@caulk/pod-spec';
 import { type Scope, Wakeup } from '@caulk/scope';
-import { parseDuration } from '@caulk/service';
-import { InvalidArgumentError } from 'commander';
 import { printLines } from '../../output/print.js';
 import type { Agent } from '../command.js';
 import { detailOf, nameOf, timeLeft } from './summary.js';
@@ -16,12 +14,6 @@ export interface DrainOptions {
   critical?: number;
   cancel?: boolean;
   forKubelet?: boolean;
-}
-
-export function durationArgument(text: string): number {
-  const durationMs = parseDuration(text);
-  if (durationMs === undefined) throw new InvalidArgumentError('Give a unit, such as 30s or 2m.');
-  return durationMs;
 }
 
 export async function runDrain(scope: Scope, agent: Agent, options: DrainOptions): Promise<void> {

@@ -8,12 +8,13 @@ import {
   type Agent,
   type AgentOptions,
   connectToAgent,
+  durationArgument,
   outputOption,
   type OutputOptions,
   rootDirOption,
 } from '../command.js';
 import { eventsOf, findPod, renderEvents, renderPod } from './describe.js';
-import { type DrainOptions, durationArgument, runDrain } from './drain.js';
+import { type DrainOptions, runDrain } from './drain.js';
 import { nameOf, renderPods } from './summary.js';
 
 export function addPodCommands(program: Command, scope: Scope): void {

@@ -3,8 +3,7 @@ import { printError } from '@caulk/service';
 import type { Command } from 'commander';
 import { table } from '../../output/format.js';
 import { printLines } from '../../output/print.js';
-import { addCommand } from '../command.js';
-import { durationArgument } from '../pods/drain.js';
+import { addCommand, durationArgument } from '../command.js';
 
 const DEFAULT_TIMEOUT_MS = 120_000;
 
