@@ -8,8 +8,6 @@ import {
   isError,
   type Pod,
   readScheduledPod,
-  referencesOf,
-  workloadOf,
 } from '@caulk/pod-spec';
 import type { Scope } from '@caulk/scope';
 import { type Config, isUnchangedSince, manifestChangedAt, seenAtOf } from '@caulk/service';
@@ -116,32 +114,5 @@ export async function checkScheduledPods({ rootDir }: Config, pods: Pod[]): Prom
   return [
     ...checks,
     { check: 'scheduled pods', ...ok(`${scheduled.length - checks.length} keep running`) },
-  ];
-}
-
-/** What the kubelet would do to Caulk's pods. */
-export async function checkWayBack(scope: Scope, config: Config, pods: Pod[]): Promise<Check[]> {
-  const detail =
-    'it would restart and lose its emptyDirs, as Caulk started it and the kubelet gives it another UID';
-  const { unknownToKubelet } = await listStatic(scope, config);
-  const probed = pods.filter(
-    (pod) =>
-      !hasFinished(pod) &&
-      pod.spec.containers.some((each) => each.readinessProbe ?? each.startupProbe),
-  );
-  const blink = `${probed.length} pods have probes. A kubelet before 1.35 reports them unready whenever it starts, until it has probed them`;
-  const needsCaulk = (pod: Pod): boolean =>
-    config.kubeconfig === undefined && (!!workloadOf(pod) || referencesOf(pod.spec).length > 0);
-  const lost =
-    'the kubelet would not run it, as it reads only plain Pods from files: remove its manifest first';
-  return [
-    ...pods.filter(needsCaulk).map((pod) => ({ check: `pod ${labelOf(pod)}`, ...fail(lost) })),
-    ...unknownToKubelet.map((each): Check => ({
-      check: `pod ${nameOf(each)}`,
-      result: 'restart',
-      detail,
-    })),
-    { check: 'pods', ...ok(`${unknownToKubelet.length > 0 ? 'all others' : 'all'} keep running`) },
-    ...(probed.length > 0 ? [{ check: 'readiness', ...warn(blink) }] : []),
   ];
 }

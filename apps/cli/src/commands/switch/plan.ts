@@ -16,17 +16,12 @@ import {
   readDropIns,
   SETTINGS_FILE,
 } from './agents.js';
-import {
-  type Check,
-  checkScheduledPods,
-  checkStaticPods,
-  checkWayBack,
-  runDoctor,
-} from './checks.js';
+import { type Check, checkScheduledPods, checkStaticPods, runDoctor } from './checks.js';
 import { Cluster } from './cluster.js';
 import { recordResources } from './kubelet-state.js';
 import type { Move } from './move.js';
 import { execStartOf, type Invocation, readInvocation, readUnit, systemctl } from './systemd.js';
+import { checkWayBack } from './way-back.js';
 
 /** Beyond its rescan, the time that a kubelet gets to act on a changed manifest. */
 const KUBELET_LAG_MS = 30_000;
