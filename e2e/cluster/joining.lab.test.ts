@@ -214,7 +214,7 @@ describeWith([...NEEDS, 'kubelet'], 'joining a cluster', () => {
 
   test('kubeadm join takes Caulk for the kubelet', async () => {
     await using scope = testScope();
-    await overlayEtc(scope);
+    overlayEtc(scope);
     // Or kubeadm asks DNS, which nobody answers here.
     writeFileSync('/etc/hosts', `127.0.0.1 localhost\n${NODE_IP} joined\n`);
     const containerd = await startContainerd(scope);

@@ -1,10 +1,9 @@
-import { execFileSync } from 'node:child_process';
-import { closeSync, openSync } from 'node:fs';
 import { join } from 'node:path';
 import { testScope } from '@caulk/scope/testing';
 import {
   caulkCommand,
   describeWith,
+  hangDirectory,
   spawnOwned,
   startAgent,
   startNats,
@@ -12,19 +11,6 @@ import {
 } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
 import { healthz, PATIENT, whileFrozen } from './support.js';
-
-/** Covers a directory with a file system that never answers, until `scope` closes. */
-function hang(scope, directory) {
-  const fuse = openSync('/dev/fuse', 'r+');
-  scope.defer(() => {
-    closeSync(fuse);
-    execFileSync('umount', ['-lc', directory]);
-  });
-  const options = 'fd=3,rootmode=40000,user_id=0,group_id=0';
-  execFileSync('mount', ['-inc', '-t', 'fuse', '-o', options, 'hung', directory], {
-    stdio: ['ignore', 'ignore', 'inherit', fuse],
-  });
-}
 
 describeWith(['namespaces', 'nats-server', 'kubectl'], '/healthz', () => {
   test('fails on every port while the broker or the disk hangs, but not for the runtime', async () => {
@@ -49,7 +35,7 @@ describeWith(['namespaces', 'nats-server', 'kubectl'], '/healthz', () => {
 
     {
       await using hung = scope.child('hung');
-      for (const rootDir of [agent.rootDir, aloneDir]) hang(hung, join(rootDir, 'caulk'));
+      for (const rootDir of [agent.rootDir, aloneDir]) hangDirectory(hung, join(rootDir, 'caulk'));
       expect(await answers()).toEqual(all('the disk of the root directory hangs'));
       expect(await healthz()).toMatch(/^500 /);
       expect(await healthz(9001, '/livez')).toBe('200 ok');

@@ -1,4 +1,3 @@
-import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, mkdirSync, readFileSync, rmdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -7,6 +6,7 @@ import { ownSocket } from '@caulk/scope';
 import { testScope } from '@caulk/scope/testing';
 import {
   caulkCommand,
+  coverFile,
   describeWith,
   run,
   startAgent,
@@ -23,14 +23,6 @@ const config = (fields) => ({
   ...fields,
 });
 const cgroup = (controller, ...path) => join('/sys/fs/cgroup', V2 ? '' : controller, ...path);
-
-/** Shows other content at a path, in this sandbox alone. */
-function cover(scope, path, content) {
-  const file = join(tempDir(scope), 'cover');
-  writeFileSync(file, content);
-  execFileSync('mount', ['--bind', file, path]);
-  scope.defer(() => execFileSync('umount', [path]));
-}
 
 /** Why the agent does not start from these fields. `caulk doctor` must say the same. */
 async function refusalOf(scope, fields) {
@@ -67,7 +59,7 @@ describeWith(
       const systemctl = await startSystemd(scope);
       expect(await doctor()).toMatch(/containerd \S+, cgroup driver systemd/);
 
-      cover(scope, '/etc/resolv.conf', 'nameserver 127.0.0.53\noptions edns0 trust-ad\n');
+      coverFile(scope, '/etc/resolv.conf', 'nameserver 127.0.0.53\noptions edns0 trust-ad\n');
       mkdirSync('/run/systemd/resolve', { recursive: true });
       writeFileSync('/run/systemd/resolve/resolv.conf', 'nameserver 192.0.2.53\n');
       const node = await startNode(scope, { machine });
@@ -97,7 +89,7 @@ describeWith(['nats-server'], "a hardened kubelet's config", () => {
       mkdirSync(directory);
       scope.defer(() => rmdirSync(directory));
     }
-    cover(scope, '/proc/swaps', 'Filename Type Size Used Priority\n');
+    coverFile(scope, '/proc/swaps', 'Filename Type Size Used Priority\n');
     const agent = await startAgent(scope, {
       kubeletConfig: config({
         protectKernelDefaults: true,
@@ -141,8 +133,8 @@ describeWith(['nats-server'], "a hardened kubelet's config", () => {
 
   test('stops the start on a machine that does not meet it, and changes nothing', async () => {
     await using scope = testScope();
-    cover(scope, '/proc/sys/kernel/panic', '0\n');
-    cover(scope, '/proc/swaps', 'Filename Type Size Used Priority\n/swapfile file 1024 0 -2\n');
+    coverFile(scope, '/proc/sys/kernel/panic', '0\n');
+    coverFile(scope, '/proc/swaps', 'Filename Type Size Used Priority\n/swapfile file 1024 0 -2\n');
     expect(await refusalOf(scope, { protectKernelDefaults: true })).toContain(
       '`sysctl -w kernel.panic=10`',
     );

@@ -120,7 +120,7 @@ export function checkValues(kubelet: Observations, caulk: Observations, excuses:
 }
 
 /** The first column of the docs' table of measured differences. `*` stands for one step. */
-export function documentedDifferences(): string[] {
+function documentedDifferences(): string[] {
   const section = /^## Differences that the test finds$(.*?)(?:^## |(?!.))/ms.exec(
     readFileSync(DOCS, 'utf8'),
   );

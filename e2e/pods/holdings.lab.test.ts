@@ -3,26 +3,11 @@ import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import { PodSandboxConfig } from '@caulk/proto/cri';
 import { testScope } from '@caulk/scope/testing';
-import { describeWith, tempDir } from '@caulk/tools/lab';
+import { describeWith, hangDirectory, tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
 import { container, podCgroups, POLITE, startMachine, startNode } from './node.js';
 
 const LONG = { timeout: 60_000, interval: 100 };
-
-/** A file server that never answers, until `scope` closes. */
-function hungMount(scope) {
-  const directory = tempDir(scope);
-  const device = fs.openSync('/dev/fuse', 'r+');
-  const options = 'fd=3,rootmode=40000,user_id=0,group_id=0';
-  execFileSync('mount', ['-inc', '-t', 'fuse', '-o', options, 'hung', directory], {
-    stdio: ['ignore', 'ignore', 'inherit', device],
-  });
-  scope.defer(() => {
-    fs.closeSync(device);
-    execFileSync('umount', ['-c', '--lazy', directory]);
-  });
-  return directory;
-}
 
 const withVolume = (source, mount = {}, script = POLITE) => ({
   volumes: [{ name: 'v', ...source }],
@@ -44,7 +29,8 @@ describeWith(['containerd', 'nats-server'], 'what a pod holds', () => {
     await using scope = testScope();
     const node = await startNode(scope);
     const server = scope.child('file-server');
-    const hung = hungMount(server);
+    const hung = tempDir(server);
+    hangDirectory(server, hung);
     const above = tempDir(scope);
     fs.symlinkSync(hung, join(above, 'link'));
     const specs = [

@@ -1,14 +1,11 @@
-import { execFileSync } from 'node:child_process';
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
-import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
-import { join } from 'node:path';
 import { KubeClient } from '@caulk/kube-api';
 import { runProbe } from '@caulk/pod-actions';
 import { ownServer } from '@caulk/scope';
 import { testScope } from '@caulk/scope/testing';
-import { describeWith, tempDir } from '@caulk/tools/lab';
+import { coverFile, describeWith } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
 import { container, POLITE, startNode } from './node.js';
 
@@ -17,17 +14,10 @@ const HOSTS = '127.0.0.1 localhost\n127.0.0.1 box Alias # commented\n';
 const NO_SUCH_NAME = 3;
 const TYPE_BY_LENGTH = { 4: 1, 16: 28 };
 
-function cover(scope, path, content) {
-  const file = join(tempDir(scope), 'cover');
-  writeFileSync(file, content);
-  execFileSync('mount', ['--bind', file, path]);
-  scope.defer(() => execFileSync('umount', [path]));
-}
-
 /** The sandbox's name server. It has an address, as bytes, for each of `records`, or never answers. */
 async function startNameServer(scope, { options = '', hosts = HOSTS, records = undefined }) {
-  cover(scope, '/etc/resolv.conf', `nameserver 127.0.0.1\n${options}\n`);
-  cover(scope, '/etc/hosts', hosts);
+  coverFile(scope, '/etc/resolv.conf', `nameserver 127.0.0.1\n${options}\n`);
+  coverFile(scope, '/etc/hosts', hosts);
   const asked = [];
   const server = createSocket('udp4', (query, { port, address }) => {
     const labels = [];

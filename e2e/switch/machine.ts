@@ -7,6 +7,7 @@ import { Scope } from '@caulk/scope';
 import {
   caulkCommand,
   NODE_IP,
+  overlay,
   program,
   REPOSITORY,
   run,
@@ -27,20 +28,11 @@ export function writeFile(path, text, mode = 0o644) {
 }
 
 /** kubeadm and `caulk switch` write to /etc, which the sandbox shares with the machine. */
-export async function overlayEtc(scope) {
-  const directory = tempDir(scope, '/run');
-  for (const name of ['upper', 'work']) mkdirSync(join(directory, name));
-  const layers = `lowerdir=/etc,upperdir=${directory}/upper,workdir=${directory}/work`;
-  await runOk(scope, 'mount', ['-n', '-t', 'overlay', '-o', layers, 'overlay', '/etc']);
-  scope.defer(async () => {
-    await using cleanUp = Scope.root('unmount');
-    await runOk(cleanUp, 'umount', ['-n', '--lazy', '/etc']);
-  });
-}
+export const overlayEtc = (scope) => overlay(scope, '/etc');
 
 /** The sandbox as a systemd node, with kubelet.service as Kubernetes' packages install it. */
 export async function startSystemdNode(scope, containerdOptions = {}) {
-  await overlayEtc(scope);
+  overlayEtc(scope);
   // Or kubeadm and the kubelet ask DNS, which nobody answers here.
   writeFileSync('/etc/hosts', `127.0.0.1 localhost\n${NODE_IP} node\n`);
   await runOk(scope, 'hostname', ['node']);

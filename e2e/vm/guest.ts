@@ -19,7 +19,7 @@ export const GUEST = GUESTS.find(({ name }) => name === process.env.CAULK_TEST_G
 export const REDIS_IMAGE = 'localhost/redis:1';
 
 /** Under emulation nothing has a useful deadline, so these tests are about outcomes. */
-export const PATIENCE_MS = 600_000;
+const PATIENCE_MS = 600_000;
 vi.setConfig({ testTimeout: 6 * PATIENCE_MS, hookTimeout: 3 * PATIENCE_MS });
 export const eventually = (read) => expect.poll(read, { timeout: PATIENCE_MS, interval: 2_000 });
 
@@ -63,7 +63,7 @@ export function commandsOf(page, heading) {
 }
 
 /** Installs the package as deployment.md says. The guest is offline, so the packing is done here. */
-export async function installCaulk(scope, vm) {
+async function installCaulk(scope, vm) {
   const directory = tempDir(scope);
   await npm(scope, REPOSITORY, 'pack', '--pack-destination', directory);
   await vm.copy(directory, ['.'], '/root');

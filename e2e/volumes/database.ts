@@ -67,7 +67,7 @@ export async function startDatabase(scene) {
 }
 
 /** With the agent dead: what a power cut does to containers, the driver and mounts. */
-export async function cutPower({ scope, lab: { containerd, rootDir }, driver }) {
+async function cutPower({ scope, lab: { containerd, rootDir }, driver }) {
   await driver.leave();
   await containerd.kill();
   // Some end with their parent, so the exit code says nothing.

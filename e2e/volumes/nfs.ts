@@ -1,7 +1,6 @@
-import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Scope } from '@caulk/scope';
-import { runOk, spawnOwned, tempDir } from '@caulk/tools/lab';
+import { overlay, runOk, spawnOwned, tempDir } from '@caulk/tools/lab';
 import { expect } from 'vitest';
 import { container, linesOf, POLITE } from '../cluster/support.js';
 
@@ -17,17 +16,7 @@ exec mount -nc --bind "$export" "$2"
 `;
 
 /** In the sandbox's own view of /sbin. */
-export async function addMountHelper(scope) {
-  const directory = tempDir(scope, '/run');
-  for (const name of ['upper', 'work']) mkdirSync(join(directory, name));
-  writeFileSync(join(directory, 'upper/mount.nfs'), MOUNT_NFS, { mode: 0o755 });
-  const layers = `lowerdir=/sbin/,upperdir=${directory}/upper,workdir=${directory}/work`;
-  await runOk(scope, 'mount', ['-n', '-t', 'overlay', '-o', layers, 'overlay', '/sbin/']);
-  scope.defer(async () => {
-    await using cleanUp = Scope.root('unmount');
-    await runOk(cleanUp, 'umount', ['-n', '--lazy', '/sbin/']);
-  });
-}
+export const addMountHelper = (scope) => overlay(scope, '/sbin/', { 'mount.nfs': MOUNT_NFS });
 
 /** Mounts a file system whose server never answers. Resolves to the server. */
 async function hangAt(scope, path) {

@@ -15,7 +15,7 @@ import { sideBySide } from './stories.js';
 // One file, so that they share one control plane.
 describeWith([...NEEDS, 'redis-check-rdb'], 'volumes', () => {
   const lab = shared(async (scope) => {
-    await addMountHelper(scope);
+    addMountHelper(scope);
     return startLab(scope, { args: ['--log-level=debug'] });
   });
   const group = (name, atOnce, ...parts) =>

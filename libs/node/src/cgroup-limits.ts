@@ -23,7 +23,7 @@ export function pageSizeName(bytes: bigint): string {
 }
 
 /** Maps v1's 2 to 262,144 onto v2's 1 to 10,000. */
-export function cpuWeight(shares: bigint): bigint {
+function cpuWeight(shares: bigint): bigint {
   return 1n + ((shares - 2n) * 9999n) / 262_142n;
 }
 

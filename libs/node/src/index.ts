@@ -3,7 +3,6 @@ export {
   type CgroupLimits,
   cgroupSettings,
   CPU_PERIOD_US,
-  cpuWeight,
   pageSizeName,
   sliceProperties,
 } from './cgroup-limits.js';
@@ -20,7 +19,7 @@ export {
 } from './eviction-signals.js';
 export { ARCHITECTURE, type NodeInfo, readMaxInotifyWatches, readNodeInfo } from './info.js';
 export { type KernelFeatures, readKernelFeatures } from './kernel-features.js';
-export { MOUNT_TABLE, type MountEntry, parseMountInfo } from './mount-table.js';
+export { MOUNT_TABLE, type MountEntry } from './mount-table.js';
 export { deviceOf, mount, mountAt, mountsWithin, readMounts, unmountWithin } from './mounts.js';
 export { type NetworkFigure, readNetworkUsage } from './network-usage.js';
 export {

@@ -32,7 +32,7 @@ export interface DraResult {
 }
 
 /** The versions of a service differ only in their package. */
-export function inPackage<S extends ServiceDefinition>(service: S, from: string, to: string): S {
+function inPackage<S extends ServiceDefinition>(service: S, from: string, to: string): S {
   const methods = Object.entries(service).map(([name, method]) => [
     name,
     { ...method, path: method.path.replace(`${from}.`, `${to}.`) },

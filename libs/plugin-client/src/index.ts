@@ -9,7 +9,7 @@ export {
   removeSockets,
   serveKubeletSocket,
 } from './kubelet-socket.js';
-export { beginHandshake, type Handshake, type RegistrationTimeouts } from './registration.js';
+export { beginHandshake, type Handshake } from './registration.js';
 export {
   checkDevicePlugin,
   checkDriverName,

@@ -1,7 +1,6 @@
 export {
   allContainers,
   type AnyContainerKind,
-  type ContainerKind,
   CRITICAL_PRIORITY,
   deviceLimits,
   everyContainer,
@@ -18,28 +17,15 @@ export {
   restartsAfter,
   usedVolumes,
 } from './pod-facts.js';
-export {
-  formatBytes,
-  milliValue,
-  parseQuantity,
-  type Quantity,
-  thresholdValue,
-  wholeValue,
-} from './quantity.js';
+export { formatBytes, milliValue, parseQuantity, thresholdValue, wholeValue } from './quantity.js';
 export type * from './types.js';
 export { decodePod } from './decode.js';
 export { withDefaults } from './defaults.js';
-export {
-  type Diagnostic,
-  type Finding,
-  formatDiagnostic,
-  formatPath,
-  isError,
-} from './findings.js';
+export { type Diagnostic, formatDiagnostic, formatPath, isError } from './findings.js';
 export { nearest } from './nearest.js';
 export { printable } from './printable.js';
 export { containerStatusesOf, hasFinished, readyCount, runtimeIdOf } from './status-facts.js';
-export { type ImageReference, parseImageReference } from './image-reference.js';
+export { parseImageReference } from './image-reference.js';
 export {
   emptyManifest,
   type Manifest,
@@ -51,11 +37,10 @@ export {
   checkReferences,
   CONFIG_ANNOTATION,
   hasKubeletUid,
-  type Origin,
   podDigest,
   workloadOf,
 } from './static-pod.js';
-export { checkSupport, type FieldSupport, fieldSupport } from './support.js';
+export { checkSupport, fieldSupport } from './support.js';
 export { MAX_MANIFEST_BYTES, TOO_LARGE } from './text/limits.js';
 export { validatePod } from './validation/index.js';
 export { toYaml } from './workloads.js';

@@ -17,7 +17,7 @@ export function pathWithPrograms(): string {
   return [...new Set([UNPACKED_BIN, ...given, '/usr/sbin', '/sbin'])].join(delimiter);
 }
 
-export function isExecutable(path: string): boolean {
+function isExecutable(path: string): boolean {
   try {
     accessSync(path, constants.X_OK);
     return true;

@@ -1,2 +1,2 @@
-export { GATEWAY_IP, type Guest, GUEST_IP, GUESTS } from './guests.js';
-export { type Machine, startMachine } from './machine.js';
+export { GUEST_IP, GUESTS } from './guests.js';
+export { startMachine } from './machine.js';

@@ -28,7 +28,7 @@ interface Options extends AgentOptions, OutputOptions {
 }
 
 /** `KIND/NAME` as for kubectl, or `NAMESPACE/NAME` as for `caulk describe`. */
-export function parseTarget(
+function parseTarget(
   given: string,
   namespace?: string,
 ): { kind?: string; namespace?: string; name: string } {

@@ -3,7 +3,6 @@ export {
   checkDirectory,
   POD_INDEX_LABEL,
   POD_NAME_LABEL,
-  type Remark,
   serviceSelects,
   settleObjects,
   type SourceObject,

@@ -1,7 +1,7 @@
 export { CONTROL_PLANE_PROGRAMS, ControlPlane, startControlPlane } from './control-plane.js';
-export { addNetwork, type LabNetwork } from './network.js';
-export { type ClusterNode, clusterKubeletConfig, joinNode, type JoinOptions } from './node.js';
-export { ApiProxy, startApiProxy } from './proxy.js';
+export { addNetwork } from './network.js';
+export { clusterKubeletConfig, joinNode } from './node.js';
+export { startApiProxy } from './proxy.js';
 export {
   controlPlaneImages,
   ETCD_TAG,

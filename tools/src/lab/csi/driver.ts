@@ -24,10 +24,10 @@ import { Store } from './store.js';
 
 const REGISTER_TIMEOUT_MS = 90_000;
 
-export const CSI_DRIVER_NAME = 'csi.lab.example';
+const CSI_DRIVER_NAME = 'csi.lab.example';
 
 /** What every volume reports. */
-export const CSI_USAGE = [
+const CSI_USAGE = [
   { unit: VolumeUsage_Unit.BYTES, total: 1_000_000n, used: 300_000n, available: 650_000n },
   { unit: VolumeUsage_Unit.INODES, total: 1_000n, used: 30n, available: 970n },
 ];

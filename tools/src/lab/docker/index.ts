@@ -1,2 +1,2 @@
-export { type BaseImages, importBaseImages } from './base-images.js';
-export { DOCKER_PROGRAMS, type LabDocker, startDocker } from './engine.js';
+export { importBaseImages } from './base-images.js';
+export { DOCKER_PROGRAMS, startDocker } from './engine.js';

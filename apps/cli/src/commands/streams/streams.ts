@@ -39,7 +39,7 @@ export function addStreamsCommand(program: Command, scope: Scope): void {
     });
 }
 
-export function renderStreams(streams: OpenStream[], now: number): string[] {
+function renderStreams(streams: OpenStream[], now: number): string[] {
   if (streams.length === 0) return ['No streams are open.'];
   return table(
     ['ID', 'KIND', 'POD', 'CONTAINER', 'USER', 'VIA', 'BYTES IN', 'BYTES OUT', 'AGE'],
