@@ -2,6 +2,7 @@ export {
   allContainers,
   type AnyContainerKind,
   CRITICAL_PRIORITY,
+  DEFAULT_GRACE_SECONDS,
   deviceLimits,
   everyContainer,
   fullName,
@@ -19,6 +20,7 @@ export {
 } from './pod-facts.js';
 export { formatBytes, milliValue, parseQuantity, thresholdValue, wholeValue } from './quantity.js';
 export type * from './types.js';
+export { apiTime } from './api-time.js';
 export { decodePod } from './decode.js';
 export { withDefaults } from './defaults.js';
 export { type Diagnostic, formatDiagnostic, formatPath, isError } from './findings.js';

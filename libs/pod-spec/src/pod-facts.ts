@@ -11,6 +11,8 @@ export interface PodContainer<Kind = ContainerKind> {
 
 export type AnyContainerKind = ContainerKind | 'ephemeral';
 
+export const DEFAULT_GRACE_SECONDS = 30;
+
 /** A pod at or above this priority is critical. */
 export const CRITICAL_PRIORITY = 2_000_000_000;
 

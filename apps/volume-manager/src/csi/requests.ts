@@ -5,6 +5,7 @@ import {
   serviceAccountToken,
 } from '@caulk/contracts';
 import { csiAccessMode } from '@caulk/plugin-client/csi';
+import { apiTime } from '@caulk/pod-spec';
 import {
   NodeServiceCapability_RPC_Type as Capability,
   type VolumeCapability,
@@ -77,8 +78,7 @@ export async function readTokens(
       const { token, expiresAt } = await service.bus.request(serviceAccountToken, request, {
         signal,
       });
-      const expirationTimestamp = new Date(expiresAt).toISOString().replace(/\.\d+Z$/, 'Z');
-      return [wanted.audience, { token, expirationTimestamp }] as const;
+      return [wanted.audience, { token, expirationTimestamp: apiTime(expiresAt) }] as const;
     }),
   );
   return {

@@ -1,3 +1,4 @@
+import { DEFAULT_GRACE_SECONDS } from '../pod-facts.js';
 import { amounts, container, ephemeralContainer } from './container.js';
 import {
   annotationKey,
@@ -109,7 +110,7 @@ const spec = object({
   setHostnameAsFQDN: nullable(boolean),
   shareProcessNamespace: nullable(boolean),
   subdomain: string(dnsLabel),
-  terminationGracePeriodSeconds: defaultsTo(30, anyInteger),
+  terminationGracePeriodSeconds: defaultsTo(DEFAULT_GRACE_SECONDS, anyInteger),
   volumes: list(volume),
 
   affinity: harmless(opaque),

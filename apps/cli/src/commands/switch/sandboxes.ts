@@ -1,12 +1,11 @@
 import { LABEL, Runtime, runOf, unlessGone } from '@caulk/cri';
 import { realEnv } from '@caulk/env/real';
-import { CONFIG_ANNOTATION, hasKubeletUid } from '@caulk/pod-spec';
+import { CONFIG_ANNOTATION, DEFAULT_GRACE_SECONDS, hasKubeletUid } from '@caulk/pod-spec';
 import { ContainerFilter, type PodSandbox, PodSandboxState } from '@caulk/proto/cri';
 import type { Scope } from '@caulk/scope';
 import type { Config } from '@caulk/service';
 
 const GRACE_ANNOTATION = 'io.kubernetes.pod.terminationGracePeriod';
-const DEFAULT_GRACE_SECONDS = 30;
 const LIST_TIMEOUT_MS = 30_000;
 
 export function nameOf({ metadata }: PodSandbox): string {

@@ -1,4 +1,5 @@
 import type { ApiObject } from '@caulk/contracts';
+import { apiTime } from '@caulk/pod-spec';
 import {
   type Claim,
   keyOfObject,
@@ -6,7 +7,6 @@ import {
   type PersistentVolume,
   targetPortOf,
 } from '@caulk/pod-spec/objects';
-import { apiTime } from '../../../run/container-status.js';
 import type { Claims } from './claims.js';
 import { portKeyOf } from './services/addresses.js';
 import { type Endpoint, hostnameUnder, type Served } from './services/endpoints.js';

@@ -1,6 +1,6 @@
 import { normal, type Said, warning } from '@caulk/contracts';
+import { apiTime } from '@caulk/pod-spec';
 import { type CronJob, parseSchedule, type Schedule } from '@caulk/pod-spec/objects';
-import { apiTime } from '../../../../run/container-status.js';
 import type { JobRecord, ObjectRecord } from '../state.js';
 import { completionOf, troubleOf } from './job.js';
 import { expiryOf, jobUid, newJob, runJob } from './job-run.js';

@@ -1,5 +1,5 @@
+import { apiTime } from '@caulk/pod-spec';
 import type { DaemonSet, Deployment } from '@caulk/pod-spec/objects';
-import { apiTime } from '../../../../run/container-status.js';
 import { revisionOf, suffixOf } from './make.js';
 import { limitsOf, roll } from './rollout.js';
 import { nextOf, type Plan, type Scene } from './scene.js';

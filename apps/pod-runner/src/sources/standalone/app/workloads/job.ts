@@ -1,6 +1,6 @@
 import { normal, type Said } from '@caulk/contracts';
+import { apiTime } from '@caulk/pod-spec';
 import type { Job } from '@caulk/pod-spec/objects';
-import { apiTime } from '../../../../run/container-status.js';
 import type { JobRecord } from '../state.js';
 import { jobLabels, jobPod, jobUid, newJob, runJob } from './job-run.js';
 import { revisionOf } from './make.js';

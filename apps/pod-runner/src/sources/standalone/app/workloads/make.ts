@@ -1,7 +1,6 @@
-import { CONFIG_ANNOTATION, digestOf, type Pod } from '@caulk/pod-spec';
+import { apiTime, CONFIG_ANNOTATION, digestOf, type Pod } from '@caulk/pod-spec';
 import { type PodTemplate, templateDigest, type Workload } from '@caulk/pod-spec/objects';
 import type { Config } from '@caulk/service';
-import { apiTime } from '../../../../run/container-status.js';
 import type { ObjectRecord } from '../state.js';
 import { type Recipe, RESTARTED_AT } from './scene.js';
 
