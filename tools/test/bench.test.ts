@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { requireProbeRate } from '../src/bench/compare/probes.js';
 import { compare, renderComparison } from '../src/bench/compare/report.js';
 import { chosen } from '../src/bench/driver/options.js';
 import { drawChart } from '../src/bench/soak/chart.js';
@@ -98,11 +99,32 @@ test('the chart has a line for each agent in each panel, and ends it with its va
 test('the table says which targets are met, in both directions', () => {
   const samples = new Map([
     ['kubelet', { start: [400, 500, 900], output: [100] }],
-    ['caulk', { start: [100, 400, 410], output: [120] }],
+    ['caulk', { start: [100, 460, 480], output: [120] }],
   ]);
   const [, , start, output] = renderComparison(compare(samples)).split('\n');
-  expect(start).toMatch(/500 \(450–700\) +\| 400 \(250–405\) +\| 0.80 +\| ≤ 0.7, MISSED/);
-  expect(output).toMatch(/1.20 +\| ≥ 1, met/);
+  expect(start).toMatch(/500 \(450–700\) +\| 460 \(280–470\) +\| 0.92 +\| ≤ 0.9, MISSED/);
+  expect(output).toMatch(/1.20 +\| ≥ 1.2, met/);
+});
+
+test('only a target that was itself rounded is met by rounding', () => {
+  const met = (caulk) =>
+    compare(
+      new Map([
+        ['kubelet', { edit: [1000], exec: [1000] }],
+        ['caulk', caulk],
+      ]),
+    ).map((row) => row.met);
+  expect(met({ edit: [44], exec: [901] })).toEqual([true, false]);
+  expect(met({ edit: [46], exec: [900] })).toEqual([false, true]);
+});
+
+test('probes that are too few, or that fail, give no figure', () => {
+  const before = { seconds: 5, answered: 500, succeeded: 400 };
+  const check = (answered, succeeded) => () =>
+    requireProbeRate(before, { seconds: 15, answered, succeeded }, 110);
+  expect(check(1590, 1510)).not.toThrow();
+  expect(check(1400, 1500)).toThrow('answered: 90.0 probes a second');
+  expect(check(1600, 400)).toThrow('succeeded: 0.0 probes a second');
 });
 
 test('an unknown name in a flag is refused, with those that there are', () => {

@@ -1,4 +1,4 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Runtime } from '@caulk/cri';
 import { realEnv } from '@caulk/env/real';
@@ -17,6 +17,8 @@ const REMOVE_PODS_MS = 6_000;
 export interface ContainerdOptions extends ContainerdSettings {
   /** In a directory of its own if absent. */
   socket?: string;
+  /** An existing directory for its images and metadata, which are otherwise in memory. */
+  root?: string;
   /** The path of a network namespace to run in. */
   network?: string | undefined;
   /** Leaves `cniDir` empty, so that the runtime's network is not ready. */
@@ -43,6 +45,7 @@ export class LabContainerd extends Daemon {
     const { socket = join(directory, 'containerd.sock') } = options;
     const configFile = join(directory, 'config.toml');
     writeFileSync(configFile, containerdToml(directory, socket, options));
+    if (options.root) symlinkSync(options.root, join(directory, 'root'));
     mkdirSync(join(directory, 'cni'));
     if (!options.withoutCni) {
       writeFileSync(join(directory, 'cni/10-lab.conflist'), JSON.stringify(cniConfig(network)));

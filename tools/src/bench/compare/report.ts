@@ -1,6 +1,6 @@
 import { type Summary, summarize } from '../driver/statistics.js';
 import { figure, table } from '../driver/table.js';
-import { type Figure, FIGURES, type Samples } from './measures.js';
+import { type Figure, FIGURES, type Samples } from './figures.js';
 
 export const CONTENDERS = ['kubelet', 'caulk', 'split', 'floor'] as const;
 export type ContenderName = (typeof CONTENDERS)[number];
@@ -26,7 +26,8 @@ export function compare(samples: ReadonlyMap<ContenderName, Samples>): Row[] {
   return rows.filter(({ results }) => Object.keys(results).length > 0);
 }
 
-function meets({ atMost, atLeast }: Figure, ratio: number): boolean | undefined {
+function meets({ atMost, atLeast, rounded }: Figure, exact: number): boolean | undefined {
+  const ratio = rounded ? Number(exact.toFixed(2)) : exact;
   if (atMost !== undefined) return ratio <= atMost;
   return atLeast === undefined ? undefined : ratio >= atLeast;
 }
@@ -43,15 +44,25 @@ function target({ atMost, atLeast, met }: Row): string {
 }
 
 export function renderComparison(rows: readonly Row[]): string {
+  const withSplit = rows.some(({ results }) => results.split);
+  const split = (text: string): string[] => (withSplit ? [text] : []);
   return table([
-    ['median (quartiles)', 'kubelet', 'Caulk', 'ratio', 'target', 'split', 'runtime alone'],
+    [
+      'median (quartiles)',
+      'kubelet',
+      'Caulk',
+      'ratio',
+      'target',
+      ...split('split'),
+      'runtime alone',
+    ],
     ...rows.map((row) => [
       `${row.title}, ${row.unit}`,
       cell(row.results.kubelet),
       cell(row.results.caulk),
       row.ratio?.toFixed(2) ?? '',
       target(row),
-      cell(row.results.split),
+      ...split(cell(row.results.split)),
       cell(row.results.floor),
     ]),
   ]);

@@ -13,6 +13,14 @@ import { type BenchPod, manifestOf } from './pods.js';
 export const ROOT_DIR = '/var/lib/kubelet';
 const READY_TIMEOUT_MS = 60_000;
 
+/** The defaults that the lab turns off. It then differs only in its API and its machine's limits. */
+const DEFAULT_SETTINGS = {
+  cgroupsPerQOS: true,
+  enforceNodeAllocatable: ['pods'],
+  makeIPTablesUtilChains: true,
+  imageGCHighThresholdPercent: 85,
+};
+
 export type AgentName = 'kubelet' | 'caulk' | 'split';
 
 /** What runs pods, as the driver sees it. */
@@ -45,10 +53,10 @@ export async function startContender(
   const shared = { containerd, manifestDir, rootDir: ROOT_DIR, args };
   const agent: Daemon & Manifests =
     name === 'kubelet'
-      ? await startKubelet(scope, shared)
+      ? await startKubelet(scope, { ...shared, config: DEFAULT_SETTINGS })
       : await startAgent(scope, {
           ...shared,
-          kubeletConfig: labKubeletConfig(),
+          kubeletConfig: labKubeletConfig(DEFAULT_SETTINGS),
           split: name === 'split',
           env,
         });

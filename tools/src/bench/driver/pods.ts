@@ -13,6 +13,7 @@ export interface PodPlan {
   limits?: Record<string, number>;
   /** A directory of the node, mounted at the same path. */
   hostPath?: string;
+  readinessProbe?: object;
 }
 
 /** A pod as any node is given it. */
@@ -27,11 +28,14 @@ interface Manifest {
   spec: { containers: object[]; volumes: object[] };
 }
 
-export function manifestOf({ name, command, limits, hostPath }: BenchPod): Manifest {
+export function manifestOf(pod: BenchPod): Manifest {
+  const { name, command, limits, hostPath, readinessProbe } = pod;
   const volumes = hostPath === undefined ? [] : [{ name: 'host', hostPath: { path: hostPath } }];
   const volumeMounts = volumes.map((volume) => ({ name: volume.name, mountPath: hostPath }));
   const resources = { limits };
-  const containers = [{ name: 'main', image: BUSYBOX_IMAGE, command, resources, volumeMounts }];
+  const containers = [
+    { name: 'main', image: BUSYBOX_IMAGE, command, resources, volumeMounts, readinessProbe },
+  ];
   return { apiVersion: 'v1', kind: 'Pod', metadata: { name }, spec: { containers, volumes } };
 }
 

@@ -21,14 +21,19 @@ export function memoryBytes(pid: number, kind: 'Pss' | 'Rss'): number {
 }
 
 /** From the scheduler, which counts nanoseconds where `stat` counts hundredths of a second. */
-export function cpuMs(pid: number): number {
+function ownCpuMs(pid: number): number {
   const ofThread = (thread: string): number =>
     Number(readProc(`${pid}/task/${thread}/schedstat`).split(' ')[0]);
   return sum(list(`/proc/${pid}/task`).map(ofThread)) / 1e6;
 }
 
 /** Of the programs that it has run and waited for. */
-export function endedChildrenCpuMs(pid: number): number {
+function endedChildrenCpuMs(pid: number): number {
   const fields = readProc(`${pid}/stat`).split(') ').at(-1)?.split(' ') ?? [];
   return 10 * sum(fields.slice(13, 15).map(Number));
+}
+
+/** Of a tree of processes. A child that ends moves to its parent's count, so none is lost. */
+export function totalCpuMs(pids: readonly number[]): number {
+  return sum(pids.map((pid) => ownCpuMs(pid) + endedChildrenCpuMs(pid)));
 }

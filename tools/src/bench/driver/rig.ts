@@ -1,4 +1,4 @@
-import { readdirSync } from 'node:fs';
+import { existsSync, readdirSync, rmdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { Runtime } from '@caulk/cri';
 import { realEnv } from '@caulk/env/real';
@@ -7,7 +7,12 @@ import type { Scope } from '@caulk/scope';
 import { type LabContainerd, startContainerd } from '../../lab/containerd.js';
 import { removeTree } from '../../lab/temp-dir.js';
 import { type Contender, ROOT_DIR, untilItWorks } from './contender.js';
+import { diskDir, moveToDisk } from './disk.js';
+import { inTurns } from './in-turns.js';
 import { Beacon, type PodPlan } from './pods.js';
+
+export const POD_LOGS_DIR = '/var/log/pods';
+const CGROUPS = '/sys/fs/cgroup';
 
 /** All of a node but its agent. */
 export interface Rig {
@@ -22,8 +27,10 @@ export interface Trial extends Rig {
   contender: Contender;
 }
 
-export async function startRig(scope: Scope): Promise<Rig> {
-  const containerd = await startContainerd(scope);
+/** With `onDisk`, what the agent and containerd store is not in the sandbox's memory. */
+export async function startRig(scope: Scope, { onDisk = false } = {}): Promise<Rig> {
+  if (onDisk) await moveToDisk(scope, ROOT_DIR);
+  const containerd = await startContainerd(scope, onDisk ? { root: diskDir(scope) } : {});
   const runtime = new Runtime(scope, realEnv, {
     containerRuntimeEndpoint: containerd.endpoint,
     runtimeRequestTimeoutMs: 60_000,
@@ -31,13 +38,25 @@ export async function startRig(scope: Scope): Promise<Rig> {
   return { containerd, runtime, beacon: await Beacon.listen(scope) };
 }
 
+function removeCgroup(path: string): void {
+  if (!existsSync(path)) return;
+  for (const entry of readdirSync(path, { withFileTypes: true })) {
+    if (entry.isDirectory()) removeCgroup(join(path, entry.name));
+  }
+  rmdirSync(path);
+}
+
 /** So that the next agent inherits nothing. */
 export async function clearNode({ runtime }: Rig): Promise<void> {
-  for (const { id } of (await runtime.call('listPodSandbox', { filter: undefined })).items) {
+  const { items } = await runtime.call('listPodSandbox', { filter: undefined });
+  await inTurns(items, 8, async ({ id }) => {
     await runtime.call('stopPodSandbox', { podSandboxId: id });
     await runtime.call('removePodSandbox', { podSandboxId: id });
-  }
+  });
   for (const entry of readdirSync(ROOT_DIR)) await removeTree(join(ROOT_DIR, entry));
+  for (const logs of [POD_LOGS_DIR, '/var/log/containers']) await removeTree(logs);
+  // Cgroup v2 has one tree, and v1 has one for each controller.
+  for (const tree of ['', ...readdirSync(CGROUPS)]) removeCgroup(join(CGROUPS, tree, 'kubepods'));
 }
 
 export function numbered(prefix: string, count: number): string[] {

@@ -11,9 +11,9 @@ import { currentSandbox } from '../../sandbox/command.js';
 import { describeMachine, prepareLab } from '../driver/launch.js';
 import { SETTLE_MS } from '../driver/load.js';
 import { Beacon, type BenchPod, manifestOf, type PodPlan } from '../driver/pods.js';
-import { cpuMs, endedChildrenCpuMs } from '../driver/proc.js';
+import { totalCpuMs } from '../driver/proc.js';
 import { numbered } from '../driver/rig.js';
-import { sum, timeMs } from '../driver/statistics.js';
+import { timeMs } from '../driver/statistics.js';
 import { figure, table } from '../driver/table.js';
 
 /** Each pod with a limit is measured once in this time. */
@@ -59,7 +59,7 @@ async function startNode(
     agent.writeManifest(each.name, { ...manifest, spec: { ...manifest.spec, hostNetwork: true } });
   };
   await Promise.all(numbered(`pod-${index}`, 10).map((name) => beacon.run({ ...pod, name }, save)));
-  return () => sum(processTree(agent.pid).map(cpuMs)) + endedChildrenCpuMs(agent.pid);
+  return () => totalCpuMs(processTree(agent.pid));
 }
 
 await runProcess('bench', async (scope) => {
