@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { connect, isIP } from 'node:net';
+import { connect, isIP, type Socket } from 'node:net';
 import type { Probe } from '@caulk/pod-spec';
 import { NO_DEADLINE, ownSocket, type Scope } from '@caulk/scope';
 import { getOverHttp1, type HttpRequest, type HttpResponse } from './http1.js';
@@ -27,6 +27,27 @@ interface Location extends Endpoint {
   authority: string;
 }
 
+/** What an action asks for, whichever address it goes to. */
+interface Asked {
+  target: string;
+  host: string;
+  agent: string | undefined;
+  others: Headers;
+  hasReferer: boolean;
+}
+
+/** One request, on a connection of its own. */
+interface Hop {
+  response: Promise<HttpResponse>;
+  close: () => unknown;
+}
+
+/** A probe asks the same every time. Each entry ends with its pod's spec. */
+const ASKED = new WeakMap<HttpGet, Asked>();
+
+/** Or Node allocates 64 KiB for each read. `Input` copies a chunk before the next is read. */
+const READ_BUFFER = Buffer.alloc(16 * 1024);
+
 /**
  * A GET with no proxy, keep-alive or certificate check, that follows redirects on one host.
  * The last connection stays open, for the body, until `scope` closes.
@@ -37,36 +58,54 @@ export async function httpGet(
   endpoint: Endpoint,
   userAgent: string,
 ): Promise<HttpResponse> {
+  const { target, host, agent, others, hasReferer } = askedBy(action);
+  let location: Location = {
+    host: endpoint.host,
+    port: endpoint.port,
+    secure: action.scheme === 'HTTPS',
+    target,
+    authority: host === '' ? authorityOf(endpoint) : host,
+  };
+  let rest = others;
+  for (let requests = 0; requests < MAX_REQUESTS; requests++) {
+    const headers: Headers = [['Host', location.authority]];
+    if (agent !== '') headers.push(['User-Agent', agent ?? userAgent]);
+    const request = { target: location.target, headers: headers.concat(rest) };
+    const hop = (location.secure ? sendSecurely : sendPlainly)(scope, location, request);
+    const response = await hop.response;
+    const next = redirectOf(response, location);
+    if (!next) return response;
+    await hop.close();
+    const refers = !hasReferer && (next.secure || !location.secure);
+    rest = refers ? sorted([...others, ['Referer', urlOf(location)]]) : others;
+    location = next;
+  }
+  throw new Error(`stopped after ${MAX_REQUESTS} redirects`);
+}
+
+function askedBy(action: HttpGet): Asked {
+  let asked = ASKED.get(action);
+  if (asked) return asked;
   const given = givenHeaders(action);
   const first = (wanted: string): string | undefined =>
     given.find(([name]) => name === wanted)?.[1];
-  const agent = first('User-Agent') ?? userAgent;
   const others = given.filter(
     ([name]) => !NEVER_SENT.has(name) && (name !== 'Accept' || first(name)),
   );
   if (first('Accept') === undefined) others.push(['Accept', '*/*']);
-  const host = first('Host') ?? '';
-  let location: Location = {
-    ...endpoint,
-    secure: action.scheme === 'HTTPS',
+  asked = {
     target: requestTarget(action.path),
-    authority: host === '' ? authorityOf(endpoint) : host,
+    host: first('Host') ?? '',
+    agent: first('User-Agent'),
+    others: sorted(others),
+    hasReferer: first('Referer') !== undefined,
   };
-  let referer: Headers = [];
-  for (let requests = 0; requests < MAX_REQUESTS; requests++) {
-    const headers: Headers = [['Host', location.authority]];
-    if (agent) headers.push(['User-Agent', agent]);
-    headers.push(...[...others, ...referer].sort(([a], [b]) => Number(a > b) - Number(a < b)));
-    const hop = scope.child('http-request');
-    const response = await send(hop, location, { target: location.target, headers });
-    const next = redirectOf(response, location);
-    if (!next) return response;
-    await hop.close();
-    const refers = first('Referer') === undefined && (next.secure || !location.secure);
-    referer = refers ? [['Referer', urlOf(location)]] : [];
-    location = next;
-  }
-  throw new Error(`stopped after ${MAX_REQUESTS} redirects`);
+  ASKED.set(action, asked);
+  return asked;
+}
+
+function sorted(headers: Headers): Headers {
+  return headers.sort(([a], [b]) => Number(a > b) - Number(a < b));
 }
 
 function givenHeaders({ httpHeaders = [] }: HttpGet): Headers {
@@ -79,13 +118,26 @@ function givenHeaders({ httpHeaders = [] }: HttpGet): Headers {
   });
 }
 
-async function send(
+function sendPlainly(scope: Scope, { host, port }: Location, request: HttpRequest): Hop {
+  const onread = {
+    buffer: READ_BUFFER,
+    callback: (length: number): boolean => socket.emit('data', READ_BUFFER.subarray(0, length)),
+  };
+  const socket: Socket = ownSocket(scope, connect({ host, port, onread, ...resolvedIn(scope) }));
+  return { response: getOverHttp1(scope, socket, request), close: () => socket.destroy() };
+}
+
+function sendSecurely(owner: Scope, location: Location, request: HttpRequest): Hop {
+  const scope = owner.child('http-request');
+  return { response: getOverTls(scope, location, request), close: () => scope.close() };
+}
+
+async function getOverTls(
   scope: Scope,
-  { host, port, secure }: Location,
+  { host, port }: Location,
   request: HttpRequest,
 ): Promise<HttpResponse> {
   const peer = { host, port, ...resolvedIn(scope) };
-  if (!secure) return getOverHttp1(scope, ownSocket(scope, connect(peer)), request);
   const tls = await import('node:tls');
   const name = isIP(host) === 0 && { servername: host };
   const options = {

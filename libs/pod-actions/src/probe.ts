@@ -34,14 +34,15 @@ export async function runProbe(scope: Scope, probe: Probe, target: ActionTarget)
   return overNetwork(scope, endpoint, timeoutSeconds, async (attempt) => {
     if (get) {
       const { status, readBody } = await httpGet(attempt, get, endpoint, USER_AGENT);
-      const body = await readBody().then(String, (cause: unknown) => {
+      const body = await readBody().catch((cause: unknown) => {
         throw new UnreadBody(
           `the body of HTTP status ${status} cannot be read: ${messageOf(cause)}`,
           { cause },
         );
       });
       if (status >= 200 && status < 400) return PASSED;
-      return failed(`HTTP status ${status}${body.trim() && `: ${body.trim()}`}`);
+      const why = body.toString().trim();
+      return failed(`HTTP status ${status}${why && `: ${why}`}`);
     }
     if (grpc) {
       const { checkHealth } = await import('./grpc-health.js');

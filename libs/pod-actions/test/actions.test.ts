@@ -175,3 +175,23 @@ test('an HTTP hook takes any status, falls back to plain text with no credential
   await expect(hook).rejects.toThrow();
   await expect.poll(server.open).toBe(0);
 });
+
+test('a probe that is repeated goes to the address that the pod has now', async () => {
+  await using scope = testScope();
+  const probe = get('/');
+  for (const _ of ['old', 'new']) {
+    const server = createServer(({ headers }, response) =>
+      response.writeHead(500).end(headers.host),
+    );
+    const { port, target } = await listen(scope, server);
+    const { message } = await runProbe(scope, probe, target);
+    expect(message).toBe(`HTTP status 500: 127.0.0.1:${port}`);
+  }
+});
+
+test('a head that has no end fails the probe at a megabyte', async () => {
+  await using scope = testScope();
+  const server = createServer(({ socket }) => socket.write(Buffer.alloc(2 ** 21, 'a')));
+  const { target } = await listen(scope, server);
+  expect((await runProbe(scope, get('/'), target)).message).toContain('the reply is too long');
+});

@@ -66,7 +66,8 @@ export class Prober {
         this.#repeat(task, 'readiness', readinessProbe, (ready, message) => {
           if (!ready && !failing) this.#report('readiness', message);
           failing = !ready;
-          state.updateSlot(name, { ready });
+          // An update has the whole run planned again, and nearly every probe changes nothing.
+          if (state.slot(name)?.ready !== ready) state.updateSlot(name, { ready });
           return false;
         }),
       );
@@ -143,7 +144,7 @@ export class Prober {
   async #probe(scope: Scope, probe: Probe): Promise<Outcome> {
     const exec = probe.exec && { command: probeCommand(this.#container, probe.exec.command) };
     const target = actionTargetOf(this.#state, this.#container, this.#instance.id);
-    const outcome = await runProbe(scope, { ...probe, exec }, target);
+    const outcome = await runProbe(scope, exec ? { ...probe, exec } : probe, target);
     const { ExecProbeTimeout } = this.#state.context.service.config.featureGates;
     if (outcome.commandTimedOut && ExecProbeTimeout === false) throw new Error(outcome.message);
     return outcome;
