@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { requireProbeRate } from '../src/bench/compare/probes.js';
 import { compare, renderComparison } from '../src/bench/compare/report.js';
 import { chosen } from '../src/bench/driver/options.js';
+import { judgeGrowth } from '../src/bench/scale/growth.js';
 import { drawChart } from '../src/bench/soak/chart.js';
 import { judgeCounts, judgeMemory } from '../src/bench/soak/verdict.js';
 
@@ -125,6 +126,24 @@ test('probes that are too few, or that fail, give no figure', () => {
   expect(check(1590, 1510)).not.toThrow();
   expect(check(1400, 1500)).toThrow('answered: 90.0 probes a second');
   expect(check(1600, 400)).toThrow('succeeded: 0.0 probes a second');
+});
+
+test('growth is held against the runtime alone where that is measured, or else the size', () => {
+  const costs = (run, stop) => ({
+    'all run, ms': run,
+    'all run, the runtime alone, ms': run > 900 ? 1200 : 100,
+    'all stop, ms': stop,
+    'all stop, the runtime alone, ms': run > 900 ? 800 : 100,
+  });
+  const usual = [{ ...costs(500, 100), 'memory, MB': 10 }, costs(100, 100), costs(90, 100)];
+  const rows = judgeGrowth(usual, { ...costs(1100, 900), 'memory, MB': 101 });
+  expect(rows.map((row) => row.slice(3).join(' '))).toEqual([
+    '11.0 ≤ 12.0, met',
+    '12.0 ',
+    '9.0 ≤ 8.0, MISSED',
+    '8.0 ',
+    '10.1 ≤ 10.0, MISSED',
+  ]);
 });
 
 test('an unknown name in a flag is refused, with those that there are', () => {

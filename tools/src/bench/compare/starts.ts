@@ -1,10 +1,7 @@
-import { readdirSync } from 'node:fs';
-import { join } from 'node:path';
 import { tempDir } from '../../lab/temp-dir.js';
-import { ROOT_DIR, untilItWorks } from '../driver/contender.js';
 import { addedCpuMs, restingCpuMsPerSecond } from '../driver/load.js';
 import type { PodPlan } from '../driver/pods.js';
-import { numbered, removePods, runPods, type Trial } from '../driver/rig.js';
+import { numbered, removePods, runPods, type Trial, untilCleanedUp } from '../driver/rig.js';
 import { repeat, timeMs } from '../driver/statistics.js';
 import type { Samples } from './figures.js';
 import { pause } from './pause.js';
@@ -42,14 +39,9 @@ export async function volume(trial: Trial): Promise<Samples> {
   };
 }
 
-/** The kubelet removes dead sandboxes up to a minute later, and is not charged for that. */
 async function removeAndCleanUp(trial: Trial, names: string[]): Promise<void> {
   await removePods(trial, names);
-  await untilItWorks(trial.scope, "the pods' directories to go", () =>
-    readdirSync(join(ROOT_DIR, 'pods')).length === 0
-      ? Promise.resolve()
-      : Promise.reject(new Error('a directory is still there')),
-  );
+  await untilCleanedUp(trial);
   await trial.scope.sleep(AFTERMATH_MS);
 }
 

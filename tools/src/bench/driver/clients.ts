@@ -12,8 +12,9 @@ const TLS = { rejectUnauthorized: false, agent: false } as const;
 const TIMEOUT_MS = 60_000;
 const CHANNEL = { stdin: 0, stdout: 1, status: 3 };
 
-/** Prints once, and echoes on port 7000. */
-export const LISTENER = 'echo tick; nc -ll -p 7000 -e cat &';
+export const ECHO_PORT = 7000;
+/** Prints once, and echoes on its port. */
+export const LISTENER = `echo tick; nc -ll -p ${ECHO_PORT} -e cat &`;
 /** Also prints all the time, so that an attach has a first byte too. */
 export const TALKER = `${LISTENER} (while usleep 100000; do echo tick; done) &`;
 
@@ -82,8 +83,18 @@ export async function openStream(
   const url = {
     exec: execUrl(pod, ['cat'], '&input=1'),
     attach: `wss://${API}/attach/${pathOf(pod)}/main?output=1`,
-    'port-forward': `wss://${API}/portForward/${pathOf(pod)}?port=7000`,
+    'port-forward': `wss://${API}/portForward/${pathOf(pod)}?port=${ECHO_PORT}`,
   }[kind];
+  await openSocket(scope, kind, url, podTalks);
+}
+
+/** The same for a stream that is a WebSocket, to an agent or to the runtime. */
+export async function openSocket(
+  scope: Scope,
+  kind: Exclude<StreamKind, 'logs'>,
+  url: string,
+  podTalks: boolean,
+): Promise<void> {
   const socket = dial(scope, url);
   const answered = new Promise<void>((resolve, reject) => {
     socket.on('close', () => reject(new Error(`${kind} ended before its first byte`)));

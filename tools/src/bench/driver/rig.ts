@@ -1,4 +1,5 @@
 import { existsSync, readdirSync, rmdirSync } from 'node:fs';
+import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Runtime } from '@caulk/cri';
 import { realEnv } from '@caulk/env/real';
@@ -88,6 +89,14 @@ export async function removePods(trial: Trial, names: readonly string[]): Promis
     if (names.some((name) => running.includes(name))) throw new Error('a pod is still there');
   };
   await untilItWorks(scope, 'pods to stop', stopped, 10 + names.length);
+}
+
+/** When no pod has a directory. The kubelet removes dead sandboxes up to a minute later. */
+export async function untilCleanedUp({ scope }: Trial): Promise<void> {
+  await untilItWorks(scope, "the pods' directories to go", async () => {
+    const [left] = await readdir(join(ROOT_DIR, 'pods'));
+    if (left) throw new Error(`the directory of pod ${left} is still there`);
+  });
 }
 
 export function startPlugin(scope: Scope, options: DevicePluginOptions): Promise<DevicePlugin> {

@@ -1,31 +1,35 @@
 import { resourcesSnapshot, streamsSnapshot } from '@caulk/contracts';
+import type { Scope } from '@caulk/scope';
 import { bareRuntime } from '../driver/floor.js';
 import { joinAgentBus } from '../driver/agent-bus.js';
-import { LISTENER, openStream, STREAM_KINDS } from '../driver/clients.js';
+import { LISTENER, openStream, STREAM_KINDS, type StreamKind } from '../driver/clients.js';
 import { untilItWorks } from '../driver/contender.js';
 import { inTurns } from '../driver/in-turns.js';
-import { costOf, idleCpuMsPerSecond, SETTLE_MS } from '../driver/load.js';
+import { costOf, idleCpuMsPerSecond } from '../driver/load.js';
 import {
   numbered,
   removePods,
   runPods,
   startPlugin,
   type Trial,
+  untilCleanedUp,
   untilReachable,
 } from '../driver/rig.js';
 import { median, repeat, timeMs } from '../driver/statistics.js';
+import { type Costs, runtimeAlone } from './growth.js';
 
 const STREAMS_AT_ONCE = 8;
-const IDLE_MS = 20_000;
+const SETTLE_MS = 15_000;
+const BRIEFLY_MS = 1_000;
+const IDLE_MS = 10_000;
 const RESOURCE = 'example.com/widget';
-
-/** Figures by title, each of which should grow no faster than the size. */
-export type Costs = Record<string, number>;
 
 export interface Dimension {
   usualSize: number;
-  /** `weigh` gives what the agent holds at that moment. */
-  measure: (trial: Trial, size: number, weigh: () => Promise<Costs>) => Promise<Costs>;
+  /** How often the usual size is measured, as its short times vary the most. */
+  usualSamples: number;
+  /** `weigh` gives what the agent holds at that moment. Only one sample of a size has it. */
+  measure: (trial: Trial, size: number, weigh?: () => Promise<Costs>) => Promise<Costs>;
 }
 
 /** Returns a wait for the agent to count that many healthy devices, over all resources. */
@@ -45,20 +49,25 @@ async function costs(trial: Trial, title: string, work: () => Promise<unknown>):
 }
 
 const pods: Dimension['measure'] = async (trial, size, weigh) => {
+  const alone = { ...trial, contender: bareRuntime(trial.scope, trial) };
+  // What only a first pod pays would make the usual size look dear, and the growth small.
+  await runPods(trial, ['first']);
+  await removePods(trial, ['first']);
   const names = numbered('pod', size);
   const start = await costs(trial, 'all run', () => runPods(trial, names));
-  await trial.scope.sleep(SETTLE_MS);
-  const cpu = await idleCpuMsPerSecond(trial, IDLE_MS);
-  const held = await weigh();
+  await trial.scope.sleep(weigh ? SETTLE_MS : BRIEFLY_MS);
+  const held = weigh && {
+    'idle CPU, ms/s': await idleCpuMsPerSecond(trial, IDLE_MS),
+    ...(await weigh()),
+  };
   const stop = await costs(trial, 'all stop', () => removePods(trial, names));
-  const alone = { ...trial, contender: bareRuntime(trial.scope, trial) };
+  await untilCleanedUp(trial);
   const others = numbered('bare', size);
   return {
     ...start,
-    'all run, the runtime alone, ms': await timeMs(() => runPods(alone, others)),
+    [runtimeAlone('all run, ms')]: await timeMs(() => runPods(alone, others)),
     ...stop,
-    'all stop, the runtime alone, ms': await timeMs(() => removePods(alone, others)),
-    'idle CPU, ms/s': cpu,
+    [runtimeAlone('all stop, ms')]: await timeMs(() => removePods(alone, others)),
     ...held,
   };
 };
@@ -73,7 +82,7 @@ const plugins: Dimension['measure'] = async (trial, size, weigh) => {
     await Promise.all(numbered(RESOURCE, size).map(start));
     await untilHealthy(size * 8);
   });
-  return { 'all registered, ms': register, ...(await weigh()) };
+  return { 'all registered, ms': register, ...(await weigh?.()) };
 };
 
 const devices: Dimension['measure'] = async (trial, size, weigh) => {
@@ -92,29 +101,42 @@ const devices: Dimension['measure'] = async (trial, size, weigh) => {
     'first list, ms': list,
     'an update, ms': median(updates),
     'a pod with a device runs, ms': median(starts),
-    ...(await weigh()),
+    ...(await weigh?.()),
   };
 };
 
 const streams: Dimension['measure'] = async (trial, size, weigh) => {
   // A pod that printed would give each reader work for as long as the others take to open.
-  await runPods(trial, ['quiet'], { background: LISTENER });
-  await untilReachable(trial, 'quiet');
+  const quiet = { background: LISTENER };
   const kinds = Array.from({ length: size / STREAM_KINDS.length }, () => STREAM_KINDS).flat();
+  const openAll = (
+    clients: Scope,
+    open: (owner: Scope, kind: StreamKind) => Promise<void>,
+  ): Promise<void> => inTurns(kinds, STREAMS_AT_ONCE, (kind) => open(clients.child(kind), kind));
+
+  const bare = bareRuntime(trial.scope, trial);
+  await runPods({ ...trial, contender: bare }, ['bare'], quiet);
+  await using direct = trial.scope.child('clients');
+  const aloneMs = await timeMs(() =>
+    openAll(direct, (owner, kind) => bare.open(owner, kind, 'bare')),
+  );
+  await direct.close();
+  await bare.remove('bare');
+
+  await runPods(trial, ['quiet'], quiet);
+  await untilReachable(trial, 'quiet');
   await using clients = trial.scope.child('clients');
   const open = await costs(trial, 'all open', () =>
-    inTurns(kinds, STREAMS_AT_ONCE, (kind) =>
-      openStream(clients.child(kind), kind, 'quiet', { podTalks: false }),
-    ),
+    openAll(clients, (owner, kind) => openStream(owner, kind, 'quiet', { podTalks: false })),
   );
   const { length } = (await (await joinAgentBus(clients)).fetch(streamsSnapshot)).streams;
   if (length !== size) throw new Error(`${length} of ${size} streams are open`);
-  return { ...open, ...(await weigh()) };
+  return { ...open, [runtimeAlone('all open, ms')]: aloneMs, ...(await weigh?.()) };
 };
 
 export const DIMENSIONS = {
-  pods: { usualSize: 11, measure: pods },
-  plugins: { usualSize: 10, measure: plugins },
-  devices: { usualSize: 10_000, measure: devices },
-  streams: { usualSize: 100, measure: streams },
+  pods: { usualSize: 11, usualSamples: 3, measure: pods },
+  plugins: { usualSize: 10, usualSamples: 1, measure: plugins },
+  devices: { usualSize: 10_000, usualSamples: 1, measure: devices },
+  streams: { usualSize: 100, usualSamples: 3, measure: streams },
 } satisfies Record<string, Dimension>;

@@ -11,12 +11,12 @@ import { describeMachine, prepareLab, RESULTS_DIR } from '../driver/launch.js';
 import { pssMb } from '../driver/load.js';
 import { chosen } from '../driver/options.js';
 import { clearNode, type Rig, startRig, type Trial } from '../driver/rig.js';
-import { median } from '../driver/statistics.js';
+import { median, repeat } from '../driver/statistics.js';
 import { figure, table } from '../driver/table.js';
-import { type Costs, DIMENSIONS } from './dimensions.js';
+import { DIMENSIONS } from './dimensions.js';
+import { type Costs, judgeGrowth, TIMES } from './growth.js';
 import { measureStalls } from './stalls.js';
 
-const TIMES = 10;
 const PARTS = [...(Object.keys(DIMENSIONS) as (keyof typeof DIMENSIONS)[]), 'stalls'] as const;
 
 /** Each measurement has a new agent, so that it pays for nothing that came before. */
@@ -44,20 +44,17 @@ async function growthRows(
   rig: Rig,
   name: keyof typeof DIMENSIONS,
 ): Promise<string[][]> {
-  const { usualSize, measure } = DIMENSIONS[name];
-  const at = (size: number): Promise<Costs> => {
+  const { usualSize, usualSamples, measure } = DIMENSIONS[name];
+  const at = (size: number, weighed: boolean): Promise<Costs> => {
     console.error(`${size} ${name}`);
-    return onNewAgent(scope, rig, (trial, weigh) => measure(trial, size, weigh));
+    return onNewAgent(scope, rig, (trial, weigh) =>
+      measure(trial, size, weighed ? weigh : undefined),
+    );
   };
-  const [usual, large] = [await at(usualSize), await at(usualSize * TIMES)];
-  return Object.entries(usual).map(([title, cost], index) => {
-    const ratio = (large[title] ?? NaN) / cost;
-    return [
-      index === 0 ? `${figure(usualSize)} and ${figure(usualSize * TIMES)} ${name}` : '',
-      ...[title, figure(cost), figure(large[title] ?? NaN)],
-      ratio.toFixed(1) + (ratio > TIMES ? ', MISSED' : ''),
-    ];
-  });
+  const usual = await repeat(usualSamples, (index) => at(usualSize, index === 0));
+  const sizes = `${figure(usualSize)} and ${figure(usualSize * TIMES)} ${name}`;
+  const rows = judgeGrowth(usual, await at(usualSize * TIMES, true));
+  return rows.map((row, index) => [index === 0 ? sizes : '', ...row]);
 }
 
 async function stallRows(scope: Scope, rig: Rig): Promise<string[][]> {
@@ -80,7 +77,7 @@ await runProcess('scale', async (scope) => {
   }
 
   const rig = await startRig(scope);
-  const growth = [['size', 'measure', 'usual', 'ten times', 'ratio']];
+  const growth = [['size', 'measure', 'usual', 'ten times', 'ratio', 'target']];
   let stalls: string[][] = [];
   for (const part of parts) {
     if (part === 'stalls') stalls = await stallRows(scope, rig);
