@@ -95,7 +95,7 @@ export const MEASURES = {
   edit,
   exec,
   used: async (trial) => {
-    await trial.scope.sleep(SETTLE_MS);
+    await trial.scope.sleep(SETTLE_MS / 2);
     return { usedMemory: [pssMb(trial)] };
   },
   probes,

@@ -27,7 +27,7 @@ function timeStarts(
 }
 
 export async function start(trial: Trial): Promise<Samples> {
-  return { start: await timeStarts(trial, 15, 1) };
+  return { start: await timeStarts(trial, 13, 1) };
 }
 
 /** Apart from the others, as the kubelet mounts volumes in a loop that it polls. */
