@@ -3,6 +3,7 @@ import { ProtocolError } from '../ending.js';
 import { DEFAULT_LIMITS, type Limits } from '../limits.js';
 import { type Dialled, dialSpdy } from '../spdy/dial.js';
 import type { SpdyStream } from '../spdy/session.js';
+import { NOTHING } from '../wire/wire.js';
 import {
   type CommandResult,
   type CommandStreams,
@@ -56,7 +57,12 @@ function attach(
 ): RemoteCommand {
   const inputs = new Map<string, SpdyStream>();
   const unfinished = new Set<SpdyStream>();
-  let status = Buffer.alloc(0);
+  let status: Buffer = NOTHING;
+  let conclude = (): void => undefined;
+  const result = new Promise<CommandResult | undefined>((resolve) => {
+    conclude = () => resolve(decodeResult(status.toString()));
+  });
+  void wire.closed.then(conclude);
   for (const type of streamTypes(streams, 4)) {
     const stream = open({ streamtype: type });
     if (type === 'stdin' || type === 'resize') {
@@ -65,7 +71,10 @@ function attach(
     }
     unfinished.add(stream);
     stream.onEnd = () => {
-      if (unfinished.delete(stream) && unfinished.size === 0) wire.destroy();
+      if (!unfinished.delete(stream) || unfinished.size > 0) return;
+      wire.destroy();
+      // The client need not wait for this connection's teardown.
+      conclude();
     };
     stream.onData = (bytes) => {
       if (type === 'stdout' || type === 'stderr') {
@@ -83,7 +92,7 @@ function attach(
   wire.onDrain = () => listener.drain?.();
   wire.onEnd = ({ reason }) => (reason === 'shutdown' ? endInput() : wire.destroy());
   return {
-    result: wire.closed.then(() => decodeResult(status.toString())),
+    result,
     write: (bytes) => send('stdin', bytes),
     resize: (size) => send('resize', encodeResize(size)),
     endInput,

@@ -49,8 +49,12 @@ export function closeIsEndOfInput(
 
 export function streamTypes(streams: CommandStreams, version: number): string[] {
   const { stdin, stdout, stderr, tty } = streams;
-  const wanted = { error: true, stdin, stdout, stderr: stderr && !tty, resize: tty && version > 2 };
-  return Object.entries(wanted).flatMap(([type, isWanted]) => (isWanted ? [type] : []));
+  const types = ['error'];
+  if (stdin) types.push('stdin');
+  if (stdout) types.push('stdout');
+  if (stderr && !tty) types.push('stderr');
+  if (tty && version > 2) types.push('resize');
+  return types;
 }
 
 export function overSpdy(

@@ -2,12 +2,12 @@ import { Socket, type SocketConstructorOpts, type OnReadOpts } from 'node:net';
 import type { Scope } from '@caulk/scope';
 import { ProtocolError } from '../ending.js';
 import type { Limits } from '../limits.js';
+import { READ_BYTES } from '../wire/buffers.js';
 import { SocketWire } from '../wire/socket-wire.js';
 import type { Wire } from '../wire/wire.js';
 import { SpdySession, type SpdyStream } from './session.js';
 
 const MAX_ANSWER_BYTES = 16 * 1024;
-const READ_BYTES = 128 * 1024;
 
 /** Every read is used up before the next begins, so all connections can share one buffer. */
 let readBuffer: Buffer | undefined;

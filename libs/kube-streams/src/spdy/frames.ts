@@ -25,7 +25,9 @@ export interface FrameListener {
 /** Splits bytes into frames. Data is passed through, so no data frame is ever held in memory. */
 export class FrameParser {
   readonly #listener: FrameListener;
-  readonly #header = Buffer.alloc(HEADER_BYTES);
+  /** The header's two words: a stream's id or a control frame's type, then flags and length. */
+  #first = 0;
+  #second = 0;
   #headerBytes = 0;
   #remaining = 0;
   #control: Buffer | undefined;
@@ -35,27 +37,30 @@ export class FrameParser {
   }
 
   push(bytes: Buffer): void {
-    for (let at = 0; at < bytes.length;) {
+    const { length } = bytes;
+    for (let at = 0; at < length;) {
       if (this.#headerBytes < HEADER_BYTES) {
-        const copied = bytes.copy(this.#header, this.#headerBytes, at);
-        this.#headerBytes += copied;
-        at += copied;
-        if (this.#headerBytes < HEADER_BYTES) return;
-        this.#begin();
-        if (this.#remaining === 0) this.#take(EMPTY);
+        // Eight bytes cost less by hand than through Buffer's checked methods.
+        const byte = bytes[at++] ?? 0;
+        if (this.#headerBytes++ < 4) this.#first = (this.#first << 8) | byte;
+        else this.#second = (this.#second << 8) | byte;
+        if (this.#headerBytes === HEADER_BYTES) this.#begin();
       } else {
-        const piece = bytes.subarray(at, at + this.#remaining);
-        at += piece.length;
-        this.#take(piece);
+        const end = Math.min(length, at + this.#remaining);
+        this.#take(end - at === length ? bytes : bytes.subarray(at, end));
+        at = end;
       }
     }
   }
 
   #begin(): void {
-    this.#remaining = this.#header.readUIntBE(5, 3);
-    this.#control = undefined;
-    const lead = this.#header.readUInt16BE(0);
-    if (lead < 0x8000) return;
+    this.#remaining = this.#second & 0xffffff;
+    const lead = this.#first >>> 16;
+    if (lead >= 0x8000) this.#beginControl(lead);
+    if (this.#remaining === 0) this.#take(EMPTY);
+  }
+
+  #beginControl(lead: number): void {
     if (lead !== CONTROL_VERSION_3) {
       throw new ProtocolError(`a frame has SPDY version ${lead - 0x8000}, not 3`);
     }
@@ -69,7 +74,7 @@ export class FrameParser {
 
   #take(piece: Buffer): void {
     const control = this.#control;
-    const flags = this.#header.readUInt8(4);
+    const flags = this.#second >>> 24;
     if (control) piece.copy(control, control.length - this.#remaining);
     this.#remaining -= piece.length;
     const complete = this.#remaining === 0;
@@ -78,9 +83,9 @@ export class FrameParser {
       this.#control = undefined;
     }
     if (!control) {
-      this.#listener.data(this.#header.readUInt32BE(0), piece, complete && (flags & FIN) !== 0);
+      this.#listener.data(this.#first, piece, complete && (flags & FIN) !== 0);
     } else if (complete) {
-      this.#listener.control(this.#header.readUInt16BE(2), flags, control);
+      this.#listener.control(this.#first & 0xffff, flags, control);
     }
   }
 }

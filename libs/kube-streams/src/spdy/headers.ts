@@ -8,6 +8,7 @@ export const MAX_HEADER_BLOCK_BYTES = 16 * 1024;
 const WINDOW_BYTES = 32 * 1024;
 const HAS_DICTIONARY = 0x20;
 const ZLIB_HEADER = Buffer.of(0x78, 0x01);
+const STORED_HEADER_BYTES = 5;
 const SYNC_FLUSH = Buffer.of(0, 0, 0, 0xff, 0xff);
 
 export type Headers = ReadonlyMap<string, string>;
@@ -18,16 +19,21 @@ export class HeaderWriter {
 
   write(headers: Record<string, string>): Buffer {
     const texts = Object.entries(headers).flat();
-    const block = Buffer.concat([
-      word(texts.length / 2),
-      ...texts.flatMap((text) => [word(Buffer.byteLength(text)), Buffer.from(text)]),
-    ]);
-    const stored = Buffer.alloc(5);
-    stored.writeUInt16LE(block.length, 1);
-    stored.writeUInt16LE(block.length ^ 0xffff, 3);
-    const lead = this.#begun ? [] : [ZLIB_HEADER];
+    const size = texts.reduce((sum, text) => sum + 4 + Buffer.byteLength(text), 4);
+    const lead = this.#begun ? 0 : ZLIB_HEADER.length;
+    const bytes = Buffer.allocUnsafe(lead + STORED_HEADER_BYTES + size + SYNC_FLUSH.length);
+    if (!this.#begun) bytes.set(ZLIB_HEADER);
     this.#begun = true;
-    return Buffer.concat([...lead, stored, block, SYNC_FLUSH]);
+    let at = bytes.writeUInt8(0, lead);
+    at = bytes.writeUInt16LE(size, at);
+    at = bytes.writeUInt16LE(size ^ 0xffff, at);
+    at = bytes.writeUInt32BE(texts.length / 2, at);
+    for (const text of texts) {
+      at = bytes.writeUInt32BE(Buffer.byteLength(text), at);
+      at += bytes.write(text, at);
+    }
+    bytes.set(SYNC_FLUSH, at);
+    return bytes;
   }
 }
 
@@ -46,12 +52,6 @@ export class HeaderReader {
     this.#window = Buffer.concat([window, block]).subarray(-WINDOW_BYTES);
     return parseBlock(block);
   }
-}
-
-function word(value: number): Buffer {
-  const bytes = Buffer.allocUnsafe(4);
-  bytes.writeUInt32BE(value);
-  return bytes;
 }
 
 function zlibHeaderBytes(bytes: Buffer): number {

@@ -27,6 +27,7 @@ export function decodeMessage(message: Buffer, base64: boolean): ChannelMessage 
 export class Channels {
   readonly #wire: Wire;
   readonly #base64: boolean;
+  readonly #prefix = new Uint8Array(1);
 
   constructor(wire: Wire, protocol: string, onMessage: (message: ChannelMessage) => void) {
     this.#wire = wire;
@@ -43,11 +44,10 @@ export class Channels {
 
   /** Exactly one message. */
   send(channel: number, payload: Uint8Array = NOTHING): void {
-    if (!this.#base64) {
-      this.#wire.send(Uint8Array.of(channel), payload);
-      return;
-    }
-    const text = Buffer.from(payload).toString('base64');
-    this.#wire.send(Uint8Array.of(DIGIT_ZERO + channel), Buffer.from(text, 'latin1'));
+    this.#prefix[0] = this.#base64 ? DIGIT_ZERO + channel : channel;
+    this.#wire.send(
+      this.#prefix,
+      this.#base64 ? Buffer.from(Buffer.from(payload).toString('base64'), 'latin1') : payload,
+    );
   }
 }

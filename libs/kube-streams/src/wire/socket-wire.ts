@@ -10,8 +10,12 @@ export class SocketWire extends Wire {
     void this.closed.then(() => this.end(CLIENT_GONE));
   }
 
-  protected transmit(bytes: Buffer, done: (error?: Error | null) => void): void {
-    this.socket.write(bytes, done);
+  protected get writable(): boolean {
+    return this.socket.writable;
+  }
+
+  protected frame(_buffer: Buffer, at: number): number {
+    return at;
   }
 
   protected setReading(reading: boolean): void {

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import type { Scope } from '@caulk/scope';
-import type { ServerOptions, WebSocket } from 'ws';
+import type { ServerOptions, WebSocket, WebSocketServer } from 'ws';
 import { CLIENT_GONE, StreamEndedError } from '../ending.js';
 import type { Limits } from '../limits.js';
 import { SocketWire } from './socket-wire.js';
@@ -10,6 +10,9 @@ import type { Wire } from './wire.js';
 
 /** The wire has its own deadline for a close, which a slow reader's progress extends. */
 const NEVER_MS = 2 ** 31 - 1;
+
+/** Loaded for the first WebSocket. Each `import` would go through the module loader again. */
+let Server: typeof WebSocketServer | undefined;
 
 /** The three arguments of an HTTP server's `upgrade` event. */
 export interface Upgrade {
@@ -78,10 +81,10 @@ export async function acceptUpgrade<Session>(
   attach: (wire: Wire) => Session,
 ): Promise<Session> {
   const options = { ...limits, peer: 'client' } as const;
-  const ws = transport === 'websocket' ? await import('ws') : undefined;
+  if (transport === 'websocket') Server ??= (await import('ws')).WebSocketServer;
   scope.throwIfAborted();
   if (!socket.readable || !socket.writable) throw new StreamEndedError(CLIENT_GONE);
-  if (!ws) {
+  if (transport === 'spdy' || !Server) {
     socket.write(
       'HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: SPDY/3.1\r\n' +
         `X-Stream-Protocol-Version: ${protocol}\r\n\r\n`,
@@ -98,13 +101,22 @@ export async function acceptUpgrade<Session>(
     maxPayload: limits.maxMessageBytes,
     closeTimeout: NEVER_MS,
   };
-  const server = new ws.WebSocketServer(serverOptions);
+  const server = new Server(serverOptions);
   // `ws` refuses the tunnel's name for its slash, so it is kept out of the negotiation.
   delete request.headers['sec-websocket-protocol'];
   server.on('headers', (lines) => protocol && lines.push(`Sec-WebSocket-Protocol: ${protocol}`));
   let webSocket: WebSocket | undefined;
-  server.handleUpgrade(request, socket, head, (accepted) => (webSocket = accepted));
-  if (!webSocket) throw new StreamEndedError(CLIENT_GONE);
-  const binary = !protocol.includes('base64');
-  return attach(new WebSocketWire(scope, socket, webSocket, { ...options, binary }));
+  // The answer and the first message leave in one write.
+  socket.cork();
+  try {
+    server.handleUpgrade(request, socket, head, (accepted) => (webSocket = accepted));
+    if (!webSocket) throw new StreamEndedError(CLIENT_GONE);
+    const binary = !protocol.includes('base64');
+    const wire = new WebSocketWire(scope, socket, webSocket, { ...options, binary });
+    const session = attach(wire);
+    wire.flush();
+    return session;
+  } finally {
+    socket.uncork();
+  }
 }

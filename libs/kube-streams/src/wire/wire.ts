@@ -2,11 +2,14 @@ import type { Duplex } from 'node:stream';
 import { ownSocket, Scope } from '@caulk/scope';
 import { type Ending, ProtocolError, SHUTDOWN } from '../ending.js';
 import { Watchdog } from '../watchdog.js';
-import { borrowBuffer, returnBuffer } from './buffers.js';
+import { Batch } from './batch.js';
+import { MAX_POOLED_BYTES } from './buffers.js';
 
 const HIGH_WATER_BYTES = 256 * 1024;
 /** What a queued write costs beside its bytes, so that tiny writes are bounded too. */
 const WRITE_OVERHEAD_BYTES = 256;
+/** The longest that `frame` puts before a message. */
+const MAX_FRAMING_BYTES = 10;
 /** The first nudge draws a reset from a dead peer's kernel, and the second one sees it. */
 const NUDGE_MS = 500;
 const PINGS_PER_DEADLINE = 4;
@@ -54,7 +57,7 @@ export abstract class Wire {
   #closeDeadline: Watchdog | undefined;
   #backlogBytes = 0;
   #congested = false;
-  #corked = false;
+  #batch: Batch | undefined;
   #paused = false;
   #pausedAt = 0;
   #unansweredPings = 0;
@@ -107,24 +110,32 @@ export abstract class Wire {
     return this.#closeDeadline !== undefined || this.socket.destroyed;
   }
 
+  /** All that is sent in one turn of the event loop leaves in one write, if it fits. */
   send(prefix: Uint8Array, payload: Uint8Array = NOTHING, onWritten?: () => void): void {
     if (this.closing) return;
     const size = prefix.length + payload.length;
-    const buffer = borrowBuffer(size);
-    buffer.set(prefix);
-    buffer.set(payload, prefix.length);
-    const cost = buffer.length + WRITE_OVERHEAD_BYTES;
-    if (this.#backlogBytes === 0) this.#stall.touch();
-    this.#backlogBytes += cost;
+    const batch = this.#batchFor(MAX_FRAMING_BYTES + size);
+    const { buffer } = batch;
+    const at = this.frame(buffer, batch.length, size);
+    buffer.set(prefix, at);
+    buffer.set(payload, at + prefix.length);
+    batch.length = at + size;
+    if (onWritten) batch.onWritten.push(onWritten);
     this.#congested ||= this.#backlogBytes >= HIGH_WATER_BYTES;
-    this.#corkForThisTurn();
-    this.transmit(buffer.subarray(0, size), (error) => {
-      if (error) return;
-      returnBuffer(buffer);
-      onWritten?.();
-      this.#written(cost);
-    });
   }
+
+  /** Writes what has been sent, without waiting for the end of the turn. */
+  readonly flush = (): void => {
+    const batch = this.#batch;
+    if (!batch) return;
+    this.#batch = undefined;
+    if (!this.writable) return;
+    this.socket.write(batch.buffer.subarray(0, batch.length), (error) => {
+      if (error) return;
+      batch.written();
+      this.#written(batch.buffer.length + WRITE_OVERHEAD_BYTES);
+    });
+  };
 
   pause(): void {
     if (this.#paused || this.closing) return;
@@ -149,7 +160,12 @@ export abstract class Wire {
    */
   close(timeoutMs: number): Promise<void> {
     // A Go server writes nothing more after a half-close, not even the Status that is awaited.
-    if (!this.closing && this.#isClient) this.finish();
+    if (!this.closing && this.#isClient) {
+      this.socket.cork();
+      this.flush();
+      this.finish();
+      this.socket.uncork();
+    }
     this.#closeDeadline?.rest();
     this.#closeDeadline = new Watchdog(this.#scope, timeoutMs, () => this.destroy());
     this.#closeDeadline.touch();
@@ -190,7 +206,9 @@ export abstract class Wire {
     this.#quiet.touch();
   }
 
-  protected abstract transmit(bytes: Buffer, done: (error?: Error | null) => void): void;
+  protected abstract get writable(): boolean;
+  /** Puts what precedes a message of `size` bytes at `at`, and returns where the message goes. */
+  protected abstract frame(buffer: Buffer, at: number, size: number): number;
   protected abstract setReading(reading: boolean): void;
   protected abstract finish(): void;
 
@@ -207,15 +225,19 @@ export abstract class Wire {
     this.onDrain();
   }
 
-  /** The frames from one read leave in one write. */
-  #corkForThisTurn(): void {
-    if (this.#corked) return;
-    this.#corked = true;
-    this.socket.cork();
-    process.nextTick(() => {
-      this.#corked = false;
-      this.socket.uncork();
-    });
+  /** The batch, with room for `size` more bytes. Its whole buffer counts as backlog. */
+  #batchFor(size: number): Batch {
+    const open = this.#batch;
+    if (open && open.length + size <= MAX_POOLED_BYTES) {
+      this.#backlogBytes += open.reserve(size);
+      return open;
+    }
+    if (open) this.flush();
+    else process.nextTick(this.flush);
+    if (this.#backlogBytes === 0) this.#stall.touch();
+    const batch = (this.#batch = new Batch(size));
+    this.#backlogBytes += batch.buffer.length + WRITE_OVERHEAD_BYTES;
+    return batch;
   }
 
   #shutDown(lingerMs: number): void {
