@@ -38,11 +38,14 @@ async function setUp(service: Service): Promise<void> {
     if (config.readOnlyPort === 0) return;
   }
   const runtime = new Runtime(scope, env, config);
-  const execEvents = new ExecEvents(scope, config.containerRuntimeEndpoint);
+  const execEvents = (kind: 'started' | 'exited'): ExecEvents =>
+    new ExecEvents(scope, config.containerRuntimeEndpoint, kind);
   const tasks = new Tasks(scope, config.containerRuntimeEndpoint);
-  const outputKeeper = new OutputKeeper(scope, execEvents, tasks);
+  const outputKeeper = new OutputKeeper(scope, execEvents('exited'), tasks);
   const reaper =
-    config.reapAbandonedExecs === false ? undefined : new Reaper(service, execEvents, tasks);
+    config.reapAbandonedExecs === false
+      ? undefined
+      : new Reaper(service, execEvents('started'), tasks);
   const context: Context = {
     service,
     runtime,

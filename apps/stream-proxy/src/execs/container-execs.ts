@@ -41,6 +41,7 @@ export class Exec {
 /** Matches the execs of one container with the processes that start in it. In doubt it matches none. */
 export class ContainerExecs {
   readonly execs = new Set<Exec>();
+  /** Those that no exec had claimed at the last `add`. Only they are looked up in /proc. */
   #leaders: Leader[] = [];
 
   /** Whether a process that starts now may be an exec's, or be mistaken for one. */
@@ -50,7 +51,8 @@ export class ContainerExecs {
   }
 
   add(leader: Leader): void {
-    this.#leaders = [...this.#leaders.filter(({ process }) => isAlive(process)), leader];
+    this.#leaders = this.#leaders.filter(({ claimed, process }) => !claimed && isAlive(process));
+    this.#leaders.push(leader);
     this.match();
   }
 
@@ -61,6 +63,7 @@ export class ContainerExecs {
         inLine && settledAt === Infinity && areLookalikes(wanted, exec.wanted),
     );
     exec.inLine = true;
+    if (ahead.length === 0) return;
     await scope
       .wait(Promise.all(ahead.map(({ settled }) => settled)), TURN_TIMEOUT_MS)
       .catch(() => scope.throwIfAborted());

@@ -3,26 +3,28 @@ import { connect, type Connection } from '@caulk/grpc';
 import { EventsClient, TaskExecStarted, TaskExit } from '@caulk/proto/containerd-events';
 import { messageOf, type Scope } from '@caulk/scope';
 
-const TOPICS = new Map<string, [event: string, { decode: (bytes: Uint8Array) => object }]>([
-  ['/tasks/exec-started', ['started', TaskExecStarted]],
-  ['/tasks/exit', ['exited', TaskExit]],
-]);
-const FILTERS = [...TOPICS.keys()].map((topic) => `namespace=="k8s.io",topic=="${topic}"`);
+const TOPICS = {
+  started: { topic: '/tasks/exec-started', type: TaskExecStarted },
+  exited: { topic: '/tasks/exit', type: TaskExit },
+};
 const DIAL_TIMEOUT_MS = 5_000;
 
 /**
- * containerd's word of each exec, whoever asked for it: `started` and `exited`.
+ * containerd's word of each exec, whoever asked for it: either `started` or `exited`.
+ * They are apart because most execs need only the first.
  * After `lost`, some may go untold.
  */
 export class ExecEvents extends EventEmitter {
   /** Why the last subscription ended, as it does at once on another runtime. */
   failure: string | undefined;
+  readonly #kind: keyof typeof TOPICS;
   readonly #scope: Scope;
   readonly #connection: Connection<EventsClient>;
   #reader: Scope | undefined;
 
-  constructor(scope: Scope, endpoint: string) {
+  constructor(scope: Scope, endpoint: string, kind: keyof typeof TOPICS) {
     super();
+    this.#kind = kind;
     this.#scope = scope;
     this.#connection = connect(scope, EventsClient, endpoint, { timeoutMs: DIAL_TIMEOUT_MS });
   }
@@ -40,10 +42,10 @@ export class ExecEvents extends EventEmitter {
   }
 
   async #read({ signal }: Scope): Promise<void> {
-    const envelopes = this.#connection.stream('subscribe', { filters: FILTERS }, { signal });
-    for await (const { topic, event } of envelopes) {
-      const [name, type] = TOPICS.get(topic) ?? [];
-      if (name && type && event) this.emit(name, type.decode(event.value));
+    const { topic, type } = TOPICS[this.#kind];
+    const filters = [`namespace=="k8s.io",topic=="${topic}"`];
+    for await (const { event } of this.#connection.stream('subscribe', { filters }, { signal })) {
+      if (event) this.emit(this.#kind, type.decode(event.value));
     }
   }
 }
