@@ -6,19 +6,17 @@ import { describeWith, startAgent, tempDir } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
 
 describeWith(['nats-server'], 'the X.509 library', () => {
-  test('is loaded to make certificates, and not by an agent that has them', async () => {
+  test('is not loaded into the agent, even as that makes its certificates', async () => {
     await using scope = testScope();
     const reports = tempDir(scope);
     const agent = await startAgent(scope, { env: { NODE_V8_COVERAGE: reports } });
-    const scriptsLoaded = async () => {
-      await agent.stop();
-      const report = readdirSync(reports).find((name) => name.includes(`-${agent.pid}-`));
-      return JSON.parse(readFileSync(join(reports, report), 'utf8')).result.map(({ url }) => url);
-    };
-    const library = expect.stringContaining('/chunks/x509-');
-    expect(await scriptsLoaded()).toContainEqual(library);
-    await agent.start();
-    expect(await scriptsLoaded()).not.toContainEqual(library);
+    await agent.stop();
+    const report = readdirSync(reports).find((name) => name.includes(`-${agent.pid}-`));
+    const scripts = JSON.parse(readFileSync(join(reports, report), 'utf8')).result.map(
+      ({ url }) => url,
+    );
+    expect(scripts).toContainEqual(expect.stringContaining('/chunks/signer-'));
+    expect(scripts).not.toContainEqual(expect.stringContaining('/chunks/x509-'));
 
     // Go compares the bytes, and the authorities that nodes have stored name themselves in UTF-8.
     const pem = readFileSync(join(agent.rootDir, 'caulk/stream-proxy/pki/server.pem'));

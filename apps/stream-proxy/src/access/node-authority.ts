@@ -11,6 +11,7 @@ import type { Env } from '@caulk/env';
 import { isDiskFull, type Logger } from '@caulk/service';
 import type { CertificateTerms, Party } from '@caulk/service/x509';
 import { setAside } from '@caulk/state-file';
+import type { Signer } from './signer.js';
 
 /** In the state directory. Each `.pem` is a certificate and its key, so they change together. */
 export const FILES = {
@@ -58,6 +59,7 @@ export async function ensureCertificates(
   { env, stateDir, hosts, lifetimeMs, log, onDiskFull }: AuthorityOptions,
   now = Date.now(),
 ): Promise<Record<'authority' | 'server', KeyPair>> {
+  let signer: Signer | undefined;
   const save = async (path: string, text: string): Promise<boolean> => {
     try {
       await mkdir(dirname(path), { recursive: true, mode: 0o700 });
@@ -89,8 +91,8 @@ export async function ensureCertificates(
     // The authority keeps its key, so what it has signed stays good.
     const kept = authority ? undefined : old?.key;
     const key = kept ?? generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey;
-    const { signCertificate } = await import('@caulk/service/x509');
-    const pem = await signCertificate({
+    signer ??= new (await import('./signer.js')).Signer();
+    const pem = await signer.sign({
       use,
       subject: { ...name, key },
       issuer: { ...AUTHORITY, key: authority?.key ?? key },
@@ -101,12 +103,16 @@ export async function ensureCertificates(
     if ((await save(path, pem + pemOf(key))) && old) log.info(`renewed ${path}`);
     return { certificate: new X509Certificate(pem), key };
   };
-  const authority = await ensure('authority', AUTHORITY);
-  const publicPath = join(stateDir, FILES.authorityCertificate);
-  const publicPem = authority.certificate.toString();
-  if ((await readIfThere(publicPath)) !== publicPem) await save(publicPath, publicPem);
-  await ensure('client', ADMINISTRATOR, authority);
-  return { authority, server: await ensure('server', { commonName: 'caulk' }, authority) };
+  try {
+    const authority = await ensure('authority', AUTHORITY);
+    const publicPath = join(stateDir, FILES.authorityCertificate);
+    const publicPem = authority.certificate.toString();
+    if ((await readIfThere(publicPath)) !== publicPem) await save(publicPath, publicPem);
+    await ensure('client', ADMINISTRATOR, authority);
+    return { authority, server: await ensure('server', { commonName: 'caulk' }, authority) };
+  } finally {
+    await signer?.close();
+  }
 }
 
 export function pemOf(key: KeyObject): string {
