@@ -1,11 +1,17 @@
-import { createSecureContext, getCiphers } from 'node:tls';
+import { createSecureContext, DEFAULT_CIPHERS, getCiphers } from 'node:tls';
 
 /** As in Go, these cannot be chosen: they are always on. */
 const TLS_13_SUITE = /^TLS_(AES_\d+_GCM|CHACHA20_POLY1305)_SHA\d+$/;
 
-/** OpenSSL's list for the kubelet's `tlsCipherSuites`. Undefined leaves Node's default. */
-export function cipherList(goNames: readonly string[]): string | undefined {
-  if (goNames.length === 0) return undefined;
+/** Go's first choice too. Node's is AES-256, which costs both ends more for each byte. */
+const PREFERRED = 'TLS_AES_128_GCM_SHA256';
+
+/** OpenSSL's list for the kubelet's `tlsCipherSuites`. With none given, it has Node's suites. */
+export function cipherList(goNames: readonly string[]): string {
+  if (goNames.length === 0) {
+    const names = DEFAULT_CIPHERS.split(':');
+    return names.sort((a, b) => Number(b === PREFERRED) - Number(a === PREFERRED)).join(':');
+  }
   const known = new Set(getCiphers());
   const names = goNames
     .filter((goName) => !TLS_13_SUITE.test(goName))
@@ -18,11 +24,7 @@ export function cipherList(goNames: readonly string[]): string | undefined {
       if (goName.startsWith('TLS_') && known.has(name.toLowerCase())) return name;
       throw new Error(`there is no cipher suite ${goName} here: take it out of tlsCipherSuites`);
     });
-  const always = [
-    'TLS_AES_128_GCM_SHA256',
-    'TLS_AES_256_GCM_SHA384',
-    'TLS_CHACHA20_POLY1305_SHA256',
-  ];
+  const always = [PREFERRED, 'TLS_AES_256_GCM_SHA384', 'TLS_CHACHA20_POLY1305_SHA256'];
   return [...always, ...names].join(':');
 }
 

@@ -1,4 +1,4 @@
-import { X509Certificate } from 'node:crypto';
+import { constants, X509Certificate } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { createSecureContext, type TlsOptions } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
@@ -57,9 +57,11 @@ export async function loadCredentials(
   const lifetimeMs = certificateLifetimeMs;
   const own = await ensureCertificates({ env, stateDir, hosts, lifetimeMs, log, onDiskFull });
   const authority = own.authority.certificate.toString();
+  // Given a lone certificate, OpenSSL builds and verifies its chain anew in each handshake.
+  const ownChain = own.server.certificate.toString() + authority;
   const given = tlsCertFile && (await readCertificates(tlsCertFile, '--tls-cert-file'));
   const tls = {
-    cert: given ?? own.server.certificate.toString(),
+    cert: given ?? ownChain,
     key: tlsPrivateKeyFile
       ? await readGiven(tlsPrivateKeyFile, '--tls-private-key-file')
       : pemOf(own.server.key),
@@ -69,6 +71,8 @@ export async function loadCredentials(
     minVersion: config.tlsMinVersion === 'VersionTLS13' ? 'TLSv1.3' : 'TLSv1.2',
     ciphers: cipherList(config.tlsCipherSuites),
     ecdhCurve: curveList(config.tlsCurvePreferences).list,
+    // Go clients never resume a session, and tickets are a third of a handshake with a certificate.
+    secureOptions: constants.SSL_OP_NO_TICKET,
   } as const;
   try {
     if (given) createSecureContext(tls);
@@ -82,10 +86,7 @@ export async function loadCredentials(
   }
   const fromCluster = issued === undefined ? undefined : { ...tls, cert: issued, key: issued };
   const byName = earlier?.byName ?? new CertificatesByName();
-  byName.set(
-    { ...tls, cert: own.server.certificate.toString(), key: pemOf(own.server.key) },
-    fromCluster,
-  );
+  byName.set({ ...tls, cert: ownChain, key: pemOf(own.server.key) }, fromCluster);
   return {
     // As with the kubelet, a given certificate stays for clients that dial an address.
     tls: { ...(given ? tls : (fromCluster ?? tls)), SNICallback: byName.choose },
@@ -115,12 +116,12 @@ export function keepCredentialsFresh(
   let current = first;
   let problem: string | undefined;
   service.addProblems(scope, () => {
-    const { validTo } = new X509Certificate(current.tls.cert);
-    const expired = `the API's certificate expired on ${validTo}: replace --tls-cert-file`;
-    const isExpired = config.tlsCertFile !== undefined && Date.parse(validTo) < Date.now();
-    return [problem, current.unsaved, isExpired ? expired : undefined].flatMap(
-      (each) => each ?? [],
-    );
+    const validTo = config.tlsCertFile && new X509Certificate(current.tls.cert).validTo;
+    const expired =
+      validTo && Date.parse(validTo) < Date.now()
+        ? `the API's certificate expired on ${validTo}: replace --tls-cert-file`
+        : undefined;
+    return [problem, current.unsaved, expired].flatMap((each) => each ?? []);
   });
   const refresh = async (): Promise<void> => {
     try {

@@ -69,6 +69,6 @@ export async function authorize(
 function userOf({ subject, valid_to: validTo = '' }: Partial<PeerCertificate>): User | undefined {
   const all = (value: string | string[] | undefined): string[] => [value ?? []].flat();
   const name = all(subject?.CN).at(-1);
-  // A connection, or a resumed session, can outlast the certificate that opened it.
+  // A connection can outlast the certificate that opened it.
   return name && Date.now() <= Date.parse(validTo) ? { name, groups: all(subject?.O) } : undefined;
 }

@@ -75,21 +75,38 @@ export function matchPath<Found extends Route>(
   path: string,
 ): Match<Found>[] {
   const segments = path.replace(/(?<=.)\/$/, '').split('/');
-  return routes.flatMap((route) =>
-    route.paths.flatMap((pattern) => {
-      const parts = pattern.split('/');
-      const isOpen = parts.at(-1) === '*';
-      if (isOpen) parts.pop();
-      const fits = (part: string, index: number): boolean =>
-        part.startsWith(':') ? Boolean(segments[index]) : part === segments[index];
-      if ((!isOpen && parts.length !== segments.length) || !parts.every(fits)) return [];
-      const named = parts.flatMap((part, index): [string, string][] =>
-        part.startsWith(':') ? [[part.slice(1), decode(segments[index] ?? '')]] : [],
-      );
-      if (isOpen) named.push(['rest', decode(segments.slice(parts.length).join('/'))]);
-      return [{ route, parameters: Object.fromEntries(named) }];
-    }),
-  );
+  const matches: Match<Found>[] = [];
+  for (const route of routes) {
+    for (const pattern of route.paths) {
+      // Nearly all patterns fail here, before they are split.
+      if (!path.startsWith(fixedStartOf(pattern))) continue;
+      const parameters = parametersOf(pattern, segments);
+      if (parameters) matches.push({ route, parameters });
+    }
+  }
+  return matches;
+}
+
+/** Up to the slash before its first parameter. */
+function fixedStartOf(pattern: string): string {
+  const end = pattern.search(/\/[:*]/);
+  return end < 0 ? pattern : pattern.slice(0, end);
+}
+
+/** Undefined if the path does not fit. */
+function parametersOf(pattern: string, segments: string[]): Call['parameters'] | undefined {
+  const parts = pattern.split('/');
+  const isOpen = parts.at(-1) === '*';
+  if (isOpen) parts.pop();
+  const fits = (part: string, index: number): boolean =>
+    part.startsWith(':') ? Boolean(segments[index]) : part === segments[index];
+  if ((!isOpen && parts.length !== segments.length) || !parts.every(fits)) return undefined;
+  const parameters: Call['parameters'] = {};
+  parts.forEach((part, index) => {
+    if (part.startsWith(':')) parameters[part.slice(1)] = decode(segments[index] ?? '');
+  });
+  if (isOpen) parameters.rest = decode(segments.slice(parts.length).join('/'));
+  return parameters;
 }
 
 /** As the API server reads a boolean: anything but absent, `0` and `false` is true. */

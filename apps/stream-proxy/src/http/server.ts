@@ -43,7 +43,8 @@ export async function serveApi(
     handshakeTimeout: HANDSHAKE_TIMEOUT_MS,
     headersTimeout: HANDSHAKE_TIMEOUT_MS,
     requestTimeout: 3 * HANDSHAKE_TIMEOUT_MS,
-    connectionsCheckingInterval: HANDSHAKE_TIMEOUT_MS / 2,
+    // Node checks even with no connection open, so a shorter period would wake an idle agent.
+    connectionsCheckingInterval: HANDSHAKE_TIMEOUT_MS,
     keepAliveTimeout: KEEP_ALIVE_MS,
     maxHeaderSize: MAX_HEADER_BYTES,
     // The kernel finds a vanished client of a quiet log or watch, which have no pings.

@@ -21,6 +21,8 @@ import type { PodDirectory } from '../pods/directory.js';
 
 /** How long a stream whose pod has gone may take to deliver its last output and its own Status. */
 const DRAIN_MS = 2_000;
+/** A short command then starts and ends under one hint. A read of the list is never behind. */
+const HINT_DELAY_MS = 250;
 
 export interface StreamRequest {
   kind: AboutStream['kind'];
@@ -61,7 +63,9 @@ export class StreamRegistry {
     this.#service = service;
     this.#pods = pods;
     this.#metrics = createMetrics(service, () => this.#list());
-    this.#shared = bus.share(scope, streamsSnapshot, () => ({ streams: this.#list() }));
+    this.#shared = bus.share(scope, streamsSnapshot, () => ({ streams: this.#list() }), {
+      hintDelayMs: () => HINT_DELAY_MS,
+    });
     bus.handle(scope, closeStream, async ({ id }, call) => {
       const held = this.#held.get(id);
       held?.cut('closed', "the node's administrator closed the stream");
