@@ -11,7 +11,7 @@ test('finding a new exec does not look up the processes of those that are open',
     vi.mocked(isAlive).mockClear();
     const exec = new Exec({ command: ['cat'], ...streams, actions: [] });
     exec.startedAt = performance.now();
-    siblings.execs.add(exec);
+    siblings.enter(exec);
     const sighting = { commandLine: ['cat'], ...streams };
     siblings.add({ process: { pid }, sighting, seenAt: exec.startedAt });
     expect(exec.leader.process.pid).toBe(pid);

@@ -40,14 +40,32 @@ export class Exec {
 
 /** Matches the execs of one container with the processes that start in it. In doubt it matches none. */
 export class ContainerExecs {
-  readonly execs = new Set<Exec>();
+  readonly #execs = new Set<Exec>();
+  /** Those with no process yet. A start walks only these, however many execs are open. */
+  readonly #unmatched = new Set<Exec>();
   /** Those that no exec had claimed at the last `add`. Only they are looked up in /proc. */
   #leaders: Leader[] = [];
+
+  get isEmpty(): boolean {
+    return this.#execs.size === 0;
+  }
 
   /** Whether a process that starts now may be an exec's, or be mistaken for one. */
   get isExpecting(): boolean {
     const since = performance.now() - START_WINDOW_MS;
-    return [...this.execs].some(({ startedAt }) => startedAt > since && startedAt < Infinity);
+    return [...this.#execs]
+      .reverse()
+      .some(({ startedAt }) => startedAt > since && startedAt < Infinity);
+  }
+
+  enter(exec: Exec): void {
+    this.#execs.add(exec);
+    this.#unmatched.add(exec);
+  }
+
+  leave(exec: Exec): void {
+    this.#execs.delete(exec);
+    this.#unmatched.delete(exec);
   }
 
   add(leader: Leader): void {
@@ -58,7 +76,7 @@ export class ContainerExecs {
 
   /** Only lookalikes start one at a time. One that has waited too long starts anyway. */
   async awaitTurn(scope: Scope, exec: Exec): Promise<void> {
-    const ahead = [...this.execs].filter(
+    const ahead = [...this.#unmatched].filter(
       ({ wanted, inLine, settledAt }) =>
         inLine && settledAt === Infinity && areLookalikes(wanted, exec.wanted),
     );
@@ -72,14 +90,17 @@ export class ContainerExecs {
   /** Gives each exec that is being looked for its process, where that can now be told. */
   match(): void {
     const now = performance.now();
-    const started = [...this.execs].filter(({ startedAt }) => startedAt < Infinity);
+    const started = [...this.#unmatched].filter(({ startedAt }) => startedAt < Infinity);
     for (const exec of started.filter(({ settledAt }) => settledAt === Infinity)) {
       const rivals = started
         .filter((other) => other !== exec && !other.leader && other.settledAt > exec.startedAt)
         .map(({ wanted }) => wanted);
       const found = claim(exec.wanted, this.#unclaimedSince(exec), rivals, now);
       if (found === 'wait') continue;
-      if (found !== 'unsure') exec.leader = Object.assign(found, { claimed: true as const });
+      if (found !== 'unsure') {
+        exec.leader = Object.assign(found, { claimed: true as const });
+        this.#unmatched.delete(exec);
+      }
       exec.settle();
     }
   }
@@ -94,7 +115,7 @@ export class ContainerExecs {
     const suspects = twins();
     if (suspects.length === 0) return false;
     // It may be another stream's, which has yet to claim it.
-    const searching = [...this.execs].filter((other) => other.startedAt < Infinity);
+    const searching = [...this.#unmatched].filter((other) => other.startedAt < Infinity);
     await Promise.all(searching.map(({ settled }) => settled));
     return twins().some((twin) => suspects.includes(twin));
   }

@@ -42,7 +42,7 @@ export class Reaper {
     const siblings = this.#containers.get(containerId) ?? new ContainerExecs();
     this.#containers.set(containerId, siblings);
     const exec = new Exec({ ...wanted, actions: actionsOf(container) });
-    siblings.execs.add(exec);
+    siblings.enter(exec);
     try {
       const outcome = await relay((waiting, start) =>
         this.#start(scope, waiting, siblings, exec, start),
@@ -63,8 +63,8 @@ export class Reaper {
       return { ...outcome, abandoned };
     } finally {
       exec.settle();
-      siblings.execs.delete(exec);
-      if (siblings.execs.size === 0) this.#containers.delete(containerId);
+      siblings.leave(exec);
+      if (siblings.isEmpty) this.#containers.delete(containerId);
     }
   }
 
