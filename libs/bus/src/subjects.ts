@@ -3,7 +3,7 @@ import type { Definition } from './definitions.js';
 export type SubjectKind = 'event' | 'request' | 'snapshot' | 'changed';
 
 /** Any text as one token of a subject, so that a dot, space or wildcard in it stays text. */
-export function token(text: string): string {
+function token(text: string): string {
   const escape = (character: string): string =>
     [...Buffer.from(character)].map((byte) => `_${byte.toString(16).padStart(2, '0')}`).join('');
   return text.replace(/[^A-Za-z0-9-]/gu, escape) || '_';

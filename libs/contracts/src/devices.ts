@@ -23,7 +23,7 @@ const allocateRequest = z.object({
 });
 
 /** What a container gets with its devices: the plugins' responses, merged. */
-export const containerDevices = z.object({
+const containerDevices = z.object({
   name: z.string(),
   devices: z.array(heldDevices),
   envs: z.array(z.object({ name: z.string(), value: z.string() })),

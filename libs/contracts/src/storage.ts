@@ -23,7 +23,7 @@ const csiSource = z.object({
 export type CsiSource = z.infer<typeof csiSource>;
 
 /** A PersistentVolume's source with Kubernetes' field names. One of any other kind is refused. */
-export const volumeSource = z.discriminatedUnion('kind', [
+const volumeSource = z.discriminatedUnion('kind', [
   csiSource,
   z.object({ kind: z.literal('local'), path: z.string(), fsType: z.string().optional() }),
   z.object({ kind: z.literal('nfs'), server: z.string(), path: z.string() }),

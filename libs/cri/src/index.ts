@@ -1,12 +1,5 @@
 export { LABEL, ownLabels, runOf } from './labels.js';
-export {
-  isNotFound,
-  isUnreachable,
-  Runtime,
-  RuntimeError,
-  type RuntimeOptions,
-  unlessGone,
-} from './runtime.js';
+export { isNotFound, isUnreachable, Runtime, RuntimeError, unlessGone } from './runtime.js';
 export {
   askCgroupDriver,
   askSandboxImage,

@@ -11,7 +11,7 @@ const method = (name, requestStream, responseStream) => ({
   responseDeserialize: (bytes) => JSON.parse(bytes.toString()),
 });
 
-export const EchoService = {
+const EchoService = {
   say: method('Say', false, false),
   count: method('Count', false, true),
   sum: method('Sum', true, false),

@@ -1,5 +1,5 @@
-export { type CallOptions, type ClientOptions, KubeClient, type RequestOutcome } from './client.js';
+export { type ClientOptions, KubeClient } from './client.js';
 export { ApiError, hasCode } from './errors.js';
 export { type Access, readKubeconfig } from './kubeconfig.js';
-export { type ApiObject, apiPath, apiTime, microTime, type ObjectMeta } from './objects.js';
-export { fieldIs, listAndWatch, type WatchOptions } from './watch.js';
+export { type ApiObject, apiPath, microTime, type ObjectMeta } from './objects.js';
+export { fieldIs, listAndWatch } from './watch.js';

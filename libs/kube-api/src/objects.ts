@@ -22,11 +22,6 @@ function segmentOf(value: string): string {
   return encodeURIComponent(value);
 }
 
-/** Whole seconds, as the server stores times. */
-export function apiTime(epochMs: number): string {
-  return new Date(epochMs).toISOString().replace(/\.\d+Z$/, 'Z');
-}
-
 /** For a Lease, which takes exactly six fractional digits. */
 export function microTime(epochMs: number): string {
   return new Date(epochMs).toISOString().replace('Z', '000Z');

@@ -1,11 +1,9 @@
 import { dirname, join } from 'node:path';
 import type { Disk, Env } from '@caulk/env';
-import { CONFIG_ANNOTATION, type Pod } from '@caulk/pod-spec';
+import { CONFIG_ANNOTATION, DEFAULT_GRACE_SECONDS, type Pod } from '@caulk/pod-spec';
 import { StateFile } from '@caulk/state-file';
 import * as z from 'zod';
 import { stateDirOf } from './paths.js';
-
-const DEFAULT_GRACE_SECONDS = 30;
 
 const handover = z.object({ kubeletReadUntil: z.number() });
 

@@ -1,5 +1,5 @@
 export { Counter, Gauge, Histogram, type Registry } from 'prom-client';
-export { type Answer, askEachService, whyNoBroker, whyNotReady } from './ask-each-service.js';
+export { askEachService, whyNoBroker, whyNotReady } from './ask-each-service.js';
 export { type BusAddress, busAddressFile } from './bus-address.js';
 export { privateBrokerDial } from './broker-dial.js';
 export { formatCpuList, parseCpuList } from './config/cpu-list.js';

@@ -4,7 +4,7 @@ import type { Checks } from './invariants/invariant.js';
 import type { World } from './world.js';
 
 /** A call that hangs takes up to 4 minutes to fail, and a back-off lasts up to 5. */
-export const CONVERGE_WITHIN_MS = 15 * 60_000;
+const CONVERGE_WITHIN_MS = 15 * 60_000;
 const POLL_MS = 5_000;
 
 export interface Violation {

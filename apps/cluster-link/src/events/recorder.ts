@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { ApiError, apiPath, apiTime, hasCode } from '@caulk/kube-api';
-import { fullName } from '@caulk/pod-spec';
+import { ApiError, apiPath, hasCode } from '@caulk/kube-api';
+import { apiTime, fullName } from '@caulk/pod-spec';
 import { messageOf, NO_DEADLINE, type Scope, ScopedMap, Wakeup } from '@caulk/scope';
 import { Counter, Gauge } from '@caulk/service';
 import type { Context } from '../context.js';

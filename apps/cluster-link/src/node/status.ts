@@ -1,7 +1,6 @@
 import type { Pressure, Resource } from '@caulk/contracts';
-import { apiTime } from '@caulk/kube-api';
 import { allocatable, type NodeAmounts, type NodeInfo, type NodeSize } from '@caulk/node';
-import { formatBytes, milliValue } from '@caulk/pod-spec';
+import { apiTime, formatBytes, milliValue } from '@caulk/pod-spec';
 import { type Config } from '@caulk/service';
 import { covers } from '../covers.js';
 import { givenIPs, nodeAddresses } from './addresses.js';

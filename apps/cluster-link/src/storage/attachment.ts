@@ -23,7 +23,7 @@ interface Parts {
   inUse: VolumesInUse;
 }
 
-export function attachmentName({ driver, volumeHandle }: Volume, nodeName: string): string {
+function attachmentName({ driver, volumeHandle }: Volume, nodeName: string): string {
   return `csi-${createHash('sha256').update(`${volumeHandle}${driver}${nodeName}`).digest('hex')}`;
 }
 

@@ -1,5 +1,6 @@
 import type { ResizeStep, VolumeClaim } from '@caulk/contracts';
-import { apiTime, type KubeClient } from '@caulk/kube-api';
+import { type KubeClient } from '@caulk/kube-api';
+import { apiTime } from '@caulk/pod-spec';
 import type { Scope } from '@caulk/scope';
 import { claimPath } from './read.js';
 import type { ApiClaim } from './types.js';
@@ -12,7 +13,7 @@ const RESIZE_CONDITIONS = new Set([
 ]);
 
 /** The patch of a claim's status that ends an expansion. Other writers' conditions stay. */
-export function outcomePatch(
+function outcomePatch(
   { status }: ApiClaim,
   resize: Exclude<ResizeStep, { step: 'begun' }>,
   now: number,

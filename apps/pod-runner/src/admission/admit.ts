@@ -45,7 +45,7 @@ export interface NodeState {
 export const PREDECESSOR = 'WaitingForPredecessor';
 
 /** What the other pods hold. */
-export class Others {
+class Others {
   /** All that may have a container. */
   readonly unfinished: Usage;
   /** Those of them that are not stopping. */
@@ -85,7 +85,7 @@ export class Others {
 }
 
 /** Whether a pod's run may begin. It is asked again when its inputs change, and never stored. */
-export function admit(wanted: WantedPod, node: NodeState, others: Others): Verdict | Preemption {
+function admit(wanted: WantedPod, node: NodeState, others: Others): Verdict | Preemption {
   const { pod, fit, fitFailure, held } = wanted;
   if (node.shuttingDown) {
     const message = 'Pod was rejected as the node is shutting down.';

@@ -17,7 +17,7 @@ type Desired = NonNullable<RunRecord['desired']>;
 /** Undefined for a resize that is admitted. */
 export type ResizeRefusal = Desired['refusal'];
 
-export function podAmountsOf(pod: Pod): PodAmounts {
+function podAmountsOf(pod: Pod): PodAmounts {
   return Object.fromEntries(
     allContainers(pod).map(({ container }) => [container.name, amountsOf(container)]),
   );

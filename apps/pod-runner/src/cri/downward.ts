@@ -12,7 +12,7 @@ const ESCAPES = new Map(
 );
 
 /** Go's `%q`, which is what programs that read a labels file expect. */
-export function goQuote(text: string): string {
+function goQuote(text: string): string {
   const escaped = text.replace(/["\\]|[^\p{L}\p{M}\p{N}\p{P}\p{S} ]/gu, (character) => {
     const code = character.codePointAt(0) ?? 0;
     const hex = (digits: number): string => code.toString(16).padStart(digits, '0');

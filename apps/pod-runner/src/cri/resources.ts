@@ -42,7 +42,7 @@ export function amountOf(container: Container, side: Side, resource: string): bi
 }
 
 /** What `spec.resources` says, if it names the resource. */
-export function podLevelAmount({ spec }: Pod, side: Side, resource: string): bigint | undefined {
+function podLevelAmount({ spec }: Pod, side: Side, resource: string): bigint | undefined {
   const list = spec.resources?.[side];
   return list?.[resource] === undefined ? undefined : amountIn(list, resource);
 }
@@ -95,7 +95,7 @@ export function podHugePages(pod: Pod): Map<bigint, bigint> {
   return bytes;
 }
 
-export function oomScoreAdj(pod: Pod, container: Container, nodeMemoryBytes: bigint): bigint {
+function oomScoreAdj(pod: Pod, container: Container, nodeMemoryBytes: bigint): bigint {
   const qos = qosClass(pod);
   if (qos === 'Guaranteed' || pod.spec.priorityClassName === 'system-node-critical') {
     return GUARANTEED_OOM_SCORE;

@@ -74,7 +74,7 @@ export function graceSecondsFor(
   return Math.max(HARD_GRACE_SECONDS, Math.min(graceSecondsOf(pod), most < 0 ? Infinity : most));
 }
 
-export function formatAmount(resource: Resource, amount: number): string {
+function formatAmount(resource: Resource, amount: number): string {
   return resource === 'pids' || resource === 'inodes' ? String(amount) : formatBytes(amount);
 }
 

@@ -37,7 +37,7 @@ export function terminationLog({ service: { env, config }, node }: ResourceConte
 }
 
 /** The end of what a container printed, from the end of its CRI log. */
-export function printedTail(log: Buffer): Buffer {
+function printedTail(log: Buffer): Buffer {
   const lines = log.toString('latin1').split('\n').slice(0, -1).slice(-MAX_LOG_LINES);
   const printed = lines.map((line) => {
     const [prefix, tag] = /^\S+ std(?:out|err) ([FP])\S* /.exec(line) ?? [];

@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import type { ClaimDeviceHealth, ClaimView } from '@caulk/contracts';
-import { type ContainerStatus, fullName, restartsAfter } from '@caulk/pod-spec';
+import { apiTime, type ContainerStatus, fullName, restartsAfter } from '@caulk/pod-spec';
 import { claimNameOf, selectedBy } from '../pod/claims.js';
 import type { Member } from './members.js';
 import { isFinished } from './phase.js';
@@ -27,11 +27,6 @@ export interface Circumstances {
   nodeIPs: readonly string[];
   longestBackoffMs: number;
   deviceHealth: DeviceHealth;
-}
-
-/** RFC 3339 in whole seconds, as the API has it. */
-export function apiTime(epochMs: number): string {
-  return new Date(epochMs).toISOString().replace(/\.\d+Z$/, 'Z');
 }
 
 export function isReady({ kind, slot }: Member): boolean {

@@ -1,10 +1,9 @@
 import { retimed } from '@caulk/env';
-import type { Pod } from '@caulk/pod-spec';
+import { DEFAULT_GRACE_SECONDS, type Pod } from '@caulk/pod-spec';
 import * as z from 'zod';
 
 /** Kubernetes gives a container this long between the end of its preStop hook and SIGKILL. */
 const AFTER_HOOK_MS = 2_000;
-const DEFAULT_GRACE_SECONDS = 30;
 /** 68 years. The API allows periods that end past the last date that there is. */
 const LONGEST_GRACE_SECONDS = 2 ** 31 - 1;
 

@@ -1,5 +1,5 @@
-import { type ContainerStatus, type PodStatus, qosClass } from '@caulk/pod-spec';
-import { apiTime, type Circumstances, containerStatus, isReady } from './container-status.js';
+import { apiTime, type ContainerStatus, type PodStatus, qosClass } from '@caulk/pod-spec';
+import { type Circumstances, containerStatus, isReady } from './container-status.js';
 import { type Member, membersOf } from './members.js';
 import { isFinished, terminationOf } from './phase.js';
 import type { RunRecord } from './record.js';

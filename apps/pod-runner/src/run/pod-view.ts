@@ -1,6 +1,5 @@
 import type { PodView } from '@caulk/contracts';
-import { allContainers, hasFinished, isScheduled } from '@caulk/pod-spec';
-import { apiTime } from './container-status.js';
+import { allContainers, apiTime, hasFinished, isScheduled } from '@caulk/pod-spec';
 import { awaitingPostStart } from './members.js';
 import { isRetired } from './phase.js';
 import { podStatus } from './pod-status.js';

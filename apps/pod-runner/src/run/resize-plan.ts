@@ -35,11 +35,7 @@ export function withAmounts(pod: Pod, amounts: PodAmounts): Pod {
 }
 
 /** `from`, with one resource as `to` has it. */
-export function movedTo(
-  from: ContainerAmounts,
-  to: ContainerAmounts,
-  name: Resizable,
-): ContainerAmounts {
+function movedTo(from: ContainerAmounts, to: ContainerAmounts, name: Resizable): ContainerAmounts {
   const sides = SIDES.flatMap((side) => {
     const amount = to[side]?.[name];
     const list = Object.entries(from[side] ?? {}).filter(([each]) => each !== name);

@@ -41,7 +41,7 @@ const COLUMNS: Columns<Event> = {
 };
 
 /** The bus's history as Kubernetes' Events, with repeats counted. */
-export function eventsOf(history: readonly EventRecord[], nodeName: string): Event[] {
+function eventsOf(history: readonly EventRecord[], nodeName: string): Event[] {
   const tellings = new Map(kubeletEvents().map((each) => [each.event.name, each]));
   const told = ({ name, payload }: EventRecord): [Involved, Said[]] | undefined => {
     const telling = tellings.get(name);

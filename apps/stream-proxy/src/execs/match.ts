@@ -72,7 +72,7 @@ export function judge(wanted: Wanted, { commandLine, stdin, tty }: Sighting): Ve
 }
 
 /** Whether a process that was started as `command` can show `commandLine` a moment later. */
-export function canBecome(command: readonly string[], commandLine: readonly string[]): boolean {
+function canBecome(command: readonly string[], commandLine: readonly string[]): boolean {
   const [asked, seen] = [wordsOf(command), wordsOf(commandLine)];
   if (seen.length === 0) return false;
   // A shell or a wrapper such as `env` replaces itself with a part of its own arguments.

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { listVolumes, type VolumeView } from '@caulk/contracts';
 import { type Filesystem, readFilesystem } from '@caulk/node';
+import { apiTime } from '@caulk/pod-spec';
 import {
   type FilesystemUsage,
   type LinuxPodSandboxStats,
@@ -45,10 +46,6 @@ export async function readDetails({ signal }: Scope, context: Context): Promise<
     sandboxes: new Map(sandboxes?.stats.map(({ attributes, linux }) => [attributes?.id, linux])),
     volumes: listed?.volumes ?? [],
   };
-}
-
-function apiTime(milliseconds: number): string {
-  return new Date(milliseconds).toISOString().replace(/\.\d+/, '');
 }
 
 function usageOf({ startTime, cpu, memory }: Usage): object {

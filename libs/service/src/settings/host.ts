@@ -52,7 +52,8 @@ const idCount: ValueType<number> = {
 /** What a pod gets from the node. */
 export const HOST_SETTINGS = {
   nodeIp: setting({
-    about: "The node's addresses, which are those of the default route by default",
+    about:
+      "The node's addresses. By default that of its name in /etc/hosts, or of the default route",
     type: listOf(ipAddress),
     default: [],
     flag: 'node-ip',

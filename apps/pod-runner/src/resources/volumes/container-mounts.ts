@@ -21,7 +21,7 @@ const PROPAGATIONS = new Map([
   ['Bidirectional', MountPropagation.PROPAGATION_BIDIRECTIONAL],
 ]);
 
-export function subPathOf(mount: VolumeMount, environment: Environment): string {
+function subPathOf(mount: VolumeMount, environment: Environment): string {
   if (!mount.subPathExpr) return mount.subPath ?? '';
   return expand(mount.subPathExpr, (name) => {
     const value = environment.get(name);

@@ -6,8 +6,8 @@ import {
   readMachineUsage,
   readNodeInfo,
 } from '@caulk/node';
+import { apiTime } from '@caulk/pod-spec';
 import type { Reconciler } from '../../admission/reconciler.js';
-import { apiTime } from '../../run/container-status.js';
 
 const PRESSURES = ['MemoryPressure', 'DiskPressure', 'PIDPressure'];
 
