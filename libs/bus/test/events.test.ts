@@ -65,3 +65,14 @@ test('an event past the broker limit has its long texts cut, and is dropped only
   const message = expect.stringMatching(/^start x+ \[\d+ characters left out\] x+ end$/);
   await expect.poll(() => bus.history()).toMatchObject([{ payload: { ...small, message } }]);
 });
+
+test('services that start together all find that they have a history', async () => {
+  await using scope = testScope();
+  const nats = await startNats(scope);
+  for (let node = 0; node < 300; node++) {
+    await using life = scope.child('node');
+    const options = { namespace: [`node-${node}`] };
+    const buses = await Promise.all([...'abcdef'].map((name) => join(life, nats, name, options)));
+    expect(buses.flatMap(({ notices }) => notices)).toEqual([]);
+  }
+});

@@ -6,6 +6,7 @@ import {
   DiscardPolicy,
   nanos,
   type NatsConnection,
+  NatsError,
   StorageType,
 } from 'nats';
 import { BusError } from '../errors.js';
@@ -33,7 +34,13 @@ export class JetStreamHistory implements TransportHistory {
       max_bytes: limits.maxBytes,
       max_age: nanos(limits.maxAgeMs),
     };
-    await scope.wait(manager.streams.add(config), TIMEOUT_MS, 'JetStream');
+    const add = (): Promise<unknown> =>
+      scope.wait(manager.streams.add(config), TIMEOUT_MS, 'JetStream');
+    // Of two clients that make the stream at once, one can be told that it overlaps with itself.
+    await add().catch((error: unknown) => {
+      if (error instanceof NatsError && error.api_error) return add();
+      throw error;
+    });
   }
 
   /** The stream's size limit bounds what is read. */
