@@ -9,6 +9,8 @@ import { keyOf, readRecords, recordFile, type TerminationRecord } from './record
 import { Termination } from './termination.js';
 
 const ANSWER_WITHIN_MS = 1_000;
+/** Lets the steps of one stop share a hint. */
+const HINT_DELAY_MS = 250;
 
 export function start(scope: Scope, config: Config, env: Env): Promise<void> {
   return startService(scope, 'pod-killer', config, env, setUp);
@@ -17,9 +19,12 @@ export function start(scope: Scope, config: Config, env: Env): Promise<void> {
 async function setUp(service: Service): Promise<void> {
   const { scope, env, bus, log } = service;
   const records = await readRecords(service, (error) => log.error(error.message));
-  const { changed } = bus.share(scope, terminationsSnapshot, () => ({
-    terminations: [...terminations.values()].map(({ view }) => view),
-  }));
+  const { changed } = bus.share(
+    scope,
+    terminationsSnapshot,
+    () => ({ terminations: [...terminations.values()].map(({ view }) => view) }),
+    { hintDelayMs: () => HINT_DELAY_MS },
+  );
   const terminations: ScopedMap<string, Termination> = new ScopedMap(changed);
   const context: StopContext = {
     service,

@@ -7,6 +7,7 @@ import type { Link } from './link.js';
 import type { Peers } from './peers.js';
 import type { Requester, RequestOptions } from './requester.js';
 import { KEYED, RESYNC_MS } from './sharing.js';
+import type { TransportMessage } from './transport.js';
 
 const RETRY = { firstDelayMs: 100, maxDelayMs: 2_000 };
 const NEWLINE = 0x0a;
@@ -38,6 +39,14 @@ export async function fetchSnapshot<State>(
     known?.revision ?? Buffer.of(),
     options,
   );
+  return revised(definition, reply, known);
+}
+
+function revised<State>(
+  definition: SnapshotDefinition<State>,
+  reply: Buffer,
+  known: Revised<State> | undefined,
+): Revised<State> {
   if (known?.revision.equals(reply)) return known;
   const split = reply.indexOf(NEWLINE) + 1;
   // Copied, or it would keep the whole reply alive.
@@ -53,7 +62,10 @@ export async function fetchSnapshot<State>(
   return { revision, state: stateOf(keyed, copy) as State, copy };
 }
 
-/** Subscribes, then reads: at start, on each hint, after a reconnect and when the owner returns. */
+/**
+ * Subscribes, then reads: at start, after a reconnect, when the owner returns, and on each hint
+ * that does not itself bring the changes.
+ */
 export function follow<State>(
   { link, peers, requester }: { link: Link; peers: Peers; requester: Requester },
   owner: Scope,
@@ -63,12 +75,25 @@ export function follow<State>(
   const stale = new Wakeup();
   let newest: Revised<State> | undefined;
   let failure: Error | undefined;
+  let isReading = false;
+
+  const show = (next: Revised<State>): State => {
+    const isNew = next !== newest;
+    newest = next;
+    try {
+      if (isNew && !scope.aborted) onState(next.state);
+    } catch (error) {
+      scope.report(error);
+    }
+    return next.state;
+  };
 
   // One read at a time, so that an older state can never follow a newer one.
   const refresh = coalesced(async (): Promise<State> => {
-    const before = newest;
+    let next: Revised<State>;
     try {
-      newest = await fetchSnapshot(requester, definition, { signal: scope.signal }, before);
+      isReading = true;
+      next = await fetchSnapshot(requester, definition, { signal: scope.signal }, newest);
       failure = undefined;
     } catch (error) {
       failure = error as Error;
@@ -76,18 +101,29 @@ export function follow<State>(
         link.notice({ kind: 'invalid', message: error.message });
       }
       throw error;
+    } finally {
+      isReading = false;
     }
-    const { state } = newest;
-    try {
-      if (newest !== before && !scope.aborted) onState(state);
-    } catch (error) {
-      scope.report(error);
-    }
-    return state;
+    return show(next);
   });
 
+  const onHint = ({ data }: TransportMessage): void => {
+    const hint = Buffer.from(data.buffer, data.byteOffset, data.byteLength);
+    const split = hint.indexOf(NEWLINE) + 1;
+    if (isReading || failure || !newest?.revision.equals(hint.subarray(0, split))) {
+      stale.notify();
+      return;
+    }
+    try {
+      show(revised(definition, hint.subarray(split), newest));
+    } catch {
+      // The read meets the same fault, and reports it.
+      stale.notify();
+    }
+  };
+
   const scope: Scope = owner.task('bus-follower', definition.name, async (task) => {
-    link.subscribe(task, link.subjects.of('changed', definition), stale.notify);
+    link.subscribe(task, link.subjects.of('changed', definition), onHint);
     peers.onReturn(task, definition.owner, stale.notify);
     for (let failures = 1; ;) {
       await refresh().catch(() => undefined);

@@ -2,7 +2,8 @@ import { BusError, type BusErrorCode } from './errors.js';
 
 /**
  * A reply is a few messages, each led by one of these bytes: `accepted` with the responder's
- * epoch, and then `error`, `whole` or several of `page`. A request is its bare body, or pages.
+ * epoch, and then `error`, `whole` or several of `page`. A snapshot that fits one message needs
+ * no `accepted`. A request is its bare body, or pages.
  */
 export const FRAME = { accepted: 0x61, whole: 0x6c, error: 0x65, page: 0x01 } as const;
 

@@ -27,6 +27,8 @@ export interface BusOptions {
   onNotice?: (notice: BusNotice) => void;
   /** Opens each connection, in place of a plain dial of `url`. The broker's greeting must be unread. */
   dial?: TransportOptions['dial'];
+  /** A broker that misses two pings counts as away. 20 s by default. */
+  pingIntervalMs?: number | undefined;
   /** NATS by default. */
   transport?: Transport | undefined;
 }
@@ -53,6 +55,7 @@ export class Link extends EventEmitter<{ up: []; down: [] }> {
       user,
       password,
       dial: options.dial,
+      pingIntervalMs: options.pingIntervalMs,
       name,
       inbox: new Subjects(options.namespace).inbox(name),
       onDown: () => link && link.#onDown(),

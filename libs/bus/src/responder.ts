@@ -34,7 +34,9 @@ export function respond(
     }
     owner.task('bus-handler', name, async (scope) => {
       inFlight++;
-      link.publish(reply, frame(FRAME.accepted, link.epoch));
+      const accept = (): void => void link.publish(reply, frame(FRAME.accepted, link.epoch));
+      // A snapshot is read in this turn, so unless it takes pages its answer is word enough.
+      if (kind === 'request') accept();
       scope.after(timeoutMs > 0 ? timeoutMs : DEFAULT_TIMEOUT_MS, () => {
         scope.end(new BusError('timeout', `${link.name} ran out of time for ${name}`));
       });
@@ -44,8 +46,12 @@ export function respond(
         // A closing scope empties its maps, so "nothing is left" could be a wrong answer.
         owner.throwIfAborted();
         checkSize(`the answer to ${name}`, body.length);
-        if (body.length > pageBytes(link)) await sendPages(link, scope, reply, body);
-        else link.publish(reply, frame(FRAME.whole, body));
+        if (body.length <= pageBytes(link)) {
+          link.publish(reply, frame(FRAME.whole, body));
+          return;
+        }
+        if (kind === 'snapshot') accept();
+        await sendPages(link, scope, reply, body);
       } catch (error) {
         link.publish(reply, failureFrame(link, owner, error));
       } finally {

@@ -4,9 +4,11 @@ import type { Definition, SnapshotDefinition } from './definitions.js';
 import { BusError } from './errors.js';
 import { KeyedOriginal, type KeyedSource } from './keyed.js';
 import type { Link } from './link.js';
+import { pageBytes } from './pages.js';
 import { respond } from './responder.js';
 
 // A reply is the state's revision, a newline, and the state unless the asker has that revision.
+// A hint is empty, or a revision and a newline before the reply that its holder would be given.
 
 /** The net under a lost hint. An unchanged state is not sent again. */
 export const RESYNC_MS = 30_000;
@@ -62,16 +64,30 @@ export function shareKeyed(
 ): SharedKeyed {
   const instance = `${KEYED}${link.uniqueId()}/`;
   const original = new KeyedOriginal(source, scope.clock, RESYNC_MS);
+  const replyTo = (since: number): string => {
+    const changes = since === original.revision ? '' : original.changesSince(since);
+    return `${instance}${original.revision}\n${changes}`;
+  };
   respond(link, scope, 'snapshot', definition, (request) => {
     const known = Buffer.from(request).toString();
     const since = known.startsWith(instance) ? Number(known.slice(instance.length)) || 0 : 0;
     // A new reader gets every entry anyway, so it gets them fresh.
     if (since === 0) original.changed();
     if (!original.update()) throw notReady(definition);
-    const changes = since === original.revision ? '' : original.changesSince(since);
-    return Buffer.from(`${instance}${original.revision}\n${changes}`);
+    return Buffer.from(replyTo(since));
   });
-  const hint = startHints(link, scope, definition, options);
+  let hinted = 0;
+  const changesToTell = (): Buffer | undefined => {
+    const since = hinted || original.revision;
+    if (since === 0 || !original.update()) return Buffer.of();
+    hinted = original.revision;
+    if (since === hinted) return undefined;
+    const changes = Buffer.from(`${instance}${since}\n${replyTo(since)}`);
+    return changes.length > pageBytes(link) ? Buffer.of() : changes;
+  };
+  // In a turn of its own, as any read is, so that it never shows a change that is half made.
+  const { hintDelayMs = (): number => 0 } = options;
+  const hint = startHints(link, scope, definition, { hintDelayMs }, changesToTell);
   return {
     changed: (key) => {
       original.changed(key);
@@ -84,17 +100,26 @@ function notReady({ owner }: Definition): BusError {
   return new BusError('not-ready', `${owner} is not ready`);
 }
 
-/** Hints now and after each reconnect. Returns what asks for one more. */
+/**
+ * Hints now and after each reconnect. Returns what asks for one more.
+ * `content` is undefined if followers have nothing to learn.
+ */
 function startHints(
   link: Link,
   scope: Scope,
   definition: Definition,
   { hintDelayMs }: ShareOptions,
+  content = (): Buffer | undefined => Buffer.of(),
 ): () => void {
+  const subject = link.subjects.of('changed', definition);
   let due = false;
+  let mustRead = true;
   const send = (): void => {
     due = false;
-    if (!scope.aborted) link.publish(link.subjects.of('changed', definition));
+    if (scope.aborted) return;
+    const data = mustRead ? Buffer.of() : content();
+    mustRead = false;
+    if (data) link.publish(subject, data);
   };
   const hint = (): void => {
     if (due) return;
@@ -102,7 +127,10 @@ function startHints(
     if (hintDelayMs) scope.after(hintDelayMs(), send);
     else queueMicrotask(send);
   };
-  scope.on(link, 'up', hint);
+  scope.on(link, 'up', () => {
+    mustRead = true;
+    hint();
+  });
   hint();
   return hint;
 }

@@ -14,6 +14,7 @@ export interface TransportOptions {
   user?: string | undefined;
   password?: string | undefined;
   dial?: ((scope: Scope) => Promise<Socket>) | undefined;
+  pingIntervalMs?: number | undefined;
   name: string;
   /** The prefix of the subjects on which this client may be answered. */
   inbox: string;

@@ -4,6 +4,7 @@ import { ownServer, ownSocket } from '@caulk/scope';
 import { checkLeaks, testScope } from '@caulk/scope/testing';
 import { startNats } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
+import { natsTransport } from '../src/index.js';
 import { join, shareShelves, shelves } from './set-up.js';
 
 const item = (n, letter = 'a') => ({ name: `item-${1_000 + n}`, label: letter.repeat(1_000) });
@@ -93,4 +94,54 @@ test('a keyed definition can be shared whole', async () => {
   const store = { edition: 1, items: [item(0)] };
   bus.share(scope, shelves, () => store);
   expect(await bus.fetch(shelves)).toEqual(store);
+});
+
+test('a change reaches a follower with no read, unless it is large or one was missed', async () => {
+  await using scope = testScope();
+  const nats = await startNats(scope);
+  const seen = { reads: 0, dropsHints: false };
+  const transport = {
+    async connect(owner, options) {
+      const inner = await natsTransport.connect(owner, options);
+      return {
+        maxPayload: inner.maxPayload,
+        flush: () => inner.flush(),
+        publish(subject, ...rest) {
+          if (subject.includes('.snapshot.')) seen.reads++;
+          inner.publish(subject, ...rest);
+        },
+        subscribe: (pattern, onMessage) =>
+          inner.subscribe(pattern, (message) => {
+            if (seen.dropsHints && pattern.includes('.changed.')) seen.dropsHints = false;
+            else onMessage(message);
+          }),
+      };
+    },
+  };
+  const shop = await join(scope, nats, 'shop');
+  const store = { edition: 1, items: [item(0), item(1)] };
+  const { changed } = shareShelves(scope, shop, store);
+  await shop.flush();
+  const followed = (await join(scope, nats, 'customer', { transport })).follow(scope, shelves);
+  await followed.refresh();
+  const readsFor = async (index, next) => {
+    const before = seen.reads;
+    store.items[index] = next;
+    changed(next.name);
+    await expect.poll(() => followed.current).toEqual(store);
+    return seen.reads - before;
+  };
+  await readsFor(0, item(0, 'first'));
+
+  const [untouched] = followed.current.items;
+  expect(await readsFor(1, item(1, 'b'))).toBe(0);
+  expect(followed.current.items[0]).toBe(untouched);
+  expect(await readsFor(1, item(1, 'c'.repeat(300)))).toBe(1);
+  expect(await readsFor(1, item(1, 'd'))).toBe(0);
+
+  seen.dropsHints = true;
+  store.items[0] = item(0, 'e');
+  changed(item(0).name);
+  await expect.poll(() => seen.dropsHints).toBe(false);
+  expect(await readsFor(1, item(1, 'f'))).toBe(1);
 });

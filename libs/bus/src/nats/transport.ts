@@ -45,7 +45,7 @@ export const natsTransport: Transport = {
         ignoreAuthErrorAbort: true,
         ignoreClusterUpdates: true,
         noAsyncTraces: true,
-        pingInterval: PING_INTERVAL_MS,
+        pingInterval: options.pingIntervalMs ?? PING_INTERVAL_MS,
       });
     } catch (error) {
       throw connectError(server, error);
