@@ -110,6 +110,8 @@ export interface IsolatedDisk extends Pick<
   Disk,
   'stat' | 'readLink' | 'write' | 'makeDirectory' | 'setAccess'
 > {
+  /** The `kind` that `stat` would give, at far less cost if nothing else is asked. */
+  kindOf(path: string): Promise<FileKind | undefined>;
   readText(path: string): Promise<string>;
   /**
    * Holds on to what `path` names now, without following a symlink at its end. Resolves to a path

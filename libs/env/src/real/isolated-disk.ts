@@ -1,8 +1,8 @@
-import { spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import { constants } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { Gate, ownSocket, type Scope, TimeoutError } from '@caulk/scope';
-import type { IsolatedDisk } from '../disk.js';
+import type { FileKind, IsolatedDisk } from '../disk.js';
 import { ignoring } from '../errors.js';
 import { basics, LEADS_NOWHERE } from './basics.js';
 import { GIVE_TO_GROUP } from './give-to-group.js';
@@ -29,6 +29,18 @@ require('node:readline').createInterface(process.stdin).on('line', (line) => {
   console.log(JSON.stringify(reply, (_, each) => (typeof each === 'bigint' ? String(each) : each)));
 });`;
 
+/** Ends with `FIRST_CODE` plus the place in `KINDS` of what the path leads to, if it sees that. */
+const FIRST_CODE = 10;
+const KIND_TEST = `n=${FIRST_CODE}; for t in d f S c b p; do [ -$t "$1" ] && exit $n; n=$((n + 1)); done`;
+const KINDS: FileKind[] = [
+  'directory',
+  'file',
+  'socket',
+  'character device',
+  'block device',
+  'pipe',
+];
+
 type Call = (name: string, path: string, ...rest: unknown[]) => Promise<unknown>;
 
 const starts = new Gate(STARTS.atOnce);
@@ -42,8 +54,11 @@ const dying = new Map<string, { exited: Promise<unknown>; silence: Error }>();
 export function isolate(scope: Scope, key: string): IsolatedDisk {
   let started: Promise<Call> | undefined;
   const call: Call = async (...args) => (await (started ??= startChild(scope, key)))(...args);
+  const disk = basics(call);
   return {
-    ...basics(call),
+    ...disk,
+    // Only Node tells a path that is missing from one that fails, and why.
+    kindOf: async (path) => (await askShell(scope, key, path)) ?? (await disk.stat(path))?.kind,
     readText: (path) => call('readFile', path, 'utf8') as Promise<string>,
     async pin(path) {
       const opening = call('open', path, O_PATH | constants.O_NOFOLLOW) as Promise<number>;
@@ -70,9 +85,49 @@ function answerOf<T>(scope: Scope, answer: Promise<T>, silence: Error): Promise<
   });
 }
 
-async function startChild(scope: Scope, key: string): Promise<Call> {
+function silenceOf(path: string): Error {
+  return new Error(`${path} does not answer: mend its file server, or unmount it`);
+}
+
+async function untilEarlierDied(scope: Scope, key: string): Promise<void> {
   const earlier = dying.get(key);
   if (earlier) await answerOf(scope, earlier.exited, earlier.silence);
+  scope.throwIfAborted();
+}
+
+/** Kills the child with `scope`. Resolves to its exit code. */
+function ownChild(
+  scope: Scope,
+  key: string,
+  child: ChildProcess,
+  unanswered: () => Error | undefined,
+): Promise<unknown> {
+  const exited = new Promise((resolve) => child.on('error', resolve).on('exit', resolve));
+  scope.defer(() => {
+    child.kill('SIGKILL');
+    const silence = unanswered();
+    if (!silence) return exited;
+    // The kernel may hold it until the file server is back, and no close may wait for that.
+    dying.set(key, { exited, silence });
+    void exited.then(() => dying.delete(key));
+    return undefined;
+  }, 'process');
+  return exited;
+}
+
+/** Most pods need no more than this, and a shell starts in a tenth of Node's time. */
+async function askShell(scope: Scope, key: string, path: string): Promise<FileKind | undefined> {
+  await untilEarlierDied(scope, key);
+  const silence = silenceOf(path);
+  let code: unknown = undefined;
+  const child = spawn('/bin/sh', ['-c', KIND_TEST, 'caulk', path], { env: {}, stdio: 'ignore' });
+  const exited = ownChild(scope, key, child, () => (code === undefined ? silence : undefined));
+  code = await answerOf(scope, exited, silence);
+  return typeof code === 'number' ? KINDS[code - FIRST_CODE] : undefined;
+}
+
+async function startChild(scope: Scope, key: string): Promise<Call> {
+  await untilEarlierDied(scope, key);
   const turn = scope.child('turn');
   await starts.enter(turn);
   turn.after(STARTS.longestMs, () => turn.end());
@@ -84,15 +139,7 @@ async function startChild(scope: Scope, key: string): Promise<Call> {
     stdio: ['pipe', 'pipe', 'ignore'],
   });
   let unanswered: Error | undefined;
-  const exited = new Promise((resolve) => child.on('error', resolve).on('exit', resolve));
-  scope.defer(() => {
-    child.kill('SIGKILL');
-    if (!unanswered) return exited;
-    // The kernel may hold it until the file server is back, and no close may wait for that.
-    dying.set(key, { exited, silence: unanswered });
-    void exited.then(() => dying.delete(key));
-    return undefined;
-  }, 'process');
+  void ownChild(scope, key, child, () => unanswered);
   const requests = ownSocket(scope, child.stdin);
   const replies = createInterface(ownSocket(scope, child.stdout))[Symbol.asyncIterator]();
 
@@ -100,7 +147,7 @@ async function startChild(scope: Scope, key: string): Promise<Call> {
 
   return async (name, path, ...rest) => {
     if (unanswered) throw unanswered;
-    const silence = new Error(`${path} does not answer: mend its file server, or unmount it`);
+    const silence = silenceOf(path);
     unanswered = silence;
     requests.write(`${JSON.stringify([name, path, ...rest])}\n`);
     const line = await answerOf(scope, replies.next(), silence);

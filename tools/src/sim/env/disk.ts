@@ -13,7 +13,7 @@ const LOCK_POLL_MS = 50;
 const ISOLATED = { startMs: 30, timeoutMs: 10_000 };
 
 type Perform = <T>(name: string, path: string, effect: () => T) => Promise<T>;
-type Basics = Omit<IsolatedDisk, 'pin' | 'giveToGroup' | 'readText'>;
+type Basics = Omit<IsolatedDisk, 'kindOf' | 'pin' | 'giveToGroup' | 'readText'>;
 
 export function diskOf(process: Process): Disk {
   const { files, random, events, trace } = process.kernel;
@@ -205,6 +205,7 @@ function isolate(process: Process, scope: Scope): IsolatedDisk {
   };
   return {
     ...basics(files, perform),
+    kindOf: (path) => perform('kindOf', path, () => files.find(path)?.kind),
     readText: (path) => perform('read', path, () => files.read(path)?.toString() ?? ''),
     giveToGroup: (path) =>
       perform('giveToGroup', path, () => (files.find(path) ? undefined : 'ENOENT')),

@@ -16,13 +16,13 @@ export async function prepareHostPath(
   { path, type }: NonNullable<Volume['hostPath']>,
 ): Promise<void> {
   const local = await onHost(disk, hostRoot, path);
-  const found = await disk.stat(local);
+  const found = await disk.kindOf(local);
   if (!type) return;
   const kind = KINDS.get(type.replace(/OrCreate$/, ''));
   if (!kind) throw new Error(`there is no hostPath type ${type}`);
   if (!found && type.endsWith('OrCreate')) {
     await (kind === 'file' ? disk.write(local, '', { mode: 0o644 }) : disk.makeDirectory(local));
-  } else if (found?.kind !== kind) {
+  } else if (found !== kind) {
     const noun = kind === 'socket' ? 'socket file' : kind;
     throw new Error(`hostPath type check failed: ${path} is not a ${noun}`);
   }
