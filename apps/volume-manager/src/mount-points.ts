@@ -28,7 +28,7 @@ export async function refuseOtherMounts(disk: Disk, staged: string): Promise<voi
   const own = await mountAt(disk, staged);
   if (!own) return;
   // Stagings may share a source, and a container sees each a second time under the node's root.
-  const other = (await readMounts(disk)).find(
+  const other = readMounts(disk).find(
     (each) => isSameSource(each, own) && !each.path.includes('/plugins/kubernetes.io/'),
   );
   if (other) throw new Error(`it is also mounted at ${other.path}: unmount that`);

@@ -70,5 +70,8 @@ async function removeWithChildren(disk: Disk, directory: string): Promise<void> 
 }
 
 export async function removeCgroup(disk: Disk, layout: CgroupLayout, path: string): Promise<void> {
-  for (const hierarchy of layout.hierarchies) await removeWithChildren(disk, join(hierarchy, path));
+  const outcomes = await Promise.allSettled(
+    layout.hierarchies.map((hierarchy) => removeWithChildren(disk, join(hierarchy, path))),
+  );
+  for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
 }

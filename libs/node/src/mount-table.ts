@@ -1,3 +1,5 @@
+import { isWithin } from '@caulk/env';
+
 export const MOUNT_TABLE = '/proc/self/mountinfo';
 
 export interface MountEntry {
@@ -11,10 +13,12 @@ export interface MountEntry {
   options: string[];
 }
 
-export function parseMountInfo(text = ''): MountEntry[] {
+/** A node has hundreds of mounts, so those outside `within` are not even parsed. */
+export function parseMountInfo(text = '', within?: string): MountEntry[] {
+  const start = /^[^\s\\]*/.exec(within ?? '')?.[0] ?? '';
   return text
     .split('\n')
-    .filter(Boolean)
+    .filter((line) => line !== '' && line.includes(start))
     .map((line) => {
       const fields = line.split(' ');
       const [type = '', , options = ''] = fields.slice(fields.indexOf('-', 6) + 1);
@@ -27,7 +31,8 @@ export function parseMountInfo(text = ''): MountEntry[] {
         root: unescaped(root),
         options: options.split(','),
       };
-    });
+    })
+    .filter(({ path }) => within === undefined || isWithin(within, path));
 }
 
 function unescaped(path: string): string {

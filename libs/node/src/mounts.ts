@@ -3,29 +3,28 @@ import { type Disk, type Env, isWithin } from '@caulk/env';
 import type { Scope } from '@caulk/scope';
 import { MOUNT_TABLE, type MountEntry, parseMountInfo } from './mount-table.js';
 
-export async function readMounts(disk: Disk): Promise<MountEntry[]> {
-  return parseMountInfo((await disk.read(MOUNT_TABLE))?.toString());
+/** Blocking, as the kernel has the table in memory. */
+export function readMounts(disk: Disk): MountEntry[] {
+  return parseMountInfo(disk.now.read(MOUNT_TABLE));
 }
 
 /** By the kernel's list, since a bind mount within one file system shows in no `stat`. */
 export async function mountsWithin(disk: Disk, path: string): Promise<string[]> {
   const real = await withRealParent(disk, path);
   if (real === undefined) return [];
-  return (await readMounts(disk)).map((each) => each.path).filter((each) => isWithin(real, each));
+  return parseMountInfo(disk.now.read(MOUNT_TABLE), real).map((each) => each.path);
 }
 
 /** The topmost mount on that very path. */
 export async function mountAt(disk: Disk, path: string): Promise<MountEntry | undefined> {
   const real = await withRealParent(disk, path);
-  return real === undefined
-    ? undefined
-    : (await readMounts(disk)).findLast((each) => each.path === real);
+  return real === undefined ? undefined : readMounts(disk).findLast((each) => each.path === real);
 }
 
 /** The same for two paths that are on one file system. */
 export async function deviceOf(disk: Disk, path: string): Promise<string | undefined> {
   const real = (await disk.realPath(path)) ?? path;
-  const holders = (await readMounts(disk)).filter((each) => isWithin(each.path, real));
+  const holders = readMounts(disk).filter((each) => isWithin(each.path, real));
   return holders.toSorted((a, b) => a.path.length - b.path.length).at(-1)?.device;
 }
 

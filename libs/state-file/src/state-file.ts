@@ -34,6 +34,8 @@ export class StateFile<T> {
   readonly #format: StateFormat<T>;
   readonly #flush = coalesced(() => this.#store());
   #latest: { data: T } | undefined;
+  /** Of the last text that was stored, which most often shows a change with no look at the file. */
+  #storedLength: number | undefined;
 
   constructor(env: Storage, path: string, format: StateFormat<T>) {
     this.#env = env;
@@ -96,11 +98,17 @@ export class StateFile<T> {
   }
 
   async #store(): Promise<void> {
+    const { disk } = this.#env;
+    const lastLength = this.#storedLength;
+    this.#storedLength = undefined;
     if (this.#latest) {
-      await replaceIfChanged(this.#env.disk, this.path, this.encode(this.#latest.data));
+      const text = this.encode(this.#latest.data);
+      const differs = lastLength !== undefined && lastLength !== text.length;
+      await (differs ? disk.replace(this.path, text) : replaceIfChanged(disk, this.path, text));
+      this.#storedLength = text.length;
     } else {
-      await this.#env.disk.remove(this.path);
-      await this.#env.disk.sync(dirname(this.path));
+      await disk.remove(this.path);
+      await disk.sync(dirname(this.path));
     }
   }
 }

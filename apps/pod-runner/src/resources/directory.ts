@@ -18,13 +18,16 @@ export function directory({ service }: ResourceContext): PodResource {
     async release(_scope, uid, kept) {
       if (kept !== 'nothing') return;
       const paths = new PodPaths(config, uid);
-      for (const { name } of await disk.list(paths.directory)) {
-        const path = join(paths.directory, name);
-        if (name !== MARK && path !== paths.volumes) await removeTree(disk, path);
-      }
+      const held = (await disk.list(paths.directory)).map(({ name }) =>
+        join(paths.directory, name),
+      );
+      const others = held.filter((path) => basename(path) !== MARK && path !== paths.volumes);
       // A kubelet's own plugin still has a volume here. The sweep comes back for the rest.
-      if ((await disk.list(paths.volumes)).length > 0) return;
-      await removeTree(disk, paths.directory);
+      if (held.includes(paths.volumes) && (await disk.list(paths.volumes)).length > 0) {
+        for (const path of others) await removeTree(disk, path);
+      } else {
+        await removeTree(disk, paths.directory, others);
+      }
     },
 
     async holders() {

@@ -19,10 +19,14 @@ async function refuseMounts(disk: Disk, directory: string): Promise<void> {
   if (mounted) throw new Error(`${directory} is kept, since ${mounted} is a mount: unmount it`);
 }
 
-/** Deletes a small tree that Caulk made. It never deletes through a mount. */
-export async function removeTree(disk: Disk, directory: string): Promise<void> {
+/** Deletes a small tree that Caulk made, beginning with `first`. It never deletes through a mount. */
+export async function removeTree(
+  disk: Disk,
+  directory: string,
+  first: string[] = [],
+): Promise<void> {
   await refuseMounts(disk, directory);
-  await disk.removeTree(directory);
+  for (const path of [...first, directory]) await disk.removeTree(path);
 }
 
 /** The same for what a pod wrote, which may be too large or too deep for Node to delete. */

@@ -92,7 +92,10 @@ export const disk: Disk = {
     read: (path) => ifPresentNow(() => fs.readFileSync(path, 'utf8')),
     list: (directory) =>
       entriesOf(ifPresentNow(() => fs.readdirSync(directory, { withFileTypes: true }))),
-    kindOf: (path) => ifPresentNow(() => kindOfMode(fs.lstatSync(path).mode)),
+    kindOf(path) {
+      const stats = ifPresentNow(() => fs.lstatSync(path, { throwIfNoEntry: false }));
+      return stats && kindOfMode(stats.mode);
+    },
     space(path) {
       const { blocks, bavail, bfree, bsize, files, ffree } = fs.statfsSync(path);
       return {

@@ -25,6 +25,8 @@ import {
 } from './plan.js';
 
 const TIMEOUT_MS = 120_000;
+/** In case something else has changed the shared cgroups. The kubelet takes as long. */
+const APPLY_AGAIN_MS = 60_000;
 const UID_IN = {
   cgroupfs: (name: string) => /^pod(.+)$/.exec(name)?.[1],
   systemd: (name: string) => /-pod([^-]+)\.slice$/.exec(name)?.[1]?.replaceAll('_', '-'),
@@ -64,17 +66,28 @@ export function cgroup({
     await applyCgroup(disk, layout, cgroupPath(driver, name), limits);
   };
 
+  let applied: { driver: CgroupDriver; total: bigint; at: number } | undefined;
   const ensureShared = coalesced(async () => {
     const total = [...milliCpu.values()].reduce((sum, each) => sum + each, 0n);
     const driver = await askDriver(service.scope);
-    for (const shared of sharedCgroups(node, total)) await ensure(service.scope, driver, shared);
+    const wanted = sharedCgroups(node, total);
+    const now = service.scope.clock.monotonic();
+    const isInForce =
+      applied?.driver === driver &&
+      applied.total === total &&
+      now - applied.at < APPLY_AGAIN_MS &&
+      wanted.every(({ name }) => exists(cgroupPath(driver, name)));
+    if (isInForce) return;
+    applied = undefined;
+    for (const shared of wanted) await ensure(service.scope, driver, shared);
+    applied = { driver, total, at: now };
   });
 
   /** Under both drivers, as the runtime's may have changed while a pod ran. */
   const parents = DRIVERS.flatMap((driver) => classes.map((above) => ({ driver, above })));
   /** Blocking, as that is a hundred calls in memory where the kernel has a tree for each controller. */
   const exists = (path: string): boolean =>
-    layout.hierarchies.some((tree) => disk.now.kindOf(join(tree, path)));
+    layout.hierarchies.some((tree) => disk.now.kindOf(tree + path));
 
   const apply = async (scope: Scope, run: PodRun): Promise<void> => {
     const driver = await askDriver(scope);

@@ -42,7 +42,7 @@ export class WorkDirectory {
 
   /** A path that has two mounts is there twice. */
   async mounts(below = this.path): Promise<string[]> {
-    const all = await readMounts(realEnv.disk);
+    const all = readMounts(realEnv.disk);
     return all.map(({ path }) => path).filter((path) => isWithin(below, path));
   }
 
