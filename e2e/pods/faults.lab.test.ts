@@ -104,6 +104,30 @@ describeWith(['containerd', 'nats-server'], 'faults of the runtime', () => {
     await node.expectClean();
   });
 
+  test('a start waits for no listing, and looks its image up while its sandbox is made', async () => {
+    await using scope = testScope();
+    const node = await startNode(scope, { proxy: {} });
+    node.write('first');
+    await node.ready('first');
+    let release = () => undefined;
+    const released = new Promise((resolve) => (release = resolve));
+    const listings = node.faults.watch('listContainers', () => scope.wait(released, Infinity));
+    const sandbox = node.faults.hold('runPodSandbox', 'after');
+    let lookUps = 0;
+    node.faults.watch('imageStatus', () => lookUps++);
+
+    node.write('second');
+    await expect.poll(() => sandbox.reached && lookUps).toBe(1);
+    sandbox.release();
+    await node.ready('second');
+
+    listings.clear();
+    release();
+    node.remove('first');
+    node.remove('second');
+    await node.expectClean();
+  });
+
   test('a manifest removed and restored while each start-up call is held', async () => {
     await using scope = testScope();
     const node = await startNode(scope, { proxy: {} });

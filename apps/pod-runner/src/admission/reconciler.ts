@@ -13,7 +13,7 @@ import { evictionsOf } from '../run/restarts.js';
 import { Runs } from '../run/runs.js';
 import { RUNTIME_NOT_READY } from '../run/waits.js';
 import type { RuntimeVersion } from '../runtime/facts.js';
-import { fingerprintOf, type Listing } from '../runtime/listing.js';
+import type { Listing } from '../runtime/listing.js';
 import { admitAll, canRun, nameInUse, type NodeState, refusalAlone, superseded } from './admit.js';
 import { Adoption } from './adoption.js';
 import { beginRun, followPod, forgoRun, preempt, settleResize } from './begin.js';
@@ -165,10 +165,8 @@ export class Reconciler {
 
   onListing(listing: Listing, runtime: RuntimeVersion): void {
     this.#runtime = runtime;
-    for (const { record, observer } of this.runs.all) {
-      const { sandboxes = [], containers = [] } = listing.get(record.pod.metadata.uid) ?? {};
-      observer.compare(fingerprintOf(sandboxes, containers));
-    }
+    for (const { record, observer } of this.runs.all)
+      observer.compare(listing.get(record.pod.metadata.uid));
     this.adoption.onListing(listing);
     // Room can also come from outside, as when huge pages are added.
     if (this.waiters.size > 0) this.reconcileSoon();

@@ -30,6 +30,8 @@ const BACKOFF = { firstDelayMs: 10_000, maxDelayMs: 300_000 };
 /** How long a failure shows as `ErrImagePull`, before it shows as `ImagePullBackOff`. */
 const SHOW_FAILURE_MS = 2_000;
 const RETRY_MS = 1_000;
+/** After this, a tag that was looked up ahead may stand for another image. */
+const AHEAD_MS = 2_000;
 
 export interface ImageRequest {
   pod: Pod;
@@ -81,20 +83,15 @@ export class Puller {
       const message = `${JSON.stringify(image)} is not an image name: write [HOST/]NAME[:TAG][@DIGEST], with NAME in lower case`;
       throw new WaitingError('InvalidImageName', message, BACKOFF.maxDelayMs);
     }
-    const spec = ImageSpec.fromPartial({
-      image: (reference.tag ?? reference.digest) ? image : `${image}:latest`,
-      userSpecifiedImage: image,
-      annotations: request.pod.metadata.annotations ?? {},
-    });
     const wanted = {
       ...request,
-      spec,
+      spec: specOf(request, reference),
       repository: reference.repository,
       run: this.#usage.of(runScope),
     };
     const findPresent = async (provided?: Keys): Promise<ResolvedImage | undefined> => {
       if (imagePullPolicy === 'Always') return undefined;
-      const found = await this.#lookUp(attempt, wanted, spec.image);
+      const found = takeAhead(wanted, attempt) ?? (await this.#lookUp(attempt, wanted));
       if (!found) return undefined;
       if (await this.#mayUse(attempt, wanted, found, provided)) return granted(wanted, found);
       if (imagePullPolicy !== 'Never') return undefined;
@@ -125,6 +122,22 @@ export class Puller {
     if (!pulled)
       throw backOff(wanted, attempt, `the runtime pulled "${image}", but does not have it`);
     return granted(wanted, pulled);
+  }
+
+  /** Has the look-up of the next `ensure` done by the time that it comes. It never fails. */
+  lookAhead(
+    runScope: Scope,
+    attempt: Scope,
+    request: Pick<ImageRequest, 'pod' | 'container'>,
+  ): void {
+    const { image: name = '', imagePullPolicy } = request.container;
+    const reference = parseImageReference(name);
+    if (!reference || imagePullPolicy === 'Always' || attempt.aborted) return;
+    const [spec, run] = [specOf(request, reference), this.#usage.of(runScope)];
+    attempt.task('image-look-up', name, async (task) => {
+      const image = await this.#lookUp(task, { spec, run }).catch(() => undefined);
+      run.ahead = image && { name: spec.image, image, foundAt: task.clock.monotonic() };
+    });
   }
 
   /** A private image that one pod has pulled is not for a pod that could not have pulled it. */
@@ -179,7 +192,11 @@ export class Puller {
     };
   }
 
-  async #lookUp(scope: Scope, { spec, run }: Wanted, name: string): Promise<Image | undefined> {
+  async #lookUp(
+    scope: Scope,
+    { spec, run }: Pick<Wanted, 'spec' | 'run'>,
+    name = spec.image,
+  ): Promise<Image | undefined> {
     const find = async (): Promise<Image | undefined> => {
       const request = { image: { ...spec, image: name }, verbose: false };
       const { image } = await this.#runtime.image('imageStatus', request, { signal: scope.signal });
@@ -247,6 +264,24 @@ export class Puller {
       () => false,
     );
   }
+}
+
+function specOf(
+  { pod, container: { image = '' } }: Pick<ImageRequest, 'pod' | 'container'>,
+  { tag, digest }: { tag?: string | undefined; digest?: string | undefined },
+): ImageSpec {
+  return ImageSpec.fromPartial({
+    image: (tag ?? digest) ? image : `${image}:latest`,
+    userSpecifiedImage: image,
+    annotations: pod.metadata.annotations ?? {},
+  });
+}
+
+function takeAhead({ run, spec }: Wanted, { clock }: Scope): Image | undefined {
+  const { ahead } = run;
+  if (ahead?.name !== spec.image) return undefined;
+  run.ahead = undefined;
+  return clock.monotonic() - ahead.foundAt < AHEAD_MS ? ahead.image : undefined;
 }
 
 function granted({ run, spec }: Wanted, { id, username, uid }: Image): ResolvedImage {

@@ -1,5 +1,5 @@
 import type { Runtime } from '@caulk/cri';
-import { ImageSpec } from '@caulk/proto/cri';
+import { type Image, ImageSpec } from '@caulk/proto/cri';
 import { NO_DEADLINE, type Scope, ScopedMap } from '@caulk/scope';
 
 /** Undefined if the runtime has no image of this name. */
@@ -25,6 +25,8 @@ export interface RunImages {
   backoffs: Map<string, PullBackoff>;
   /** The ID that each image name last stood for. */
   ids: Map<string, string>;
+  /** An image that was found while the sandbox was made, for one use. */
+  ahead?: { name: string; image: Image; foundAt: number } | undefined;
 }
 
 /** Keeps the clean-up from removing an image between its look-up and its container's creation. */
@@ -35,7 +37,7 @@ export class ImageUsage {
 
   /** The record ends with `runScope`. */
   of(runScope: Scope): RunImages {
-    const run = this.#runs.get(runScope) ?? { backoffs: new Map(), ids: new Map() };
+    const run: RunImages = this.#runs.get(runScope) ?? { backoffs: new Map(), ids: new Map() };
     this.#runs.set(runScope, runScope, run);
     return run;
   }

@@ -26,7 +26,11 @@ export interface PodRun extends NumberedPod {
   /** Set while a sandbox is up, so that a `prepare` must disturb nothing. */
   readonly readySandbox: string | undefined;
   /** The newest container of each name, if it has had a process. */
-  readonly containers: readonly (ContainerIdentity & { state: string })[];
+  readonly containers: readonly (ContainerIdentity & {
+    state: string;
+    startedAt: number;
+    logPath?: string | undefined;
+  })[];
   /** The pod with the larger of each amount that is allocated or still in force. */
   readonly widest: Pod;
   /** The init containers that have done their work for this sandbox, and need nothing any more. */

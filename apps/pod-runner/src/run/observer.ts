@@ -1,4 +1,4 @@
-import { resolve } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { LABEL, runOf, unlessGone } from '@caulk/cri';
 import {
   type Container,
@@ -8,37 +8,49 @@ import {
   type PodSandbox,
   PodSandboxFilter,
   PodSandboxState,
+  type PodSandboxStatus,
 } from '@caulk/proto/cri';
 import { coalesced, NO_DEADLINE, retry, type Scope, Wakeup } from '@caulk/scope';
-import { ANNOTATION } from '../cri/labels.js';
 import { sortPodIPs } from '../cri/network.js';
-import { fromCriSignal } from '../cri/signals.js';
 import { readTerminationMessage } from '../resources/termination-message.js';
-import { fingerprintOf, LIST_TIMEOUT_MS } from '../runtime/listing.js';
+import { LIST_TIMEOUT_MS, type ListedPod, statesOf } from '../runtime/listing.js';
+import { addressesOf, describeContainer, describeSandbox, STATES } from './describe.js';
 import { membersOf } from './members.js';
 import { type Instance, spansRun } from './record.js';
 import { remember, rememberSandbox } from './restarts.js';
 import type { RunState } from './state.js';
-import type { ContainerView, SandboxView } from './view.js';
+import type { ContainerView, RunView, SandboxView } from './view.js';
 
 /** containerd tells of an exit a moment before its CRI side shows it. */
 const LOOKS_AFTER_EXIT_MS = [10, 20, 40, 80, 160, 320, 640, 1280];
+/** A stop ends with a look of its own, which most often comes sooner than this. */
+const PAUSE_IN_STOP_MS = 1_000;
+const RECENT_MS = 1_000;
 
-const STATES: Partial<Record<ContainerState, Instance['state']>> = {
-  [ContainerState.CONTAINER_RUNNING]: 'running',
-  [ContainerState.CONTAINER_EXITED]: 'exited',
-};
+/** What a call has made or started: a sandbox, or a container in one. */
+export interface Made {
+  sandboxId: string;
+  containerId?: string;
+}
+
+interface Seen {
+  instance: Instance;
+  logPath: string;
+}
 
 /** Keeps a run's state in step with the runtime. It looks only when it has been given cause. */
 export class Observer {
-  /** Resolves once a look begun after the call has ended. */
-  readonly refresh: () => Promise<void> = coalesced(() => this.#look());
+  readonly #lookSoon = coalesced(() => this.#look());
   readonly #scope: Scope;
   readonly #state: RunState;
   readonly #stale = new Wakeup();
   readonly #exiting = new Set<string>();
-  #instances = new Map<string, Instance>();
-  #fingerprint = '';
+  #seen = new Map<string, Seen>();
+  /** Of all that the runtime has under the pod's UID, by ID. */
+  #states = new Map<string, number>();
+  /** What the next look must cover. */
+  #unseen: Made | 'all' | undefined;
+  #listedAt = -Infinity;
   #looksSinceExit = 0;
   #changes = 0;
   #changesSeen = 0;
@@ -52,14 +64,27 @@ export class Observer {
     return this.#changesSeen === this.#changes;
   }
 
-  /** The runtime may have something that no look so far has seen. */
-  invalidate(): void {
+  /** All was listed a moment ago, and no call has changed anything since. */
+  get hasJustListed(): boolean {
+    return this.isCurrent && this.#scope.clock.monotonic() - this.#listedAt < RECENT_MS;
+  }
+
+  /** The runtime may have something that no look so far has seen: `made`, or else anything. */
+  invalidate(made?: Made): void {
+    const unseen = this.#unseen ?? made;
+    this.#unseen = made && isDeepStrictEqual(unseen, made) ? made : 'all';
     this.#changes++;
   }
 
+  /** Resolves once a listing begun after the call has been taken in. */
+  refresh(): Promise<void> {
+    this.#unseen = 'all';
+    return this.#lookSoon();
+  }
+
   /** Compares what the shared poll saw under this pod's UID. */
-  compare(fingerprint: string): void {
-    if (fingerprint !== this.#fingerprint) this.#stale.notify();
+  compare(listed: ListedPod | undefined): void {
+    if (!isDeepStrictEqual(statesOf(listed), this.#states)) this.#stale.notify();
   }
 
   expectExit(id: string): void {
@@ -76,14 +101,21 @@ export class Observer {
         this.#exiting.size > 0 ? LOOKS_AFTER_EXIT_MS[this.#looksSinceExit++] : undefined;
       if (pauseMs === undefined) this.#exiting.clear();
       await this.#stale.wait(scope, pauseMs ?? NO_DEADLINE);
+      if (this.#state.record.phase.is === 'stopping') await scope.sleep(PAUSE_IN_STOP_MS);
       await this.relist(scope);
     }
   }
 
   /** `refresh`, until it works. */
   relist(scope: Scope, onFailure?: (error: unknown) => void): Promise<void> {
+    this.#unseen = 'all';
+    return this.catchUp(scope, onFailure);
+  }
+
+  /** Looks at what was invalidated, until that works. */
+  catchUp(scope: Scope, onFailure?: (error: unknown) => void): Promise<void> {
     return retry(scope, { firstDelayMs: 50, maxDelayMs: 1_000, onFailure }, (attempt) =>
-      attempt.wait(this.refresh(), NO_DEADLINE),
+      attempt.wait(this.#lookSoon(), NO_DEADLINE),
     );
   }
 
@@ -101,10 +133,43 @@ export class Observer {
   }
 
   async #look(): Promise<void> {
-    const state = this.#state;
-    const { runtime, facts } = state.context;
-    const { pod } = state.record;
-    const changes = this.#changes;
+    const [changes, unseen = 'all'] = [this.#changes, this.#unseen];
+    this.#unseen = undefined;
+    try {
+      const view = (unseen !== 'all' && (await this.#viewWith(unseen))) || (await this.#list());
+      this.#changesSeen = changes;
+      this.#state.view = view;
+    } catch (error) {
+      this.#unseen = 'all';
+      throw error;
+    }
+    this.#record();
+  }
+
+  /** One call in place of a listing's three. Undefined unless it shows what a start should leave. */
+  async #viewWith({ sandboxId, containerId }: Made): Promise<RunView | undefined> {
+    const { view, context } = this.#state;
+    if (containerId === undefined) {
+      const status = await unlessGone(this.#sandboxStatus(sandboxId));
+      if (status?.state !== PodSandboxState.SANDBOX_READY) return undefined;
+      this.#states.set(sandboxId, status.state);
+      const sandbox = describeSandbox(status, this.#podIPs(status));
+      return { ...view, sandboxes: withNewest(sandbox, view.sandboxes) };
+    }
+    const { name: runtime } = await context.facts.version();
+    const status = await this.#containerStatus(containerId);
+    const instance = status && describeContainer(status, { runtime, sandboxId });
+    if (!status || instance?.state !== 'running') return undefined;
+    this.#states.set(containerId, status.state);
+    this.#seen.set(containerId, { instance, logPath: status.logPath });
+    const container = this.#containerView({ ...status, podSandboxId: sandboxId });
+    return { ...view, containers: withNewest(container, view.containers) };
+  }
+
+  async #list(): Promise<RunView> {
+    const { runtime, facts } = this.#state.context;
+    const { pod } = this.#state.record;
+    const beganAt = this.#scope.clock.monotonic();
     const labelSelector = { [LABEL.podUid]: pod.metadata.uid };
     const sandboxFilter = PodSandboxFilter.fromPartial({ labelSelector });
     const containerFilter = ContainerFilter.fromPartial({ labelSelector });
@@ -121,18 +186,26 @@ export class Observer {
       Promise.all(ownSandboxes.map((sandbox) => this.#describeSandbox(sandbox))),
       Promise.all(ownContainers.map((container) => this.#describe(container, runtimeName))),
     ]);
-    this.#fingerprint = fingerprintOf(items, listed.containers);
-    this.#instances = new Map(described.flatMap((each) => (each ? [[each.id, each]] : [])));
-    const containers = ownContainers.map(({ id, podSandboxId, metadata }): ContainerView => ({
+    this.#listedAt = beganAt;
+    this.#states = statesOf({ sandboxes: items, containers: listed.containers });
+    this.#seen = new Map(described.flatMap((each) => (each ? [[each.instance.id, each]] : [])));
+    return { sandboxes, containers: ownContainers.map((each) => this.#containerView(each)) };
+  }
+
+  #containerView({
+    id,
+    podSandboxId,
+    metadata,
+  }: Pick<Container, 'id' | 'podSandboxId' | 'metadata'>): ContainerView {
+    const seen = this.#seen.get(id);
+    return {
       id,
       name: metadata?.name ?? '',
       sandboxId: podSandboxId,
       attempt: metadata?.attempt ?? 0,
-      state: this.#instances.get(id)?.state ?? 'unstarted',
-    }));
-    this.#changesSeen = changes;
-    state.view = { sandboxes, containers };
-    this.#record();
+      state: seen?.instance.state ?? 'unstarted',
+      ...(seen && { logPath: seen.logPath }),
+    };
   }
 
   #own(listed: PodSandbox[]): PodSandbox[] {
@@ -159,7 +232,7 @@ export class Observer {
     const { sandboxes, containers } = state.view;
     const slots = membersOf(state.record).map(({ kind, slot }) => {
       const named = containers.filter(({ name }) => name === slot.name);
-      const seen = named.flatMap(({ id }) => this.#instances.get(id) ?? []);
+      const seen = named.flatMap(({ id }) => this.#seen.get(id)?.instance ?? []);
       const remembered = remember(slot, kind, seen, this.#scope.clock.now());
       const { current } = remembered;
       if (current?.id === slot.current?.id) return remembered;
@@ -176,87 +249,54 @@ export class Observer {
     state.update({ slots, sandbox: rememberSandbox(state.record.sandbox, sandboxes[0]) });
   }
 
-  async #describeSandbox({
-    id,
-    state,
-    metadata,
-    runtimeHandler,
-    createdAt,
-  }: PodSandbox): Promise<SandboxView> {
+  async #describeSandbox(sandbox: PodSandbox): Promise<SandboxView> {
     const { context, record } = this.#state;
-    const ready = state === PodSandboxState.SANDBOX_READY;
-    const view = {
-      id,
-      ready,
-      runtimeHandler,
-      attempt: metadata?.attempt ?? 0,
-      createdAt: Number(createdAt / 1_000_000n),
-    };
-    const known = record.sandbox?.id === id ? record.sandbox.ips : [];
-    const withIPs = (ips: string[]): SandboxView => ({
-      ...view,
-      ips: sortPodIPs(ips, context.node.nodeIPs),
-    });
-    if (!ready || known.length > 0 || record.pod.spec.hostNetwork) return withIPs(known);
-    const request = { podSandboxId: id, verbose: false };
-    const { status } = await context.runtime.call('podSandboxStatus', request, this.#options);
-    const { ip = '', additionalIps = [] } = status?.network ?? {};
-    return withIPs([ip, ...additionalIps.map((each) => each.ip)].filter(Boolean));
+    const known = record.sandbox?.id === sandbox.id ? record.sandbox.ips : [];
+    const ready = sandbox.state === PodSandboxState.SANDBOX_READY;
+    return describeSandbox(
+      sandbox,
+      !ready || known.length > 0 || record.pod.spec.hostNetwork
+        ? sortPodIPs(known, context.node.nodeIPs)
+        : this.#podIPs(await this.#sandboxStatus(sandbox.id)),
+    );
   }
 
-  /** Undefined for a container that has never had a process. */
-  async #describe(listed: Container, runtimeName: string): Promise<Instance | undefined> {
-    const { id, podSandboxId, metadata } = listed;
+  #podIPs(status: PodSandboxStatus | undefined): string[] {
+    const { context, pod } = this.#state;
+    return pod.spec.hostNetwork ? [] : sortPodIPs(addressesOf(status), context.node.nodeIPs);
+  }
+
+  async #describe(listed: Container, runtime: string): Promise<Seen | undefined> {
     if (listed.state === ContainerState.CONTAINER_CREATED) return undefined;
-    const known = this.#instances.get(id);
-    if (known && (known.state === 'exited' || known.state === STATES[listed.state])) return known;
-    const { context, record } = this.#state;
-    const request = { containerId: id, verbose: false };
-    const reply = await unlessGone(context.runtime.call('containerStatus', request, this.#options));
-    const status = reply?.status;
-    if (!status) return undefined;
-    // The agent went down in the middle of the start, which is no failure of the container's.
-    if (status.startedAt === 0n && status.message.includes('context canceled')) return undefined;
-    const state = STATES[status.state] ?? 'unknown';
-    return {
-      id,
-      runtime: runtimeName,
-      sandboxId: podSandboxId,
-      attempt: metadata?.attempt ?? 0,
-      state,
-      startedAt: Number(status.startedAt / 1_000_000n),
-      finishedAt: Number(status.finishedAt / 1_000_000n),
-      exitCode: status.exitCode,
-      reason: status.reason,
-      message:
-        state === 'exited'
-          ? await readTerminationMessage(context.service.env.disk, record.pod, status)
-          : '',
-      image: status.image?.image ?? '',
-      imageRef: status.imageRef,
-      stopSignal: fromCriSignal(status.stopSignal),
-      hash: listed.annotations[ANNOTATION.hash],
-      ...securityOf(status),
-    };
+    const known = this.#seen.get(listed.id);
+    const state = known?.instance.state;
+    if (known && (state === 'exited' || state === STATES[listed.state])) return known;
+    const { context, pod } = this.#state;
+    const status = await this.#containerStatus(listed.id);
+    const instance =
+      status && describeContainer(status, { runtime, sandboxId: listed.podSandboxId });
+    if (!instance) return undefined;
+    if (instance.state === 'exited')
+      instance.message = await readTerminationMessage(context.service.env.disk, pod, status);
+    return { instance, logPath: status.logPath };
+  }
+
+  async #sandboxStatus(podSandboxId: string): Promise<PodSandboxStatus | undefined> {
+    const { runtime } = this.#state.context;
+    const request = { podSandboxId, verbose: false };
+    return (await runtime.call('podSandboxStatus', request, this.#options)).status;
+  }
+
+  async #containerStatus(containerId: string): Promise<ContainerStatus | undefined> {
+    const { runtime } = this.#state.context;
+    const request = { containerId, verbose: false };
+    return (await unlessGone(runtime.call('containerStatus', request, this.#options)))?.status;
   }
 }
 
-/** containerd tells these since 2.0. */
-function securityOf({ user, mounts }: ContainerStatus): Pick<Instance, 'user' | 'recursiveMounts'> {
-  const { uid, gid, supplementalGroups = [] } = user?.linux ?? {};
-  const recursiveMounts = mounts
-    .filter(({ recursiveReadOnly }) => recursiveReadOnly)
-    .map(({ containerPath }) => resolve(containerPath));
-  return {
-    ...(user?.linux && {
-      user: {
-        uid: Number(uid),
-        gid: Number(gid),
-        supplementalGroups: supplementalGroups.map(Number),
-      },
-    }),
-    ...(recursiveMounts.length > 0 && { recursiveMounts }),
-  };
+function withNewest<T extends { id: string; attempt: number }>(newest: T, others: T[]): T[] {
+  const all = [newest, ...others.filter(({ id }) => id !== newest.id)];
+  return all.sort((a, b) => b.attempt - a.attempt);
 }
 
 /** By attempt, since the clock may have been set back between two of them. */

@@ -259,7 +259,8 @@ export class Run {
     await this.#cleanUp('the runtime to remove its containers', async (attempt) => {
       const next = heir();
       if (next && spansRun(next, this.record.run)) return;
-      await this.observer.refresh();
+      if (!this.observer.hasJustListed) await this.observer.refresh();
+      this.observer.invalidate();
       for (const { id } of state.view.sandboxes) await removeSandbox(attempt, state, id);
     });
     await this.#cleanUp('its volumes, cgroup and directories to be removed', (attempt) =>

@@ -6,8 +6,8 @@ import { startFailure } from '../pod/redaction.js';
 import { Rejection, WaitingError } from '../pod/waiting.js';
 import { restartCountFromLogs } from '../resources/logs/index.js';
 import { collectGarbage, removeContainer } from './garbage.js';
-import { type Member, obstaclesOf } from './members.js';
-import type { Observer } from './observer.js';
+import { type Member, membersOf, obstaclesOf } from './members.js';
+import type { Made, Observer } from './observer.js';
 import { afterStop } from './phase.js';
 import type { StartStep } from './plan.js';
 import { runPostStart } from './post-start.js';
@@ -92,9 +92,11 @@ export class Starter {
 
   async #createSandbox(scope: Scope, attempt: number): Promise<void> {
     const state = this.#state;
-    const { runtime, resources, watch, facts, objects, service, readmit } = state.context;
+    const { runtime, resources, images, watch, facts, objects, service, readmit } = state.context;
     const { pod } = state;
     if (!state.file.isStored) {
+      // Asked meanwhile, so that the answer is there in its turn.
+      if (!pod.spec.hostNetwork) watch.requireNetwork(scope).catch(() => undefined);
       await scope.wait(state.file.save(), NO_DEADLINE).catch((error: unknown) => {
         throw new WaitingError('StateNotStored', messageOf(error));
       });
@@ -110,15 +112,20 @@ export class Starter {
     const runtimeHandler = await objects.runtimeHandler(scope, pod);
     // As under the kubelet: it may have to pull an image, and wait for the network's plugins.
     const timeoutMs = 2 * service.config.runtimeRequestTimeoutMs;
-    const { podSandboxId } = await this.#settle(scope, 'RunPodSandbox', (signal) =>
-      runtime.call('runPodSandbox', { config, runtimeHandler }, { signal, timeoutMs }),
-    ).catch((error: unknown) => {
+    const made = this.#settle(scope, 'RunPodSandbox', async (signal) => {
+      const request = { config, runtimeHandler };
+      const reply = await runtime.call('runPodSandbox', request, { signal, timeoutMs });
+      return { sandboxId: reply.podSandboxId };
+    });
+    const [first] = membersOf(state.record);
+    if (first) images.lookAhead(this.#life, scope, { pod, container: first.container });
+    const { sandboxId } = await made.catch((error: unknown) => {
       facts.forget();
       throw error;
     });
-    state.spared = podSandboxId;
-    await this.#observer.relist(scope);
-    if (state.record.sandbox?.id !== podSandboxId)
+    state.spared = sandboxId;
+    await this.#observer.catchUp(scope);
+    if (state.record.sandbox?.id !== sandboxId)
       throw new Error('the runtime has lost the new sandbox');
   }
 
@@ -134,15 +141,16 @@ export class Starter {
     }
     state.starting = id;
     try {
-      await this.#settle(scope, 'StartContainer', (signal) =>
-        runtime.call('startContainer', { containerId: id }, { signal }),
-      ).catch(async (error: unknown) => {
+      await this.#settle(scope, 'StartContainer', async (signal) => {
+        await runtime.call('startContainer', { containerId: id }, { signal });
+        return { sandboxId: sandbox.id, containerId: id };
+      }).catch(async (error: unknown) => {
         // Only the answer may have been lost, and then the hook is still due.
         await this.#observer.relist(scope);
         if (!this.#isRunning(name, id))
           throw new WaitingError('RunContainerError', startFailure(container, messageOf(error)));
       });
-      await this.#observer.relist(scope);
+      await this.#observer.catchUp(scope);
       this.resizer.noteStarted(container, id);
     } finally {
       state.starting = undefined;
@@ -186,13 +194,11 @@ export class Starter {
       targetId,
     };
     const config = await resources.containerConfig(scope, state, request);
-    const { containerId } = await this.#settle(scope, 'CreateContainer', (signal) =>
-      runtime.call(
-        'createContainer',
-        { podSandboxId: sandbox.id, config, sandboxConfig },
-        { signal },
-      ),
-    );
+    const { containerId } = await this.#settle(scope, 'CreateContainer', async (signal) => {
+      const wanted = { podSandboxId: sandbox.id, config, sandboxConfig };
+      const reply = await runtime.call('createContainer', wanted, { signal });
+      return { sandboxId: sandbox.id, containerId: reply.containerId };
+    });
     return containerId;
   }
 
@@ -201,19 +207,20 @@ export class Starter {
     return current?.id === id && current.state === 'running';
   }
 
-  async #settle<T>(
+  async #settle<T extends Made>(
     scope: Scope,
     name: string,
     call: (signal: AbortSignal) => Promise<T>,
   ): Promise<T> {
     scope.throwIfAborted();
     this.unsettled = name;
+    let made: T | undefined;
     try {
-      return await call(this.#life.signal);
+      return (made = await call(this.#life.signal));
     } finally {
       this.unsettled = undefined;
-      // Even a call that failed may have changed something.
-      this.#observer.invalidate();
+      // A call that failed may have changed anything.
+      this.#observer.invalidate(made);
     }
   }
 }

@@ -68,9 +68,12 @@ export class RunState implements PodRun {
   }
 
   get containers(): PodRun['containers'] {
-    return this.#record.slots.flatMap(({ name, current }) =>
-      current?.startedAt ? { ...current, name } : [],
-    );
+    return this.#record.slots.flatMap(({ name, current }) => {
+      if (!current?.startedAt) return [];
+      const { id, attempt, state, startedAt } = current;
+      const logPath = this.view.containers.find((each) => each.id === id)?.logPath;
+      return { id, name, attempt, state, startedAt, logPath };
+    });
   }
 
   get widest(): Pod {

@@ -16,6 +16,8 @@ export interface ContainerView {
   attempt: number;
   /** `unstarted` is what a start that was cut off leaves behind. */
   state: 'unstarted' | 'running' | 'exited' | 'unknown';
+  /** Absent while it is unstarted. */
+  logPath?: string;
 }
 
 /** What the runtime has of one run, newest first. */

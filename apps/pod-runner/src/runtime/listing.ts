@@ -39,10 +39,16 @@ export async function listPods(
   return pods;
 }
 
-/** Differs whenever a sandbox or container has come, gone or changed its state. */
-export function fingerprintOf(sandboxes: PodSandbox[], containers: Container[]): string {
-  return [...sandboxes, ...containers]
-    .map(({ id, state }) => `${id}:${state}`)
+/** By ID. It differs whenever a sandbox or container has come, gone or changed its state. */
+export function statesOf(pod: ListedPod | undefined): Map<string, number> {
+  const { sandboxes = [], containers = [] } = pod ?? {};
+  return new Map([...sandboxes, ...containers].map(({ id, state }) => [id, state]));
+}
+
+/** The same for a whole listing, in whatever order it came. */
+export function fingerprintOf(listing: Listing): string {
+  return [...listing.values()]
+    .flatMap((pod) => [...statesOf(pod)].map(([id, state]) => `${id.slice(0, 12)}:${state}`))
     .sort()
     .join();
 }

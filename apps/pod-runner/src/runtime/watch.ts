@@ -1,18 +1,21 @@
 import type { Runtime } from '@caulk/cri';
 import { hasStatus, status } from '@caulk/grpc';
-import { messageOf, type Scope, Wakeup } from '@caulk/scope';
+import type { StatusResponse } from '@caulk/proto/cri';
+import { backoffMs, messageOf, NO_DEADLINE, type Scope, Wakeup } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import { WaitingError } from '../pod/waiting.js';
 import { readExits } from './exits.js';
 import type { RuntimeFacts, RuntimeVersion } from './facts.js';
-import { LIST_TIMEOUT_MS, type Listing, listPods } from './listing.js';
+import { fingerprintOf, LIST_TIMEOUT_MS, type Listing, listPods } from './listing.js';
 import { RelistMetrics } from './relist-metrics.js';
 
 const POLL_MS = 1_000;
-/** While the runtime tells of exits, the poll is only the net under that. */
-const SLOW_POLL_MS = 5_000;
+/** While the runtime tells of exits, the poll is only the net under that. It slows as nothing changes. */
+const SLOW_POLL = { firstDelayMs: 5_000, maxDelayMs: 20_000 };
 const RETRY_MS = 500;
 const NETWORK_RETRY_MS = 1_000;
+/** Pods that start together share one answer about the network. */
+const STATUS_SHARED_MS = 250;
 /** A restart of the runtime takes less than this. */
 const UNHEALTHY_AFTER_MS = 30_000;
 
@@ -35,6 +38,9 @@ export class RuntimeWatch {
   #failure: string | undefined;
   #exits: Scope | undefined;
   #hasExitStream = true;
+  #fingerprint = '';
+  #sameListings = 0;
+  #status: { askedAt: number; reply: Promise<StatusResponse> } | undefined;
 
   constructor(service: Service, runtime: Runtime, facts: RuntimeFacts) {
     this.#facts = facts;
@@ -61,7 +67,8 @@ export class RuntimeWatch {
         await this.#poll(task, listener);
         this.#metrics.notePoll(beganAt, scope.clock.monotonic());
         if (this.#failure === undefined) listedAt = scope.clock.monotonic();
-        const periodMs = this.#exits?.aborted === false ? SLOW_POLL_MS : POLL_MS;
+        const periodMs =
+          this.#exits?.aborted === false ? backoffMs(SLOW_POLL, this.#sameListings) : POLL_MS;
         await this.#due.wait(task, this.#failure === undefined ? periodMs : RETRY_MS);
       }
     });
@@ -78,8 +85,7 @@ export class RuntimeWatch {
 
   /** Throws a `WaitingError` while the runtime cannot give a pod a network of its own. */
   async requireNetwork(scope: Scope): Promise<void> {
-    const options = { signal: scope.signal, timeoutMs: LIST_TIMEOUT_MS };
-    const reply = await this.#runtime.call('status', { verbose: false }, options);
+    const reply = await scope.wait(this.#recentStatus(), NO_DEADLINE);
     const network = reply.status?.conditions.find(({ type }) => type === 'NetworkReady');
     if (!network || network.status) return;
     throw new WaitingError(
@@ -87,6 +93,15 @@ export class RuntimeWatch {
       `the runtime's network is not ready (${network.message}): install a CNI configuration, or set hostNetwork: true`,
       NETWORK_RETRY_MS,
     );
+  }
+
+  #recentStatus(): Promise<StatusResponse> {
+    const now = this.#service.scope.clock.monotonic();
+    if (this.#status && now - this.#status.askedAt < STATUS_SHARED_MS) return this.#status.reply;
+    const reply = this.#runtime.call('status', { verbose: false }, { timeoutMs: LIST_TIMEOUT_MS });
+    reply.catch(() => (this.#status = undefined));
+    this.#status = { askedAt: now, reply };
+    return reply;
   }
 
   async #poll(scope: Scope, listener: WatchListener): Promise<void> {
@@ -109,6 +124,9 @@ export class RuntimeWatch {
       return;
     }
     this.#failure = undefined;
+    const fingerprint = fingerprintOf(listing);
+    this.#sameListings = fingerprint === this.#fingerprint ? this.#sameListings + 1 : 1;
+    this.#fingerprint = fingerprint;
     this.#metrics.noteListing(listing);
     try {
       listener.onListing(listing, version);

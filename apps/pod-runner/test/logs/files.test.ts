@@ -42,6 +42,11 @@ test.each([
   expect(nextCheckMs({ atMs: 0, bytes: 0 }, { atMs, bytes }, bytesLeft)).toBe(waitMs);
 });
 
+test('a check that comes early does not make a quiet log look busy', () => {
+  expect(nextCheckMs({ atMs: 0, bytes: 0 }, { atMs: 100, bytes: 0 }, 1_000, 8_000)).toBe(16_000);
+  expect(nextCheckMs({ atMs: 0, bytes: 0 }, { atMs: 100, bytes: 100 }, 1_000, 8_000)).toBe(500);
+});
+
 test("a container's logs are removed, even while one is compressed, and no other's", async () => {
   await using scope = testScope();
   const directory = tempDir(scope);

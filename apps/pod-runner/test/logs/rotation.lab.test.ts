@@ -39,7 +39,12 @@ describeWith(['containerd'], 'log rotation', () => {
     });
     await expect.poll(() => statSync(logPath).size).toBeGreaterThan(0);
     service.scope.task('rotation', '', (task) =>
-      rotateLogs(task, { service, runtime }, () => [containerId], new Wakeup()),
+      rotateLogs(
+        task,
+        { service, runtime },
+        () => [{ containerId, path: logPath, startedAt: Date.now() }],
+        new Wakeup(),
+      ),
     );
 
     const seen = new Set();
@@ -88,7 +93,8 @@ describeWith(['containerd'], 'log rotation', () => {
           : runtime.call(method, ...args),
     };
     const rotation = new LogRotation(scope, faulty, service);
-    const check = () => rotation.list([containerId]).then(() => rotation.checkDue());
+    rotation.list([{ containerId, path: logPath, startedAt: Date.now() }]);
+    const check = () => rotation.check('all');
 
     await check();
     expect(readdirSync(logDirectory)).toEqual(['0.log']);

@@ -8,7 +8,7 @@ import { segment } from '../../pod/paths.js';
 import { removeTree } from '../mounts.js';
 import type { Holder, PodResource, PodRun, ResourceContext } from '../resource.js';
 import { removeContainerLogs } from './files.js';
-import { rotateLogs } from './rotation.js';
+import { type LiveLog, rotateLogs } from './rotation.js';
 
 const MAX_LINK_STEM_BYTES = 251;
 const LINK_BACKOFF = { firstDelayMs: 1_000, maxDelayMs: 10_000 };
@@ -25,9 +25,11 @@ export function logs(context: ResourceContext): PodResource {
   const { disk } = env;
   const runs = new ScopedMap<PodRun, undefined>();
   const started = new Wakeup();
-  const running = (): string[] =>
+  const running = (): LiveLog[] =>
     [...runs.keys()].flatMap(({ containers }) =>
-      containers.flatMap(({ id, state }) => (state === 'running' ? id : [])),
+      containers.flatMap(({ id, state, logPath, startedAt }) =>
+        state === 'running' && logPath ? { containerId: id, path: logPath, startedAt } : [],
+      ),
     );
   owner.task('log-rotation', '', (task) => rotateLogs(task, context, running, started));
 
@@ -40,13 +42,17 @@ export function logs(context: ResourceContext): PodResource {
     return [join(logsOf(config, pod, name), `${attempt}.log`), join(config.containerLogsDir, link)];
   };
   const makeLink = async (file: string, link: string): Promise<void> => {
-    if ((await disk.readLink(link)) === file) return;
     // A release finds the links by the pod's directory, which one that was cut short may have taken.
     await disk.makeDirectory(dirname(file));
-    await disk.makeDirectory(config.containerLogsDir);
-    // A name that was cut short may be an earlier container's.
-    await disk.remove(link);
-    await disk.symlink(file, link);
+    try {
+      await disk.symlink(file, link);
+    } catch {
+      if ((await disk.readLink(link)) === file) return;
+      await disk.makeDirectory(config.containerLogsDir);
+      // A name that was cut short may be an earlier container's.
+      await disk.remove(link);
+      await disk.symlink(file, link);
+    }
   };
   const removeLinkInto = async (target: string, link: string): Promise<void> => {
     if (isWithin(target, (await disk.readLink(link)) ?? '')) await disk.remove(link);

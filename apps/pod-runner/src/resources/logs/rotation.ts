@@ -1,4 +1,4 @@
-import { isNotFound, isUnreachable, type Runtime } from '@caulk/cri';
+import { isNotFound, type Runtime } from '@caulk/cri';
 import { type Disk, hasCode } from '@caulk/env';
 import { messageOf, type Scope, type Wakeup } from '@caulk/scope';
 import type { Config, Service } from '@caulk/service';
@@ -9,13 +9,20 @@ import { nextCheckMs, type Sample } from './pace.js';
 /** One stuck call must not keep the other logs from rotating for long. */
 const CALL_TIMEOUT_MS = 10_000;
 
-/** A new container may flood its log from the start. Starts within this time share one list. */
+/** A new container may flood its log from the start. */
 const FIRST_CHECK_MS = 500;
 
-interface Log {
+/** A running container's log. */
+export interface LiveLog {
   containerId: string;
   path: string;
+  startedAt: number;
+}
+
+interface Log extends LiveLog {
   sample: Sample;
+  waitMs: number;
+  /** Never for a quiet log, which waits for the check of them all. */
   dueAt: number;
   problem?: string | undefined;
 }
@@ -28,7 +35,6 @@ export class LogRotation {
   readonly #config: Config;
   /** Made anew from each list, so no entry outlives its container. */
   #logs = new Map<string, Log>();
-  #listProblem: string | undefined;
 
   constructor(scope: Scope, runtime: Runtime, { env, config }: Service) {
     this.#disk = env.disk;
@@ -38,8 +44,7 @@ export class LogRotation {
   }
 
   problems(): string[] {
-    const all = [this.#listProblem, ...[...this.#logs.values()].map(({ problem }) => problem)];
-    return all.filter((problem) => problem !== undefined);
+    return [...this.#logs.values()].flatMap(({ problem }) => problem ?? []);
   }
 
   /** When the busiest log needs its next check, on the monotonic clock. */
@@ -47,29 +52,29 @@ export class LogRotation {
     return [...this.#logs.values()].reduce((first, { dueAt }) => Math.min(first, dueAt), Infinity);
   }
 
-  /** Makes the logs of these containers due, and forgets the rest. */
-  async list(containerIds: string[]): Promise<void> {
-    this.#listProblem = undefined;
-    try {
-      const logs = new Map<string, Log>();
-      for (const id of containerIds) {
-        const log = this.#logs.get(id) ?? (await this.#find(id));
-        if (log) logs.set(id, { ...log, dueAt: 0 });
-      }
-      this.#logs = logs;
-    } catch (error) {
-      this.#scope.throwIfAborted();
-      // A runtime that is down writes no logs, and is reported elsewhere.
-      if (!isUnreachable(error)) this.#listProblem = `logs are not rotated: ${messageOf(error)}`;
-    }
+  /** Follows these logs, and forgets the rest. */
+  list(live: LiveLog[]): void {
+    const { clock } = this.#scope;
+    const begin = (log: LiveLog): Log => ({
+      ...log,
+      sample: { atMs: clock.monotonic() - (clock.now() - log.startedAt), bytes: 0 },
+      waitMs: 0,
+      dueAt: clock.monotonic() + FIRST_CHECK_MS,
+    });
+    this.#logs = new Map(
+      live.map((log) => [log.containerId, this.#logs.get(log.containerId) ?? begin(log)]),
+    );
   }
 
-  async checkDue(): Promise<void> {
-    for (const log of this.#logs.values()) {
-      if (log.dueAt > this.#scope.clock.monotonic()) continue;
+  async check(which: 'all' | 'due'): Promise<void> {
+    const now = this.#scope.clock.monotonic();
+    const due = [...this.#logs.values()].filter(({ dueAt }) => which === 'all' || dueAt <= now);
+    // All at once, which takes a third of the CPU. A failure comes again in the log's own turn.
+    const sizes = await Promise.all(due.map((log) => this.#sizeOf(log).catch(() => undefined)));
+    for (const [index, log] of due.entries()) {
       log.dueAt = Infinity;
       try {
-        await this.#check(log);
+        await this.#check(log, sizes[index] ?? (await this.#sizeOf(log)));
         log.problem = undefined;
       } catch (error) {
         this.#scope.throwIfAborted();
@@ -84,27 +89,23 @@ export class LogRotation {
     return { timeoutMs: CALL_TIMEOUT_MS, signal: this.#scope.signal };
   }
 
-  async #find(containerId: string): Promise<Log | undefined> {
-    try {
-      const request = { containerId, verbose: false };
-      const { status } = await this.#runtime.call('containerStatus', request, this.#callOptions);
-      if (!status?.logPath) return undefined;
-      const ageMs = this.#scope.clock.now() - Number(status.startedAt / 1_000_000n);
-      const sample = { atMs: this.#scope.clock.monotonic() - ageMs, bytes: 0 };
-      return { containerId, path: status.logPath, sample, dueAt: 0 };
-    } catch (error) {
-      if (isNotFound(error)) return undefined;
-      throw error;
-    }
+  async #sizeOf({ path }: Log): Promise<Sample | undefined> {
+    const bytes = (await this.#disk.stat(path))?.size;
+    return bytes === undefined ? undefined : { atMs: this.#scope.clock.monotonic(), bytes };
   }
 
-  async #check(log: Log): Promise<void> {
+  async #check(log: Log, now: Sample | undefined): Promise<void> {
     const { containerLogMaxSize, containerLogMonitorIntervalMs } = this.#config;
-    const bytes = (await this.#disk.stat(log.path))?.size;
-    if (bytes === undefined) return this.#reopen(log);
-    const now = { atMs: this.#scope.clock.monotonic(), bytes };
+    if (!now) return this.#reopen(log);
+    const { bytes } = now;
     const full = bytes >= containerLogMaxSize;
-    const waitMs = nextCheckMs(log.sample, now, containerLogMaxSize - (full ? 0 : bytes));
+    const waitMs = nextCheckMs(
+      log.sample,
+      now,
+      containerLogMaxSize - (full ? 0 : bytes),
+      log.waitMs,
+    );
+    log.waitMs = Math.min(waitMs, containerLogMonitorIntervalMs);
     if (full) await this.#rotate(log);
     log.sample = full ? { ...now, bytes: 0 } : now;
     if (waitMs < containerLogMonitorIntervalMs) log.dueAt = now.atMs + waitMs;
@@ -139,20 +140,17 @@ export class LogRotation {
 export async function rotateLogs(
   scope: Scope,
   { service, runtime }: Pick<ResourceContext, 'service' | 'runtime'>,
-  running: () => string[],
+  running: () => LiveLog[],
   started: Wakeup,
 ): Promise<never> {
   const { clock } = scope;
   const rotation = new LogRotation(scope, runtime, service);
   service.addProblems(scope, () => rotation.problems());
-  for (let listAt = 0; ;) {
-    if (clock.monotonic() >= listAt) {
-      await rotation.list(running());
-      listAt = clock.monotonic() + service.config.containerLogMonitorIntervalMs;
-    }
-    await rotation.checkDue();
-    const waitMs = Math.ceil(Math.min(listAt, rotation.dueAt) - clock.monotonic());
-    if (await started.wait(scope, waitMs))
-      listAt = Math.min(listAt, clock.monotonic() + FIRST_CHECK_MS);
+  for (let allAt = 0; ;) {
+    rotation.list(running());
+    const isTime = clock.monotonic() >= allAt;
+    await rotation.check(isTime ? 'all' : 'due');
+    if (isTime) allAt = clock.monotonic() + service.config.containerLogMonitorIntervalMs;
+    await started.wait(scope, Math.ceil(Math.min(allAt, rotation.dueAt) - clock.monotonic()));
   }
 }
