@@ -30,3 +30,33 @@ test.runIf(process.platform === 'linux').each([
   expect(frozen).toBe(true);
   await child.kill();
 });
+
+test.runIf(process.platform === 'linux')(
+  'a child that is asked rests after its answer, until a signal stops it',
+  async () => {
+    await using scope = testScope();
+    const child = spawnOwned(scope, 'sleep', ['99']);
+    let timer;
+    const startTimer = (delayMs, fire) => ((timer = { delayMs, fire }), () => undefined);
+    await using watching = Scope.root('watching', '', { clock: { ...systemClock, startTimer } });
+    const seen = { asked: 0, frozen: false };
+    const heard = watchForFreeze(
+      watching,
+      child.pid,
+      () => (seen.frozen = true),
+      () => seen.asked++,
+    );
+    timer.fire();
+    heard();
+    expect(timer.delayMs).toBe(10_000);
+
+    process.kill(child.pid, 'SIGSTOP');
+    await expect.poll(() => timer.delayMs).toBe(0);
+    timer.fire();
+    timer.fire();
+    expect(seen).toEqual({ asked: 3, frozen: false });
+    timer.fire();
+    expect(seen.frozen).toBe(true);
+    await child.kill();
+  },
+);

@@ -8,6 +8,8 @@ import type { Logger } from './log.js';
 import type { Config } from './settings/index.js';
 
 export const EVENT_HISTORY = { maxBytes: 16 * 1024 * 1024, maxAgeMs: 7 * 24 * 3600 * 1000 };
+/** The private broker's supervisor ends it if it freezes, and with it every connection. */
+const PRIVATE_PING_INTERVAL_MS = 120_000;
 
 /** Waits for a broker that is not up yet, so that services can start in any order. */
 export function joinBus(
@@ -38,6 +40,7 @@ export function joinBus(
     const { transport } = env;
     const dial = found && privateBrokerDial(env, config.rootDir, found);
     const history = EVENT_HISTORY;
-    return connectBus(scope, { url, dial, name, namespace, transport, history, onNotice });
+    const options = { url, dial, name, namespace, transport, history, onNotice };
+    return connectBus(scope, { ...options, pingIntervalMs: dial && PRIVATE_PING_INTERVAL_MS });
   });
 }

@@ -10,6 +10,8 @@ const STEADY_MS = 5_000;
 export interface Supervised extends Child {
   /** Has `listener` called at each sign of life, of which there is one every `HEARTBEAT_MS`. */
   onHeartbeat(listener: () => void): void;
+  /** For a child that gives one only when it is asked. */
+  askForHeartbeat?: () => void;
 }
 
 /** Starts a child in the given scope, and resolves once it serves. Ending that scope replaces it. */
@@ -58,10 +60,15 @@ function endOf(life: Scope, child: Supervised): Promise<string> {
     void child.exited.then((how) => resolve(`ended (${how})`));
     life.onAbort(() => resolve(messageOf(life.reason)));
     child.onHeartbeat(
-      watchForFreeze(life, child.process.pid, (why) => {
-        child.process.kill('SIGKILL');
-        resolve(`is frozen (${why})`);
-      }),
+      watchForFreeze(
+        life,
+        child.process.pid,
+        (why) => {
+          child.process.kill('SIGKILL');
+          resolve(`is frozen (${why})`);
+        },
+        child.askForHeartbeat,
+      ),
     );
   });
 }

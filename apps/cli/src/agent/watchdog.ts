@@ -3,6 +3,8 @@ import type { Scope } from '@caulk/scope';
 
 /** A child gives a sign of life this often. */
 export const HEARTBEAT_MS = 2_000;
+/** One that must be asked for each is left in peace for this long after an answer. */
+const REST_MS = 10_000;
 
 type Activity = 'stopped' | 'asleep' | 'busy';
 
@@ -20,24 +22,39 @@ export function watchForFreeze(
   scope: Scope,
   pid: number | undefined,
   onFrozen: (why: string) => void,
+  ask?: () => void,
 ): () => void {
   let heard = true;
   let missed: Activity[] = [];
-  const stop = scope.every(HEARTBEAT_MS, () => {
+  const beat = (): void => {
     missed = heard ? [] : [...missed, activityOf(pid)];
     heard = false;
-    const isFrozen = Object.entries(MAX_MISSED).some(
-      ([activity, most]) =>
-        missed.length >= most &&
-        (activity === 'busy' || missed.slice(-most).every((each) => each === activity)),
-    );
-    if (!isFrozen) return;
-    stop();
-    onFrozen(`silent for ${(missed.length * HEARTBEAT_MS) / 1000} s, and ${missed.at(-1) ?? ''}`);
-  });
+    if (isFrozen(missed)) {
+      onFrozen(`silent for ${(missed.length * HEARTBEAT_MS) / 1000} s, and ${missed.at(-1) ?? ''}`);
+      return;
+    }
+    ask?.();
+    beatIn(HEARTBEAT_MS);
+  };
+  let cancel = scope.after(HEARTBEAT_MS, beat);
+  const beatIn = (delayMs: number): void => {
+    cancel();
+    cancel = scope.after(delayMs, beat);
+  };
+  // The kernel tells at once of a child that a signal has stopped.
+  if (ask) scope.on(process, 'SIGCHLD', () => heard && activityOf(pid) === 'stopped' && beatIn(0));
   return () => {
     heard = true;
+    if (ask) beatIn(REST_MS);
   };
+}
+
+function isFrozen(missed: Activity[]): boolean {
+  return Object.entries(MAX_MISSED).some(
+    ([activity, most]) =>
+      missed.length >= most &&
+      (activity === 'busy' || missed.slice(-most).every((each) => each === activity)),
+  );
 }
 
 /** By the states of its threads. Where there is no /proc, it may be busy. */

@@ -2,7 +2,6 @@ import { connect } from 'node:net';
 import { ownSocket, type Scope } from '@caulk/scope';
 import { type Child, spawnChild } from '../child-process.js';
 import type { Supervised } from '../supervise.js';
-import { HEARTBEAT_MS } from '../watchdog.js';
 
 export const HOST = '127.0.0.1';
 export const USER = 'caulk';
@@ -36,14 +35,14 @@ export async function startNatsServer(parent: Scope, options: NatsOptions): Prom
   const scope = parent.child('nats-server');
   try {
     const command = [program, ...args, '-n', serverName, '-a', HOST, '-p', String(options.port)];
-    const child = spawnChild(scope, command, { stdout: 'ignore' });
+    // One node's messages need one thread, and more of them mostly wake each other.
+    const env = { GOMAXPROCS: '1', ...process.env };
+    const child = spawnChild(scope, command, { env, stdout: 'ignore' });
     let onStoreFailure = (): void => undefined;
     const storeFailed = new Promise<void>((resolve) => (onStoreFailure = resolve));
     const listening = portOf(scope, child, program, onStoreFailure);
     const port = await scope.wait(listening, START_TIMEOUT_MS, 'nats-server');
-    const onHeartbeat = (listener: () => void): void =>
-      ping(scope, port, options.password, listener);
-    return { ...child, port, storeFailed, onHeartbeat };
+    return { ...child, port, storeFailed, ...pings(scope, port, options.password) };
   } catch (error) {
     await scope.close();
     throw error;
@@ -54,15 +53,20 @@ export async function startNatsServer(parent: Scope, options: NatsOptions): Prom
  * Over one connection, which is made while the port is known to be the broker's. Were it lost, the
  * broker would count as frozen.
  */
-function ping(scope: Scope, port: number, pass: string, onAnswer: () => void): void {
-  if (scope.aborted) return;
+function pings(
+  scope: Scope,
+  port: number,
+  pass: string,
+): Pick<Supervised, 'onHeartbeat' | 'askForHeartbeat'> {
   const socket = ownSocket(scope, connect({ host: HOST, port }));
   socket.write(`CONNECT ${JSON.stringify({ name: 'watchdog', user: USER, pass })}\r\n`);
   scope.on(socket, 'data', (chunk: Buffer) => {
     if (chunk.includes('PING')) socket.write('PONG\r\n');
-    onAnswer();
   });
-  scope.every(HEARTBEAT_MS, () => socket.write('PING\r\n'));
+  return {
+    onHeartbeat: (listener) => void scope.on(socket, 'data', listener),
+    askForHeartbeat: () => void socket.write('PING\r\n'),
+  };
 }
 
 /** Reads the broker's log until it listens, and looks for trouble in it from then on. */
