@@ -11,7 +11,7 @@ test('every command has help with an example', async () => {
   await using scope = testScope();
   const leaves = (command) =>
     command.commands.length > 0 ? command.commands.flatMap(leaves) : [command];
-  const commands = leaves(createProgram(scope));
+  const commands = leaves(await createProgram(scope));
   expect(commands.length).toBeGreaterThan(10);
   for (const command of commands) {
     let help = '';

@@ -5,6 +5,8 @@ import { messageOf } from '@caulk/scope';
 import { type Config, ConfigError, parseDuration } from '@caulk/service';
 import { type Document, isNode, LineCounter, parseAllDocuments } from 'yaml';
 import * as z from 'zod';
+// Not as `z.core.toDotPath`, which would put all of zod's locales into the bundle.
+import { toDotPath } from 'zod/v4/core';
 
 const MAX_FILE_BYTES = 1024 * 1024;
 const KIND = 'CredentialProviderConfig';
@@ -179,7 +181,7 @@ function parseFile(file: string, source: string): z.infer<typeof provider>[] {
     const { path = [], message } = unknown ?? error.issues[0] ?? {};
     const [key] = unknown?.keys ?? [];
     const offset = offsetOf(document, key === undefined ? path : [...path, key]);
-    if (key === undefined) throw errorAt(offset, `${z.core.toDotPath(path)} ${message ?? ''}`);
+    if (key === undefined) throw errorAt(offset, `${toDotPath(path)} ${message ?? ''}`);
     const guess = nearest(key, FIELDS);
     const mend =
       guess && guess !== key ? `did you mean ${guess}?` : 'remove it, or check its indentation';

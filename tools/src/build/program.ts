@@ -2,6 +2,7 @@ import { chmod, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { build } from 'esbuild';
 import { REPOSITORY } from '../repository.js';
+import { withoutUnusedParts } from './unused-parts.js';
 
 /** The CommonJS dependencies in the bundle call `require` for Node's own modules. */
 const REQUIRE = `import { createRequire as __createRequire } from 'node:module';
@@ -21,6 +22,7 @@ export async function bundleProgram(name: string, source: string, outdir: string
     platform: 'node',
     target: 'node20',
     conditions: ['@caulk/source'],
+    plugins: [withoutUnusedParts],
     banner: { js: REQUIRE },
     // V8 keeps the source in memory. Names stay, so that stack traces can be read.
     minifyWhitespace: true,
