@@ -14,4 +14,4 @@ COPY --from=build /src/apps/pod-runner/dist /app
 COPY deploy/compose/check-health /app/
 ENV CAULK_SERVICE_PORT=10273
 HEALTHCHECK --interval=30s --timeout=10s --start-period=30s CMD ["bash", "/app/check-health"]
-ENTRYPOINT ["node", "--max-semi-space-size=1", "--no-parallel-scavenge", "/app/main.js"]
+ENTRYPOINT ["node", "--max-semi-space-size=1", "--no-opt", "--single-threaded-gc", "--no-flush-bytecode", "/app/main.js"]

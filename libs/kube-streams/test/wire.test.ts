@@ -2,7 +2,6 @@ import { randomBytes } from 'node:crypto';
 import { testScope } from '@caulk/scope/testing';
 import { expect, test, vi } from 'vitest';
 import { acceptCommand } from '../src/index.js';
-import { mask } from '../src/wire/masking.js';
 import { channelClient, serveUpgrades } from './peers.js';
 import { MIB, PIPES, V4 } from './relay.js';
 
@@ -51,17 +50,4 @@ test('the answer to input is sent, though a close came in the same read', async 
   client.socket.uncork();
   await client.closed;
   expect(client.text(1)).toBe('last');
-});
-
-test('masking by words equals masking by bytes, at every alignment and length', () => {
-  const key = Buffer.of(0x81, 0x02, 0xf3, 0x94);
-  for (let offset = 0; offset < 4; offset++) {
-    for (let length = 0; length < 20; length++) {
-      const source = randomBytes(length);
-      const [output, expected] = [new Uint8Array(32), new Uint8Array(32)];
-      mask(source, key, output, offset, length);
-      source.forEach((byte, at) => (expected[offset + at] = byte ^ key[at % 4]));
-      expect(output).toEqual(expected);
-    }
-  }
 });

@@ -3,7 +3,11 @@ export class ScopeClosedError extends Error {
   override readonly name = 'AbortError';
 
   constructor(path: string) {
+    // Most are never thrown, and a stack would cost more than the whole scope did.
+    const { stackTraceLimit } = Error;
+    Error.stackTraceLimit = 0;
     super(`${path} has closed`);
+    Error.stackTraceLimit = stackTraceLimit;
   }
 }
 

@@ -29,3 +29,4 @@ export { runAlone, type Start } from './run-alone.js';
 export { type Service, startService } from './service.js';
 export { apiAddressOf } from './settings/api.js';
 export { completeConfig, type Config, SETTINGS, type Settings } from './settings/index.js';
+export { optimizeOnlyHotCode } from './optimizer.js';
