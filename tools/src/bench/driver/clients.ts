@@ -7,8 +7,11 @@ import WebSocket from 'ws';
 import { NODE_NAME } from '../../lab/kubelet.js';
 
 const API = '127.0.0.1:10250';
-/** Each agent signs a certificate of its own, and the driver knows neither's files. */
-const TLS = { rejectUnauthorized: false, agent: false } as const;
+/**
+ * Each agent signs a certificate of its own, and the driver knows neither's files. The curve is
+ * that of Kubernetes' clients, whatever the machine's OpenSSL prefers.
+ */
+const TLS = { rejectUnauthorized: false, agent: false, ecdhCurve: 'X25519' } as const;
 const TIMEOUT_MS = 60_000;
 const CHANNEL = { stdin: 0, stdout: 1, status: 3 };
 
