@@ -21,6 +21,6 @@ export async function refuseLiveKubelet(parent: Scope, rootDir: string): Promise
   // Asked again under the lock, as Caulk's device-manager may have stopped in between.
   if (servedByCaulk || !(await served())) return;
   throw new Error(
-    `a kubelet is running in ${rootDir}: stop it first (systemctl stop kubelet), or give Caulk another --root-dir`,
+    `a kubelet is running in ${rootDir}: take its place with \`caulk switch\`, stop it first (systemctl stop kubelet), or give Caulk another --root-dir`,
   );
 }
