@@ -76,11 +76,12 @@ export function shareKeyed(
     if (!original.update()) throw notReady(definition);
     return Buffer.from(replyTo(since));
   });
+  /** The revision that the last hint brought followers to, or 0 if that is not known. */
   let hinted = 0;
   const changesToTell = (): Buffer | undefined => {
-    const since = hinted || original.revision;
-    if (since === 0 || !original.update()) return Buffer.of();
-    hinted = original.revision;
+    const since = hinted;
+    hinted = original.revision > 0 && original.update() ? original.revision : 0;
+    if (since === 0 || hinted === 0) return Buffer.of();
     if (since === hinted) return undefined;
     const changes = Buffer.from(`${instance}${since}\n${replyTo(since)}`);
     return changes.length > pageBytes(link) ? Buffer.of() : changes;

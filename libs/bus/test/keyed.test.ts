@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
-import { ownServer, ownSocket } from '@caulk/scope';
+import { ownServer, ownSocket, systemClock } from '@caulk/scope';
 import { checkLeaks, testScope } from '@caulk/scope/testing';
 import { startNats } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
@@ -144,4 +144,31 @@ test('a change reaches a follower with no read, unless it is large or one was mi
   changed(item(0).name);
   await expect.poll(() => seen.dropsHints).toBe(false);
   expect(await readsFor(1, item(1, 'f'))).toBe(1);
+});
+
+test("a follower hears of a change that another's read has met first", async () => {
+  await using scope = testScope();
+  const bus = await join(scope, await startNats(scope), 'shop');
+  const store = { edition: 1, items: [item(0)] };
+  let sendHint;
+  const clock = {
+    ...systemClock,
+    startTimer: (delayMs, fire) =>
+      delayMs === 1 ? ((sendHint = fire), () => undefined) : systemClock.startTimer(delayMs, fire),
+  };
+  const { changed } = shareShelves(scope.child('shop', '', { clock }), bus, store, {
+    hintDelayMs: () => 1,
+  });
+  sendHint();
+  await bus.flush();
+  const followed = bus.follow(scope, shelves);
+  await followed.refresh();
+
+  for (const letter of 'bc') {
+    store.items[0] = item(0, letter);
+    changed(item(0).name);
+    expect(await bus.fetch(shelves)).toEqual(store);
+    sendHint();
+    await expect.poll(() => followed.current).toEqual(store);
+  }
 });
