@@ -57,16 +57,16 @@ export class RuntimeWatch {
   start(listener: WatchListener): void {
     const { scope } = this.#service;
     this.#service.addProblems(scope, () => (this.#failure === undefined ? [] : [this.#failure]));
-    let listedAt = scope.clock.monotonic();
+    let failingSince = Infinity;
     this.#service.addHealthCheck(scope, () =>
-      scope.clock.monotonic() - listedAt > UNHEALTHY_AFTER_MS ? this.#failure : undefined,
+      scope.clock.monotonic() - failingSince > UNHEALTHY_AFTER_MS ? this.#failure : undefined,
     );
     scope.task('runtime-watch', '', async (task) => {
       for (;;) {
         const beganAt = scope.clock.monotonic();
         await this.#poll(task, listener);
         this.#metrics.notePoll(beganAt, scope.clock.monotonic());
-        if (this.#failure === undefined) listedAt = scope.clock.monotonic();
+        failingSince = this.#failure === undefined ? Infinity : Math.min(failingSince, beganAt);
         const periodMs =
           this.#exits?.aborted === false ? backoffMs(SLOW_POLL, this.#sameListings) : POLL_MS;
         await this.#due.wait(task, this.#failure === undefined ? periodMs : RETRY_MS);
