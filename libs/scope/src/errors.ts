@@ -5,9 +5,9 @@ export class ScopeClosedError extends Error {
   constructor(path: string) {
     // Most are never thrown, and a stack would cost more than the whole scope did.
     const { stackTraceLimit } = Error;
-    Error.stackTraceLimit = 0;
+    Reflect.set(Error, 'stackTraceLimit', 0);
     super(`${path} has closed`);
-    Error.stackTraceLimit = stackTraceLimit;
+    Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
   }
 }
 
