@@ -92,6 +92,11 @@ export function trustBundleName({ name, signerName, labelSelector }: TrustBundle
 
 export type TrustBundleSource = Omit<NonNullable<Projection['clusterTrustBundle']>, 'path'>;
 export type ObjectName = z.infer<typeof objectName>;
+
+export function objectKey({ kind, namespace, name }: ObjectName): string {
+  return `${kind} ${namespace}/${name}`;
+}
+
 export type ObjectContent = z.infer<typeof objectContent>;
 
 /**

@@ -1,5 +1,6 @@
 import {
   type ObjectContent,
+  objectKey,
   type ObjectName,
   objectVersionsSnapshot,
   readObject,
@@ -26,10 +27,6 @@ interface Watched {
   readonly users: ScopedMap<string, undefined>;
   readonly firstList: FirstList;
   content?: ObjectContent | undefined;
-}
-
-function keyOf({ kind, namespace, name }: ObjectName): string {
-  return `${kind} ${namespace}/${name}`;
 }
 
 function contentOf(kind: ObjectName['kind'], object: DataObject): ObjectContent {
@@ -71,7 +68,7 @@ export function answerObjects({ api, bus, scope: owner }: Context, pods: BoundPo
   });
 
   const watch = (name: ObjectName): Watched => {
-    const key = keyOf(name);
+    const key = objectKey(name);
     const scope = owner.child('api-object', key);
     const users = new ScopedMap<string, undefined>(() => users.size === 0 && scope.end());
     const entry: Watched = { name, scope, users, firstList: new FirstList() };
@@ -97,19 +94,19 @@ export function answerObjects({ api, bus, scope: owner }: Context, pods: BoundPo
     const use = uses.ownerOf(uid) ?? podScope.child('api-object-use');
     if (!uses.has(uid)) uses.set(use, uid, undefined);
     for (const name of referencesOf(pod)) {
-      const { users } = watched.get(keyOf(name)) ?? watch(name);
+      const { users } = watched.get(objectKey(name)) ?? watch(name);
       if (!users.has(uid)) users.set(use, uid, undefined);
     }
   });
 
   bus.handle(owner, readObject, async (name, call) => {
-    const entry = watched.get(keyOf(name));
+    const entry = watched.get(objectKey(name));
     try {
       if (!pods.listed) throw new Error("the API server has not yet listed the node's pods");
       if (!entry) throw new Error('no pod on this node uses it');
       await entry.firstList.wait(call);
     } catch (error) {
-      throw new Error(`cannot read the ${keyOf(name)}: ${messageOf(error)}`, { cause: error });
+      throw new Error(`cannot read the ${objectKey(name)}: ${messageOf(error)}`, { cause: error });
     }
     return { object: entry.content };
   });

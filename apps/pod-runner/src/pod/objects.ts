@@ -1,4 +1,4 @@
-import type { BoundClaim, ObjectContent, ObjectName } from '@caulk/contracts';
+import { type BoundClaim, type ObjectContent, objectKey, type ObjectName } from '@caulk/contracts';
 import type { Pod } from '@caulk/pod-spec';
 import type { Scope } from '@caulk/scope';
 
@@ -43,10 +43,6 @@ export interface Objects {
   /** Lines for its hosts file, where no name server knows the Services. Undefined until they are known. */
   serviceNames(pod: Pod): string | undefined;
   runtimeHandler(scope: Scope, pod: Pod): Promise<string>;
-}
-
-export function objectKey({ kind, namespace, name }: ObjectName): string {
-  return `${kind} ${namespace}/${name}`;
 }
 
 /**

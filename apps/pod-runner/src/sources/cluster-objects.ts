@@ -1,5 +1,6 @@
 import { EventEmitter } from 'node:events';
 import {
+  objectKey,
   objectVersionsSnapshot,
   podCertificate,
   readObject,
@@ -12,7 +13,7 @@ import {
 import { isScheduled } from '@caulk/pod-spec';
 import { messageOf } from '@caulk/scope';
 import type { Service } from '@caulk/service';
-import { objectKey, type Objects } from '../pod/objects.js';
+import type { Objects } from '../pod/objects.js';
 
 /** A static pod must start without an API server, so it waits no longer for the Services. */
 const STATIC_POD_PATIENCE_MS = 500;

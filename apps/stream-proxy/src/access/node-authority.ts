@@ -46,7 +46,7 @@ export function covers(certificate: X509Certificate, host: string): boolean {
 }
 
 /** Also true after the clock was set back, as on a box that has no battery for it. */
-export function isDue(certificate: X509Certificate, lifetimeMs: number, now: number): boolean {
+function isDue(certificate: X509Certificate, lifetimeMs: number, now: number): boolean {
   const leftMs = Date.parse(certificate.validTo) - now;
   return now < Date.parse(certificate.validFrom) || leftMs < lifetimeMs / 3;
 }

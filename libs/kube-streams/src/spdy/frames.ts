@@ -10,7 +10,7 @@ export const FRAME = {
 } as const;
 
 export const FIN = 1;
-export const MAX_CONTROL_FRAME_BYTES = 16 * 1024;
+const MAX_CONTROL_FRAME_BYTES = 16 * 1024;
 
 const HEADER_BYTES = 8;
 const CONTROL_VERSION_3 = 0x8003;

@@ -3,7 +3,7 @@ import { messageOf } from '@caulk/scope';
 import { ProtocolError } from '../ending.js';
 import { DICTIONARY, DICTIONARY_ID } from './dictionary.js';
 
-export const MAX_HEADER_BLOCK_BYTES = 16 * 1024;
+const MAX_HEADER_BLOCK_BYTES = 16 * 1024;
 
 const WINDOW_BYTES = 32 * 1024;
 const HAS_DICTIONARY = 0x20;

@@ -1,5 +1,5 @@
 /** What Go copies at a time, so a runtime's frame is relayed as one. */
-export const MAX_PAYLOAD_BYTES = 32 * 1024;
+const MAX_PAYLOAD_BYTES = 32 * 1024;
 /** The most that one read takes from a runtime. */
 export const READ_BYTES = 4 * MAX_PAYLOAD_BYTES;
 

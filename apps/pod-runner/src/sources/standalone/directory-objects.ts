@@ -1,8 +1,8 @@
 import { EventEmitter } from 'node:events';
-import type { BoundClaim, ObjectContent, ObjectName } from '@caulk/contracts';
+import { type BoundClaim, type ObjectContent, objectKey, type ObjectName } from '@caulk/contracts';
 import type { Pod } from '@caulk/pod-spec';
 import { NO_DEADLINE, type Scope, Wakeup } from '@caulk/scope';
-import { objectKey, type Objects } from '../../pod/objects.js';
+import type { Objects } from '../../pod/objects.js';
 
 /** As long as a new sandbox waits for the manifests. */
 const PATIENCE_MS = 30_000;
