@@ -89,6 +89,9 @@ function faultOf(
     const isOver =
       spec.restartPolicy === 'Never' || (spec.restartPolicy === 'OnFailure' && last.exitCode === 0);
     if (last.exitedAt !== undefined && kind === 'app' && isOver) continue;
+    // A resize that was taken back shows no trace of the stop that it began.
+    const graceEndsAt = (last.firstSignalAt ?? -Infinity) + spec.graceSeconds * 1000;
+    if (last.behaviour && world.now <= graceEndsAt) return `still stops its container ${name}`;
     busy ||= kind === 'app';
     if (behaviour.runSeconds >= FOREVER) {
       if (!last.behaviour || !shown.ready) return `has a container ${name} that is not ready`;

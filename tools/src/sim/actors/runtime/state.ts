@@ -49,6 +49,7 @@ export interface Container {
   growth?: { since: number; bytesPerSecond: number };
   /** In virtual time. */
   exitedAt: number | undefined;
+  firstSignalAt?: number;
 }
 
 interface RuntimeEvents {
@@ -142,6 +143,7 @@ export class RuntimeState {
   signal(container: Container, signal: 'SIGTERM' | 'SIGKILL'): void {
     if (!container.behaviour) return;
     this.#note(`sends ${signal} to ${containerNameOf(container)}`);
+    container.firstSignalAt ??= this.kernel.scheduler.now;
     this.events.emit('signalled', container, signal);
     if (signal === 'SIGKILL') this.endContainer(container, 137);
     else this.#exitAfter(container, container.behaviour.stopSeconds, 0);
