@@ -32,3 +32,12 @@ test('an excuse fails if even one of its pods does not differ, or if it has no p
     noLongerDiffers: ['gone/status/podIP'],
   });
 });
+
+test('a loop device that appears between the two runs is no difference, and another device is', () => {
+  const withDevices = (...paths) => ({ a: { devices: paths.map((path) => ({ path })) } });
+  const before = withDevices('/dev/loop7', '/dev/null');
+  expect(checkValues(before, withDevices('/dev/loop7', '/dev/loop8', '/dev/null'), [])).toEqual(
+    CLEAN,
+  );
+  expect(checkValues(before, withDevices('/dev/null', '/dev/zero'), []).unexcused).toHaveLength(1);
+});

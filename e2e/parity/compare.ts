@@ -56,6 +56,8 @@ function normalised(observation: unknown): unknown {
     if (!Array.isArray(value)) return value;
     // The kubelet takes resolver options out of a Go map.
     if (key === 'resolv.conf') return value.map((line) => line.split(' ').sort().join(' '));
+    // A privileged container gets the machine's loop devices, which other tests add to meanwhile.
+    if (key === 'devices') value = value.filter(({ path }) => !/^\/dev\/loop\d/.test(path));
     // Go's JSON leaves an empty list out.
     if (value.length === 0) return undefined;
     if (!Object.hasOwn(KEYED, key)) return value;
