@@ -7,7 +7,7 @@ import { type Config, type Service, startService } from '@caulk/service';
 import { policyOf } from './access/policy.js';
 import { kubectlRoutes } from './api/index.js';
 import type { Context } from './context.js';
-import { ExecEvents } from './execs/exec-events.js';
+import { followExecs } from './execs/exec-events.js';
 import { OutputKeeper } from './execs/output-keeper.js';
 import { Reaper } from './execs/reaper.js';
 import { Tasks } from './execs/tasks.js';
@@ -38,14 +38,13 @@ async function setUp(service: Service): Promise<void> {
     if (config.readOnlyPort === 0) return;
   }
   const runtime = new Runtime(scope, env, config);
-  const execEvents = (kind: 'started' | 'exited'): ExecEvents =>
-    new ExecEvents(scope, config.containerRuntimeEndpoint, kind);
+  const execEvents = followExecs(scope, config.containerRuntimeEndpoint);
   const tasks = new Tasks(scope, config.containerRuntimeEndpoint);
-  const outputKeeper = new OutputKeeper(scope, execEvents('exited'), tasks);
+  const outputKeeper = new OutputKeeper(scope, execEvents.exited, tasks);
   const reaper =
     config.reapAbandonedExecs === false
       ? undefined
-      : new Reaper(service, execEvents('started'), tasks);
+      : new Reaper(service, execEvents.started, tasks);
   const context: Context = {
     service,
     runtime,

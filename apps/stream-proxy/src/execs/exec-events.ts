@@ -9,6 +9,18 @@ const TOPICS = {
 };
 const DIAL_TIMEOUT_MS = 5_000;
 
+/** Both kinds, on one connection. */
+export function followExecs(
+  scope: Scope,
+  endpoint: string,
+): Record<keyof typeof TOPICS, ExecEvents> {
+  const connection = connect(scope, EventsClient, endpoint, { timeoutMs: DIAL_TIMEOUT_MS });
+  return {
+    started: new ExecEvents(scope, connection, 'started'),
+    exited: new ExecEvents(scope, connection, 'exited'),
+  };
+}
+
 /**
  * containerd's word of each exec, whoever asked for it: either `started` or `exited`.
  * They are apart because most execs need only the first.
@@ -22,11 +34,11 @@ export class ExecEvents extends EventEmitter {
   readonly #connection: Connection<EventsClient>;
   #reader: Scope | undefined;
 
-  constructor(scope: Scope, endpoint: string, kind: keyof typeof TOPICS) {
+  constructor(scope: Scope, connection: Connection<EventsClient>, kind: keyof typeof TOPICS) {
     super();
     this.#kind = kind;
     this.#scope = scope;
-    this.#connection = connect(scope, EventsClient, endpoint, { timeoutMs: DIAL_TIMEOUT_MS });
+    this.#connection = connection;
   }
 
   /** Call before starting an exec. The subscription then lasts as long as the runtime does. */
