@@ -5,7 +5,7 @@ import { channelClient, serveUpgrades, spdyClient } from './peers.js';
 
 export const V4 = 'v4.channel.k8s.io';
 export const V5 = 'v5.channel.k8s.io';
-const PIPES = { stdin: true, stdout: true, stderr: true, tty: false };
+export const PIPES = { stdin: true, stdout: true, stderr: true, tty: false };
 export const TERMINAL = { stdin: true, stdout: true, stderr: false, tty: true };
 export const MIB = 1024 * 1024;
 

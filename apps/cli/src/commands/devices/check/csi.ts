@@ -165,12 +165,12 @@ class Volume {
     } catch (error) {
       // A refusal may mean that the volume is in use elsewhere, which an undo could disturb.
       const refused = finalCodeOf((error as Error).cause) !== undefined;
-      if (refused && (await this.#work.mounts(path)).length === 0) this.#touched.delete(path);
+      if (refused && this.#work.mounts(path).length === 0) this.#touched.delete(path);
       throw error;
     }
-    const before = await this.#work.mounts(path);
+    const before = this.#work.mounts(path);
     await this.#life.repeat(call);
-    if ((await this.#work.mounts(path)).length > before.length) {
+    if (this.#work.mounts(path).length > before.length) {
       throw new Error(
         `it is not idempotent: the second call mounted ${path} again (look in the mount table first)`,
       );
@@ -181,14 +181,14 @@ class Volume {
   async #undo(name: string, path: string, call: () => Promise<unknown>): Promise<boolean> {
     if (!this.#touched.has(path)) return true;
     let undone = false;
-    const isClear = async (): Promise<boolean> => (await this.#work.mounts(path)).length === 0;
+    const isClear = (): boolean => this.#work.mounts(path).length === 0;
     await this.#life.point(name, async () => {
       await this.#life.whenFree(this.#limit.timeoutMs, call);
-      undone = await isClear();
+      undone = isClear();
       if (!undone) {
         // A driver that has mounted twice may unmount twice.
         await call();
-        undone = await isClear();
+        undone = isClear();
         throw new Error(`it answered OK, but ${path} was still mounted: unmount it first`);
       }
       await this.#life.repeat(call);

@@ -41,13 +41,13 @@ export class WorkDirectory {
   }
 
   /** A path that has two mounts is there twice. */
-  async mounts(below = this.path): Promise<string[]> {
+  mounts(below = this.path): string[] {
     const all = readMounts(realEnv.disk);
     return all.map(({ path }) => path).filter((path) => isWithin(below, path));
   }
 
   async look(path: string): Promise<'a mount' | 'files' | 'an empty directory' | 'nothing'> {
-    if ((await this.mounts(path)).length > 0) return 'a mount';
+    if (this.mounts(path).length > 0) return 'a mount';
     const entry = await this.#soon(lstat(path)).catch(() => undefined);
     if (!entry) return 'nothing';
     const empty = entry.isDirectory() && (await this.#soon(readdir(path))).length === 0;
@@ -56,7 +56,7 @@ export class WorkDirectory {
 
   /** Removes what it can of its own, and resolves to what the driver has left. */
   async clear(): Promise<string[]> {
-    const mounts = await this.mounts();
+    const mounts = this.mounts();
     const left = [...new Set(mounts)].map((path) => `the mount ${path}`);
     for (const directory of [...this.#made].reverse()) {
       if (mounts.some((mount) => isWithin(mount, directory))) continue;
