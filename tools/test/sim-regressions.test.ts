@@ -456,3 +456,23 @@ test.for([
   expect(violation).toBeUndefined();
   expect(trace.some((line) => /pod-killer.*waiting for the disk/.test(line))).toBe(isReported);
 });
+
+scripted(
+  'a pod that is removed during its pull does not wait for the record of pulls',
+  async ({ manifests, kernel, sleep }) => {
+    const delayMs = { pullImage: 20_000, listImages: 60_000 };
+    const delayed = [];
+    kernel.callFaults.add(({ method }) => {
+      if (!delayMs[method]) return undefined;
+      delayed.push(method);
+      return { does: 'delay', afterEffect: false, delayMs: delayMs[method] };
+    });
+    manifests.write(podSpec('a', {}, { fields: { imagePullPolicy: 'Always' } }));
+    await sleep(5);
+    manifests.remove('a');
+    await sleep(15);
+    expect(delayed).toEqual(['pullImage', 'listImages']);
+    expect(kernel.files.find(recordOf(2))).toBeUndefined();
+    kernel.callFaults.clear();
+  },
+);

@@ -2,7 +2,7 @@ import { imagePulled, imagePulling } from '@caulk/contracts';
 import { isUnreachable, type Runtime } from '@caulk/cri';
 import { type Container, parseImageReference, type Pod } from '@caulk/pod-spec';
 import { type AuthConfig, type Image, ImageSpec, type PodSandboxConfig } from '@caulk/proto/cri';
-import { backoffMs, Gate, messageOf, type Scope } from '@caulk/scope';
+import { backoffMs, Gate, messageOf, NO_DEADLINE, type Scope } from '@caulk/scope';
 import type { Service } from '@caulk/service';
 import type { ResolvedImage } from '../cri/security.js';
 import { announce } from '../pod/events.js';
@@ -116,8 +116,8 @@ export class Puller {
     throwIfBackingOff(wanted, attempt);
     await this.#rate.take(pull);
     const pulled = await this.#pull(pull, wanted, provided).finally(() =>
-      // For the service, as the pull's own scope may have been cancelled.
-      this.#records.settle(this.#store(this.#service.scope)),
+      // The service's work, which a cancelled pull needs too but does not wait for.
+      pull.wait(this.#records.settle(this.#store(this.#service.scope)), NO_DEADLINE),
     );
     if (!pulled)
       throw backOff(wanted, attempt, `the runtime pulled "${image}", but does not have it`);
