@@ -239,7 +239,9 @@ describeWith(NEEDS, 'a node whose API server has faults', () => {
       await eventually(lab.sandboxes).toEqual([]);
       await eventually(() => lab.podsOf()).toEqual([]);
       await eventually(watches).toEqual(idleWatches);
-      await eventually(held).toEqual(before);
+      // The first census may have caught a timer that runs only once.
+      const timer = expect.toSatisfy((now) => now <= before.timer);
+      await eventually(held).toEqual({ ...before, timer });
       await eventually(() => filesOfPods(lab.agent)).toEqual([]);
       expect(await bus.fetch(terminationsSnapshot)).toEqual({ terminations: [] });
       expect(await bus.fetch(podsSnapshot)).toEqual({ pods: [] });

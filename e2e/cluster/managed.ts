@@ -5,7 +5,7 @@ import { connect as connectTcp } from 'node:net';
 import { join } from 'node:path';
 import { connect } from 'node:tls';
 import { ownServer, ownSocket } from '@caulk/scope';
-import { NODE_IP, tempDir } from '@caulk/tools/lab';
+import { NODE_IP, tcpSockets, tempDir } from '@caulk/tools/lab';
 import { container, eventually, pod, POLITE } from './support.js';
 
 export const REQUESTS = '/apis/certificates.k8s.io/v1/certificatesigningrequests';
@@ -21,11 +21,9 @@ export function connectionsOf(pid, port) {
       return [];
     }
   });
-  return readFileSync(`/proc/${pid}/net/tcp`, 'utf8')
-    .split('\n')
-    .map((line) => line.trim().split(/\s+/))
-    .filter(([, , peer, state]) => state === '01' && parseInt(peer.split(':')[1], 16) === port)
-    .map((row) => row[9])
+  return tcpSockets(pid)
+    .filter(({ remotePort, established }) => established && remotePort === port)
+    .map(({ inode }) => inode)
     .filter((inode) => own.includes(inode));
 }
 

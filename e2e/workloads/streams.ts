@@ -1,11 +1,10 @@
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { streamEnded, streamsSnapshot } from '@caulk/contracts';
 import { openDescriptors, ownSocket } from '@caulk/scope';
 import { testScope } from '@caulk/scope/testing';
-import { program, rounds, run, spawnOwned } from '@caulk/tools/lab';
+import { program, rounds, run, spawnOwned, tcpSockets } from '@caulk/tools/lab';
 import { beforeAll, expect, test, vi } from 'vitest';
 import { censusOf, container, eventually, isReady } from '../cluster/support.js';
 import { IN_A_HOOK } from './lab.js';
@@ -21,9 +20,7 @@ const AT_ONCE = 5;
 /** The kernel's word on how many TCP sockets a process has. */
 function tcpSocketsOf(pid) {
   const own = new Set(openDescriptors(pid).values());
-  return readFileSync('/proc/net/tcp', 'utf8')
-    .split('\n')
-    .filter((row) => own.has(`socket:[${row.trim().split(/\s+/)[9]}]`)).length;
+  return tcpSockets().filter(({ inode }) => own.has(`socket:[${inode}]`)).length;
 }
 
 export function streamTests(lab) {

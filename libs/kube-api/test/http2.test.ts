@@ -1,10 +1,9 @@
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
 import { constants } from 'node:http2';
 import { text } from 'node:stream/consumers';
 import { countByKind } from '@caulk/scope';
 import { testScope } from '@caulk/scope/testing';
-import { heapAfterGc, rounds } from '@caulk/tools/lab';
+import { heapAfterGc, rounds, tcpSockets } from '@caulk/tools/lab';
 import { expect, test } from 'vitest';
 import { startLink } from './relay.js';
 import { faultyServer, manualClock } from './server.js';
@@ -14,10 +13,7 @@ const answer = ({ request, response }) =>
 
 /** Those that a process still holds, by the kernel's word. */
 const connectionsTo = (port) =>
-  readFileSync('/proc/net/tcp', 'utf8')
-    .split('\n')
-    .map((line) => line.trim().split(/\s+/))
-    .filter((row) => parseInt(row[2]?.split(':')[1], 16) === port && row[9] !== '0').length;
+  tcpSockets().filter(({ remotePort, inode }) => remotePort === port && inode !== '0').length;
 
 test('watches past the limit of streams get more connections, which go with them', async () => {
   await using scope = testScope();

@@ -5,6 +5,7 @@ export { heapAfterGc, isFullRun, rounds } from './measure.js';
 export { coverFile, hangDirectory, overlay } from './mounts.js';
 export { startNats } from './nats.js';
 export { run, runOk, spawnOwned } from './process.js';
+export { tcpSockets } from './tcp-sockets.js';
 export { mountsUnder, tempDir } from './temp-dir.js';
 export { NODE_IP } from '../sandbox/command.js';
 export { startAgent } from './agent.js';

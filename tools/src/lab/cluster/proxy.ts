@@ -7,6 +7,7 @@ import { dirname, join } from 'node:path';
 import { type Access, readKubeconfig } from '@caulk/kube-api';
 import { ownServer, ownSocket, type Scope } from '@caulk/scope';
 import { NODE_IP } from '../../sandbox/command.js';
+import { tcpSockets } from '../tcp-sockets.js';
 import type { ControlPlane } from './control-plane.js';
 
 /** `silent` takes requests and says nothing more, as a server behind a dead link does. */
@@ -24,7 +25,7 @@ export class ApiProxy {
   readonly requests: string[] = [];
   /** Each of these requests gets one 404, as from a server that has yet to fill its caches. */
   readonly notFoundOnce = new Set<string>();
-  readonly #open = new Map<Http2ServerResponse, string>();
+  readonly #open = new Map<Http2ServerResponse, { line: string; peerPort?: number }>();
   readonly #scope: Scope;
   readonly #node: Access;
   #fault: ApiFault = 'none';
@@ -36,7 +37,14 @@ export class ApiProxy {
 
   /** The requests that have not ended, which are the watches when all is well. */
   get open(): string[] {
-    return [...this.#open.values()];
+    // Node's TLS server misses the end of a connection that is reset as it writes, so ask the kernel.
+    const port = Number(new URL(this.url).port);
+    const peers = tcpSockets().filter(
+      ({ localPort, established }) => established && localPort === port,
+    );
+    return [...this.#open.values()]
+      .filter(({ peerPort }) => peers.some(({ remotePort }) => remotePort === peerPort))
+      .map(({ line }) => line);
   }
 
   setFault(fault: ApiFault): void {
@@ -57,7 +65,7 @@ export class ApiProxy {
     if (this.#fault === 'throttled')
       return void response.writeHead(429, { 'retry-after': '1' }).end();
     const scope = this.#scope.child('proxied request');
-    this.#open.set(response, line);
+    this.#open.set(response, { line, peerPort: incoming.socket.remotePort });
     response.on('close', () => {
       this.#open.delete(response);
       scope.end();
