@@ -8,7 +8,7 @@ const RESTART_BACKOFF = { firstDelayMs: 50, maxDelayMs: 2_000 };
 const STEADY_MS = 5_000;
 
 export interface Supervised extends Child {
-  /** Has `listener` called at each sign of life, of which there is one every `HEARTBEAT_MS`. */
+  /** Has `listener` called at each sign of life. */
   onHeartbeat(listener: () => void): void;
   /** For a child that gives one only when it is asked. */
   askForHeartbeat?: () => void;
