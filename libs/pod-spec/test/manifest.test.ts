@@ -53,6 +53,33 @@ describe('a file as people save it', () => {
     expect(initContainers[1]).toMatchObject({ name: 'b', image: 'i', args: ['x'], command: ['x'] });
   });
 
+  test('further lines inside quotes or brackets need no indentation', () => {
+    const text = [
+      'apiVersion: v1',
+      'kind: Pod',
+      'metadata:',
+      '  annotations:',
+      "    a: 'one",
+      "    two'",
+      '    b: "three',
+      'four"',
+      '  name: loose',
+      'spec:',
+      '  containers:',
+      '  - command: [sh,',
+      "-c, 'a",
+      "  b']",
+      '    name: main',
+      '    image: i',
+      '    typo: 1',
+    ].join('\n');
+    expect(podFromManifest(text)).toMatchObject({
+      metadata: { annotations: { a: 'one two', b: 'three four' } },
+      spec: { containers: [{ name: 'main', command: ['sh', '-c', 'a b'] }] },
+    });
+    expect(said(text)).toEqual([expect.stringMatching(/:17: warning: .*typo/)]);
+  });
+
   test('a key that YAML 1.1 would take for a boolean stays as written', () => {
     expect(
       podFromManifest(manifest({ metadata: 'labels: {y: a, on: b}' })).metadata.labels,
@@ -129,6 +156,7 @@ describe('bad input', () => {
     ['prose', 'hello\n', /:1: error: must be a mapping/],
     ['tabs', 'a:\n\tb: 1\n', /:2: error: YAML is indented with spaces/],
     ['cut JSON', '{\n"kind": "Pod",\n"spec": {', /:3: error: is not valid YAML or JSON/],
+    ['an open quote', 'a: "b\nc: d\ne: "f"\n', /:1: error: .*Missing closing/],
     ['a template', 'a: {{ .Values.a }}\n', /render it first/],
     ['Latin-1', Buffer.from(web, 'latin1'), /:8: error: is not UTF-8/],
     ['zeros after a power cut', `${web}\0\0\0`, /:58: error: has a control character/],

@@ -9,6 +9,7 @@ import {
   MAX_TOKENS,
   TextError,
 } from './limits.js';
+import { looseLexer } from './loose-lexer.js';
 import { ValueReader } from './values.js';
 
 const UNCOUNTED_TOKENS = new Set(['scalar', 'space', 'newline', 'comment']);
@@ -27,7 +28,21 @@ export interface SourceFile {
 /** Reads YAML or JSON within the limits, or throws a `TextError`. */
 export function readDocuments(content: string | Uint8Array): SourceFile {
   const text = separateJson(decodeText(content));
-  checkSize(text);
+  try {
+    return read(text, () => new Lexer());
+  } catch (error) {
+    if (!(error instanceof TextError && error.quotesText)) throw error;
+    try {
+      return read(text, looseLexer);
+    } catch {
+      // Only the strict reading knows the line of a quote or a bracket that was left open.
+      throw error;
+    }
+  }
+}
+
+function read(text: string, newLexer: () => Lexer): SourceFile {
+  checkSize(text, newLexer());
   const lines = new LineCounter();
   const lineOfOffset = (offset: number): number => lines.linePos(offset).line;
   const reader = new ValueReader(lineOfOffset);
@@ -35,7 +50,8 @@ export function readDocuments(content: string | Uint8Array): SourceFile {
   // Kubernetes', and its checks of keys and aliases take quadratic time.
   const composer = new Composer({ schema: 'failsafe', uniqueKeys: false, resolveKnownTags: false });
   const documents: SourceDocument[] = [];
-  for (const { contents, errors } of composer.compose(parse(text, lines), true, text.length)) {
+  const tokens = parse(text, newLexer(), lines);
+  for (const { contents, errors } of composer.compose(tokens, true, text.length)) {
     const [failure] = errors;
     if (failure) {
       const line = lineOfOffset(Math.min(failure.pos[0], text.length - 1));
@@ -57,13 +73,13 @@ function separateJson(text: string): string {
 }
 
 /** Counting is cheap and keeps nothing, so it comes before any tree is built. */
-function checkSize(text: string): void {
+function checkSize(text: string, lexer: Lexer): void {
   if (text.length < MAX_TOKENS) return;
   if (lineAt(text, text.length - 1) > MAX_LINES) throw tooMany(`${MAX_LINES} lines`);
   let tokens = 0;
   let quoted = 0;
   let isScalar = false;
-  for (const token of new Lexer().lex(text)) {
+  for (const token of lexer.lex(text)) {
     // A marker comes before each unquoted scalar, whatever that starts with.
     const type: CST.TokenType | null = isScalar ? null : CST.tokenType(token);
     isScalar = type === 'scalar';
@@ -78,10 +94,10 @@ function tooMany(limit: string): TextError {
   return new TextError(`has more than ${limit}: split it into several files`);
 }
 
-function* parse(text: string, lines: LineCounter): Generator<CST.Token> {
+function* parse(text: string, lexer: Lexer, lines: LineCounter): Generator<CST.Token> {
   const parser = new Parser(lines.addNewLine);
   lines.addNewLine(0);
-  for (const token of new Lexer().lex(text)) {
+  for (const token of lexer.lex(text)) {
     yield* parser.next(token);
     if (parser.stack.length > MAX_DEPTH) {
       throw new TextError(
