@@ -208,3 +208,23 @@ scripted(
     kernel.callFaults.clear();
   },
 );
+
+scripted(
+  'a sandbox that dies during a sync of its volumes leaves them mounted for its containers',
+  async ({ world, cluster, runtime, sleep, kill }) => {
+    const spec = podSpec('p', { volumes: ['nfs'] }, { graceSeconds: 30 });
+    spec.containers[0].behaviour.stopSeconds = FOREVER;
+    cluster.create(spec);
+    await sleep(10);
+    const frozen = world.scope.child('frozen');
+    world.units.find(({ actor }) => actor.name === 'cluster-link').process.freeze(frozen);
+    // Its return begins a sync, which waits for the claim.
+    kill('volume-manager');
+    await sleep(4);
+    runtime.endSandbox(runtime.running[0].sandbox);
+    await sleep(2);
+    await frozen.close();
+    await sleep(5);
+    expect(runtime.running).toHaveLength(1);
+  },
+);

@@ -58,6 +58,11 @@ export function randomScheduledSpec(
       subPath: random.chance(0.25),
       readOnly: !blank && random.chance(0.15),
     }));
+  const resizePolicy = random.pick([
+    undefined,
+    'NotRequired',
+    spec.restartPolicy === 'Always' ? 'RestartContainer' : 'NotRequired',
+  ] as const);
   return {
     ...{ ...spec, ownUid: false, hostPort: undefined },
     containers: spec.containers.map((container) => ({ ...container, devices: undefined })),
@@ -66,11 +71,8 @@ export function randomScheduledSpec(
       claims: offered.claims.filter(() => random.chance(0.4)),
       fsGroup: random.chance(0.2),
       credentials: random.chance(0.2),
-      resizePolicy: random.pick([
-        undefined,
-        'NotRequired',
-        spec.restartPolicy === 'Always' ? 'RestartContainer' : 'NotRequired',
-      ] as const),
+      // One that grew before it was admitted would preempt others, which no invariant allows for.
+      resizePolicy: spec.critical ? undefined : resizePolicy,
     },
   };
 }

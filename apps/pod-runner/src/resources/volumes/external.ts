@@ -128,7 +128,7 @@ export class ExternalVolumes {
 
   async #ask(
     scope: Scope,
-    { run, pod, readySandbox }: PodRun,
+    { run, pod, readySandbox, containers }: PodRun,
     volumes: PodVolume[],
   ): Promise<MountedVolume[]> {
     const {
@@ -141,7 +141,8 @@ export class ExternalVolumes {
       serviceAccountName,
       fsGroup,
       fsGroupChangePolicy,
-      running: !!readySandbox,
+      // Containers outlive a sandbox that dies, until they are stopped.
+      running: !!readySandbox || containers.some(({ state }) => state === 'running'),
       volumes,
     };
     scope.throwIfAborted();
