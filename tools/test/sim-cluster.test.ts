@@ -228,3 +228,28 @@ scripted(
     expect(runtime.running).toHaveLength(1);
   },
 );
+
+scripted(
+  'after a damaged checkpoint, a claim is not unprepared under a pod that was deleted by force',
+  async ({ cluster, kernel, runtime, sleep, keepDown }) => {
+    cluster.create(podSpec('p', { claims: ['single'] }));
+    await sleep(10);
+    const [old] = runtime.running;
+    kernel.callFaults.add(({ method, request }) =>
+      method === 'stopContainer' && request.containerId === old.id
+        ? { does: 'hang', afterEffect: false }
+        : undefined,
+    );
+    const letStart = keepDown('device-manager');
+    kernel.files.put('/var/lib/kubelet/dra_manager_state', '');
+    cluster.create(podSpec('q', { claims: ['single'] }));
+    cluster.delete('p', true);
+    await sleep(1);
+    await letStart();
+    while (runtime.running.length < 2) await sleep(0.5);
+    cluster.delete('q');
+    await sleep(3);
+    expect(runtime.running).toEqual([old]);
+    kernel.callFaults.clear();
+  },
+);

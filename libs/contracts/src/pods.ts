@@ -53,6 +53,11 @@ const unfinishedRun = z.object({
   ),
   /** Its sandbox is up, so that what it lacks of its pins is made up without a request. */
   isUp: z.boolean().optional(),
+  /**
+   * The ResourceClaims that its spec names, once it has had a sandbox. No hint tells of that, as
+   * only a device-manager that has just started needs them.
+   */
+  claims: z.array(z.string()).optional(),
 });
 
 /** The unfinished runs: those that may still have, or get, a running container. */

@@ -124,12 +124,21 @@ function join(context: ClaimContext, request: Request, read: ResourceClaim[]): C
     records.set(keyOf(claim), record);
     record.allocation = allocationOf(claim);
     // If the checkpoint was lost, other pods may be using the claim and not have asked again yet.
-    if (!known) {
-      for (const uid of claim.reservedFor) if (mayRun(runs, uid)) record.pods.set(uid, '');
-    }
+    if (!known) for (const uid of usersOf(claim, runs)) record.pods.set(uid, '');
     record.pods.set(pod.uid, pod.name);
     return record;
   });
+}
+
+/** A pod that was deleted by force loses its reservation while its containers still run. */
+function usersOf(
+  { namespace, name, reservedFor }: ResourceClaim,
+  runs: ClaimContext['runs'],
+): string[] {
+  const naming = (runs.current?.runs ?? []).filter(
+    ({ pod, claims }) => pod.namespace === namespace && claims?.includes(name),
+  );
+  return [...reservedFor.filter((uid) => mayRun(runs, uid)), ...naming.map(({ pod }) => pod.uid)];
 }
 
 /** Calls the driver for the claims that have no call under way, and waits for all of them. */

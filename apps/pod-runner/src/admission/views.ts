@@ -79,7 +79,10 @@ export function shareViews(
         },
       );
       const isUp = isPinning(config) ? record.sandbox?.up : undefined;
-      return { run, pod: identityOf(record.pod), containers, isUp };
+      const claims =
+        record.sandbox &&
+        record.pod.spec.resourceClaims?.flatMap(({ resourceClaimName }) => resourceClaimName ?? []);
+      return { run, pod: identityOf(record.pod), containers, isUp, claims };
     },
   });
   return {
