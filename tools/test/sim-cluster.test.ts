@@ -253,3 +253,27 @@ scripted(
     kernel.callFaults.clear();
   },
 );
+
+scripted(
+  'a pod is not released while a mount that an earlier pod-runner asked for may still come',
+  async ({ cluster, kernel, sleep, keepDown }) => {
+    // The mount waits for the API server, and has made nothing on disk.
+    kernel.broker.faults.add((subject) => {
+      if (subject.includes('mount-volumes')) cluster.reachable = false;
+      return undefined;
+    });
+    cluster.create(podSpec('p', { volumes: ['exclusive'] }));
+    await sleep(2);
+    const letStart = keepDown('pod-runner');
+    kernel.broker.faults.clear();
+    kernel.broker.faults.add((subject) =>
+      subject.includes('pod-runner.runs') ? { does: 'lose', delayMs: 0 } : undefined,
+    );
+    cluster.delete('p');
+    cluster.reachable = true;
+    await letStart();
+    await sleep(8);
+    expect(cluster.pods.size).toBe(1);
+    kernel.broker.faults.clear();
+  },
+);

@@ -67,6 +67,10 @@ export function claims({ service, runtime }: ResourceContext): PodResource {
   return {
     reason: REASON,
 
+    inherit({ metadata, spec }) {
+      if (spec.resourceClaims?.length) asked.add(metadata.uid);
+    },
+
     async prepare(scope, run) {
       // `maintain` sees to a running pod, whose other resources must not wait for a driver.
       if (run.readySandbox || !run.pod.spec.resourceClaims?.length) return;

@@ -1,4 +1,5 @@
 import { RuntimeError } from '@caulk/cri';
+import type { Pod } from '@caulk/pod-spec';
 import type { ContainerConfig, PodSandboxConfig } from '@caulk/proto/cri';
 import { KeyedQueue, messageOf, type Scope } from '@caulk/scope';
 import { type ContainerRequest, type Contribution, toContainerConfig } from '../cri/container.js';
@@ -46,6 +47,10 @@ export class PodResources {
   constructor(context: ResourceContext) {
     this.#context = context;
     this.#all = RESOURCES.map((make) => make(context));
+  }
+
+  inherit(pod: Pod): void {
+    for (const resource of this.#all) resource.inherit?.(pod);
   }
 
   /** Stops at the first failure, which has the reason that the pod waits with. */

@@ -64,6 +64,8 @@ export interface Holder {
 export interface PodResource {
   /** What the pod waits with if `prepare` fails. */
   readonly reason?: string;
+  /** An earlier process may have begun to prepare the pod, and its requests may still take effect. */
+  inherit?(pod: Pod): void;
   /** Called before each sandbox is made, and once for a pod that is found running. */
   prepare?(scope: Scope, run: PodRun): Promise<unknown>;
   forSandbox?(scope: Scope, run: PodRun): Promise<Partial<SandboxPlace>> | Partial<SandboxPlace>;

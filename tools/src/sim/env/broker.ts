@@ -38,7 +38,7 @@ interface Client {
 export class Broker {
   running = true;
   /** Each may choose a fault for a message. */
-  readonly faults = new Set<() => MessageFault | undefined>();
+  readonly faults = new Set<(subject: string) => MessageFault | undefined>();
   readonly #kernel: Kernel;
   readonly #clients = new Set<Client>();
 
@@ -140,7 +140,7 @@ export class Broker {
       if (client.session === session && client.subscriptions.has(subscription))
         subscription.deliver(message);
     };
-    const fault = [...this.faults].map((choose) => choose()).find(Boolean);
+    const fault = [...this.faults].map((choose) => choose(message.subject)).find(Boolean);
     if (!fault || fault.does === 'repeat') client.inbound.send(process, arrive);
     if (!fault) return;
     this.#kernel.trace.note('fault', `will ${fault.does} ${message.subject} for ${process.name}`);

@@ -31,6 +31,10 @@ export class ExternalVolumes {
     this.#context = context;
   }
 
+  inherit(pod: Pod): void {
+    if (usedVolumes(pod).some(isExternal)) this.#asked.add(pod.metadata.uid);
+  }
+
   /** Resolves once all are mounted. `trusting` takes an earlier answer for that. */
   async mount(scope: Scope, run: PodRun, trusting = false): Promise<External[]> {
     const known = this.#known(run);

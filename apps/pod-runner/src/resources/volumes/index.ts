@@ -43,6 +43,8 @@ export function volumes(shared: ResourceContext): PodResource {
   return {
     reason: 'FailedMount',
 
+    inherit: (pod) => externals.inherit(pod),
+
     async prepare(owner, run) {
       const { pod, readySandbox } = run;
       await using scope = owner.child('volumes');
