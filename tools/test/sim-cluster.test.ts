@@ -1,6 +1,8 @@
+import { LABEL } from '@caulk/cri';
 import { status } from '@caulk/grpc';
 import { expect, test } from 'vitest';
 import { FOREVER } from '../src/sim/actors/runtime/behaviour.js';
+import { damageClaimCheckpoint } from '../src/sim/faults/volume-records.js';
 import { simulate } from '../src/sim/simulate.js';
 
 function podSpec(id, { volumes = [], claims = [] }, fields = {}) {
@@ -275,5 +277,72 @@ scripted(
     await sleep(8);
     expect(cluster.pods.size).toBe(1);
     kernel.broker.faults.clear();
+  },
+);
+
+/** Pod p grows as pod-runner starts without its record, beside a pod that could be evicted. */
+function growsUnknown(name, hinderAdoption) {
+  scripted(`no pod is evicted in place of one whose record is lost, ${name}`, async (round) => {
+    const { world, cluster, kernel, runtime, manifests, sleep, keepDown } = round;
+    const grower = podSpec('p', {}, { graceSeconds: 60 });
+    grower.containers[0].behaviour.stopSeconds = FOREVER;
+    cluster.create(grower);
+    await sleep(5);
+    cluster.create(podSpec('q', {}));
+    await sleep(5);
+    const [grows, neighbour] = runtime.running;
+    const letStart = keepDown('pod-runner');
+    const run = grows.sandbox.config.labels[LABEL.run];
+    kernel.files.remove(`/var/lib/kubelet/caulk/pod-runner/run-${run}.json`);
+    grows.growth = { since: world.now, bytesPerSecond: 2 ** 32 };
+    manifests.interrupt(grower, { at: world.now, cutToMs: 1_000 });
+    const mend = hinderAdoption(round);
+    await letStart();
+    await sleep(20);
+    mend?.();
+    await sleep(30);
+    expect(runtime.running).toEqual([neighbour]);
+  });
+}
+
+growsUnknown('while the runtime hangs', ({ kernel }) => {
+  kernel.callFaults.add(({ client, method }) =>
+    client === 'pod-runner' && method === 'version'
+      ? { does: 'hang', afterEffect: false }
+      : undefined,
+  );
+  return () => kernel.callFaults.clear();
+});
+
+growsUnknown('while the API server is away', ({ cluster, kill }) => {
+  cluster.reachable = false;
+  kill('cluster-link');
+  return () => {
+    cluster.reachable = true;
+    cluster.changed();
+  };
+});
+
+growsUnknown('and that was deleted by force', ({ cluster }) => void cluster.delete('p', true));
+
+scripted(
+  'a prepare that was sent before the checkpoint was damaged puts nothing on record',
+  async ({ world, cluster, sleep, keepDown }) => {
+    cluster.create(podSpec('p', { claims: ['single'] }));
+    await sleep(10);
+    const frozen = world.scope.child('frozen');
+    world.units.find(({ actor }) => actor.name === 'gpu-dra').process.freeze(frozen);
+    // Its return has the claim prepared again, by a call that the driver does not read yet.
+    damageClaimCheckpoint.inject(world);
+    await sleep(10);
+    expect(cluster.storage.onRecord).toEqual(cluster.storage.prepared);
+    const letStart = keepDown('device-manager');
+    damageClaimCheckpoint.inject(world);
+    cluster.delete('p', true);
+    await sleep(10);
+    await frozen.close();
+    await letStart();
+    await sleep(1);
+    expect(cluster.storage.prepared.size).toBe(1);
   },
 );

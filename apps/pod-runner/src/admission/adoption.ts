@@ -13,8 +13,6 @@ import { type Sources, waitersOf } from './wanted.js';
 export class Adoption {
   /** Undefined until the runtime has been listed. */
   orphans: Orphans | undefined;
-  /** Whether the first listing had a pod without a run. */
-  foundAny: boolean | undefined;
   readonly #admission: Admission;
   /** The runs that the runtime had at the start, and whose records were lost or damaged. */
   readonly #lost = new Set<number>();
@@ -32,7 +30,6 @@ export class Adoption {
       if (!this.orphans) this.#lost.add(run);
       context.store.noteStored(run);
     }
-    this.foundAny ??= orphans.own.size + orphans.kubeletScheduled.size > 0;
     const changed = !isDeepStrictEqual(orphans, this.orphans);
     this.orphans = orphans;
     if (changed) context.onRunChange();

@@ -28,6 +28,12 @@ export class KubeletPods {
     return twin?.live && !this.#hasRun(twin) ? twin.sandboxIds : undefined;
   };
 
+  /** Whether a scheduled pod is up that has yet to be adopted or stopped. */
+  get awaitsAdoption(): boolean {
+    const left = [...(this.#orphans()?.kubeletScheduled.values() ?? [])];
+    return left.some((each) => each.live && !this.#hasRun(each) && this.#isLeftHere(each));
+  }
+
   /** A static pod under the UID that a kubelet gave it, if its manifest is still the same. */
   withKubeletUid(wanted: WantedPod): WantedPod {
     const { pod, revision } = wanted;

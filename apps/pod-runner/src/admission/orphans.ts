@@ -93,10 +93,14 @@ function orphanOf(uid: string, { sandboxes, containers }: ListedPod): Orphan {
   const oldestFirst = containers.toSorted((a, b) => Number(a.createdAt - b.createdAt));
   const byName = new Map(oldestFirst.map((each) => [each.metadata?.name, containerOf(each)]));
   const grace = Number(oldestFirst.at(-1)?.annotations[ANNOTATION.gracePeriod]);
+  const annotations = sandboxes[0]?.annotations ?? {};
+  const source = annotations[CONFIG_ANNOTATION.source] ?? '';
+  // Without its source, a scheduled pod would be spared from eviction as a static one.
+  const marks = source === SOURCE.api && { annotations: { [CONFIG_ANNOTATION.source]: source } };
   const pod: Pod = {
     apiVersion: 'v1',
     kind: 'Pod',
-    metadata: { name, namespace, uid },
+    metadata: { name, namespace, uid, ...marks },
     spec: {
       containers: [...byName.values()],
       ...(Number.isSafeInteger(grace) && { terminationGracePeriodSeconds: grace }),
@@ -105,10 +109,9 @@ function orphanOf(uid: string, { sandboxes, containers }: ListedPod): Orphan {
   const live =
     sandboxes.some(({ state }) => state === PodSandboxState.SANDBOX_READY) ||
     containers.some(({ state }) => state === ContainerState.CONTAINER_RUNNING);
-  const annotations = sandboxes[0]?.annotations ?? {};
   return {
     pod,
-    source: annotations[CONFIG_ANNOTATION.source] ?? '',
+    source,
     revision: annotations[CONFIG_ANNOTATION.revision],
     adoptedFor: annotations[CONFIG_ANNOTATION.adopted],
     seenAt: seenAtOf(sandboxes),

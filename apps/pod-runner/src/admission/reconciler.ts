@@ -82,6 +82,17 @@ export class Reconciler {
     return this.halts.size > 0;
   }
 
+  /** Whether a scheduled pod may be up that has no run yet. */
+  get awaitsAdoption(): boolean {
+    if (this.context.service.config.kubeconfig === undefined) return false;
+    const own = this.adoption.orphans?.own;
+    return (
+      !own ||
+      [...own.values()].some(({ live, pod }) => live && isScheduled(pod)) ||
+      this.#kubeletPods.awaitsAdoption
+    );
+  }
+
   get sources(): Sources {
     const entries = [...this.#wanted];
     return {

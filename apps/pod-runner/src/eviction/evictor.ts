@@ -20,17 +20,18 @@ import type { Figures } from './figures.js';
 import type { StorageMeter } from './storage-meter.js';
 import { type Breach, dueAmong, isOnDisk, nextBreaches, type Threshold } from './thresholds.js';
 
+const AWAITS_ADOPTION =
+  'no pod is evicted until all that run have been adopted, which needs the runtime and the API server';
+
 export interface EvictorParts {
   reconciler: Reconciler;
   conditions: Conditions;
   figures: Figures;
   meter: StorageMeter;
   reclaimImages: (scope: Scope) => Promise<void>;
-  /** Whether a pod may have no run yet, so that another would be evicted in its place. */
-  mayLackPods: () => boolean;
 }
 
-/** `waiting` is for an earlier victim's end, and `stuck` says that no pod can be taken. */
+/** `waiting` is for an adoption or an earlier victim's end, and `stuck` says that no pod can be taken. */
 export type Outcome = 'calm' | 'waiting' | 'stuck';
 
 /** Some thresholds, with what is known of them. */
@@ -72,6 +73,11 @@ export class Evictor {
       if (this.#mustWait(threshold)) return 'waiting';
       if (isOnDisk(threshold)) await this.#reclaim(scope, threshold);
       if (isOnDisk(threshold) && !(await stillDue())) continue;
+      // A pod with no run cannot be ranked, so another would be evicted in its place.
+      if (reconciler.awaitsAdoption) {
+        conditions.explain(threshold, AWAITS_ADOPTION);
+        return 'waiting';
+      }
       const isHard = threshold.graceMs === undefined;
       // A soft threshold is not mended sooner by a pod that is stopping anyway.
       const runs = reconciler.runs.all.filter(
@@ -159,9 +165,7 @@ export class Evictor {
   #mustWait(threshold: Threshold): boolean {
     const { runs, context } = this.#parts.reconciler;
     const leaving = runs.all.flatMap((run) => this.#leavingOf(run) ?? []);
-    return (
-      this.#parts.mayLackPods() || mustWait(threshold, leaving, context.service.env.clock.now())
-    );
+    return mustWait(threshold, leaving, context.service.env.clock.now());
   }
 
   /**

@@ -12,8 +12,6 @@ import { amountOf, isOnDisk, thresholdsOf } from './thresholds.js';
 
 /** While a threshold is met, and there is no hurry or nothing to be done. */
 const PRESSED_MS = 1_000;
-/** How long after the start the pods that run already may take to be found and adopted. */
-const ADOPTION_MS = 5_000;
 const AFTER_FAULT = { firstDelayMs: 1_000, maxDelayMs: SLOWEST_MS };
 
 /** Protects the node. Memory has a loop of its own, so that no walk of a disk delays it. */
@@ -26,15 +24,12 @@ export function startEviction(
   const layout = readCgroupLayout(env, config.hostRoot);
   const meter = new StorageMeter(context, layout);
   const figures = new Figures(context, layout, meter);
-  const adoptedBy = scope.clock.monotonic() + ADOPTION_MS;
   const evictor = new Evictor({
     reconciler,
     conditions: new Conditions(reconciler),
     figures,
     meter,
     reclaimImages,
-    mayLackPods: () =>
-      scope.clock.monotonic() < adoptedBy && reconciler.adoption.foundAny !== false,
   });
   const storage = new StorageWatch(reconciler, meter, (run, { message, signal }) =>
     evictor.evict(scope, run, signal, { message }),

@@ -10,9 +10,13 @@ import { driverWork, serveDriver } from './driver-work.js';
 
 const HEALTH_REPORT_MS = 20_000;
 
+export function draActorOf(driver: string): string {
+  return driver.replace(/\..*/, '-dra');
+}
+
 export function draDrivers(cluster: Cluster): Actor[] {
   return DRA_DRIVERS.map((name) => ({
-    name: name.replace(/\..*/, '-dra'),
+    name: draActorOf(name),
     kind: 'plugin',
     start({ scope }, env, world) {
       const info = { type: 'DRAPlugin', name, supportedVersions: ['v1.DRAPlugin'] };
@@ -27,7 +31,7 @@ export function draDrivers(cluster: Cluster): Actor[] {
 
 function draService(scope: Scope, world: World, cluster: Cluster, driver: string): Implementation {
   const { files, trace } = world.kernel;
-  const { prepared, onRecord } = cluster.storage;
+  const { prepared } = cluster.storage;
   const work = driverWork(scope, world, cluster);
 
   /** Resolves to the claim's error. Some failures fail the whole call. */
@@ -37,7 +41,6 @@ function draService(scope: Scope, world: World, cluster: Cluster, driver: string
     request: Claim,
   ): Promise<string> => {
     const cdiName = cdiNameOf(driver, request.uid);
-    if (method === 'prepare') onRecord.add(cdiName);
     try {
       await work(call, { method, subject: request.uid, request }, () => {
         trace.note(scope.name, `does ${method} of ${request.uid}`);

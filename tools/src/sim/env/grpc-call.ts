@@ -43,6 +43,7 @@ export function startCall(
   const server = listener.process;
   const bytes = method.requestSerialize(request);
   const info = { client: client.name, server: server.name, method: name, request };
+  kernel.events.emit('called', info);
   const fault = faultFor(client, info);
   if (!fault && server.frozen) kernel.events.emit('callFaulted', info, HELD_UP);
   const [before, after] = fault?.afterEffect ? [undefined, fault] : [fault, undefined];

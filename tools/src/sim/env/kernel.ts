@@ -27,6 +27,8 @@ interface KernelEvents {
   deletedThroughMount: [path: string, mountPoint: string];
   /** A thread of the pool that all pods share went to a file server. */
   sharedThreadRisked: [who: string, path: string];
+  /** The client has sent it, though the server may read it much later. */
+  called: [call: CallInfo];
   /** A fault has met a call. */
   callFaulted: [call: CallInfo, fault: CallFault];
   /** A file has lost its name, by a removal or by a rename over it. */

@@ -1,7 +1,9 @@
 import { join } from 'node:path';
 import { CLAIMS_CHECKPOINT } from '@caulk/contracts';
+import type { NodePrepareResourcesRequest } from '@caulk/proto/dra';
+import { draActorOf } from '../actors/dra-driver.js';
 import { type Container, containerNameOf } from '../actors/runtime/state.js';
-import { cdiFileOf } from '../cluster/catalogue.js';
+import { cdiFileOf, cdiNameOf, DRA_DRIVERS } from '../cluster/catalogue.js';
 import { ofCluster } from './cluster-invariant.js';
 
 /** A container gets its claims' devices and no others, and those stay prepared while it runs. */
@@ -28,17 +30,27 @@ export const hasClaims = ofCluster(
 );
 
 /** What no unfinished pod holds is unprepared, and leaves the checkpoint. */
-export const claimsConverge = ofCluster('claims-converge', (cluster, { kernel, config }) => ({
-  unsettled() {
-    const held = cluster.unfinished.flatMap(({ spec }) => cluster.cdiNames.get(spec.id) ?? []);
-    const checkpoint = kernel.files.read(join(config.rootDir, CLAIMS_CHECKPOINT))?.toString() ?? '';
-    return [
-      ...[...cluster.storage.prepared]
-        .filter((name) => !held.includes(name) && cluster.storage.onRecord.has(name))
-        .map((name) => `${name} is still prepared`),
-      ...(held.length === 0 && checkpoint.includes('ClaimUID')
-        ? [`no pod has a claim, and the checkpoint is ${checkpoint}`]
-        : []),
-    ];
-  },
-}));
+export const claimsConverge = ofCluster('claims-converge', (cluster, { kernel, config }) => {
+  const { prepared, onRecord } = cluster.storage;
+  kernel.events.on('called', ({ server, method, request }) => {
+    if (method !== 'nodePrepareResources') return;
+    const driver = DRA_DRIVERS.find((each) => draActorOf(each) === server) ?? '';
+    for (const { uid } of (request as NodePrepareResourcesRequest).claims)
+      onRecord.add(cdiNameOf(driver, uid));
+  });
+  return {
+    unsettled() {
+      const held = cluster.unfinished.flatMap(({ spec }) => cluster.cdiNames.get(spec.id) ?? []);
+      const checkpoint =
+        kernel.files.read(join(config.rootDir, CLAIMS_CHECKPOINT))?.toString() ?? '';
+      return [
+        ...[...prepared]
+          .filter((name) => !held.includes(name) && onRecord.has(name))
+          .map((name) => `${name} is still prepared`),
+        ...(held.length === 0 && checkpoint.includes('ClaimUID')
+          ? [`no pod has a claim, and the checkpoint is ${checkpoint}`]
+          : []),
+      ];
+    },
+  };
+});
