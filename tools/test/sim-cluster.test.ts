@@ -346,3 +346,40 @@ scripted(
     expect(cluster.storage.prepared.size).toBe(1);
   },
 );
+
+for (const record of ['kept', 'lost']) {
+  scripted(
+    `a pod whose record is ${record} is not released while volume-manager runs and is silent`,
+    async ({ cluster, kernel, sleep, keepDown }) => {
+      const lose = (pattern) =>
+        kernel.broker.faults.add((subject) =>
+          pattern.test(subject) ? { does: 'lose', delayMs: 0 } : undefined,
+        );
+      // The mount waits for cluster-link, and has made nothing on disk.
+      lose(/read-csi-driver/);
+      cluster.create(podSpec('p', { volumes: ['direct'] }));
+      await sleep(2);
+      lose(/unmount-volumes|pod-runner\.runs/);
+      const letStart = keepDown('pod-runner');
+      const files = [...kernel.files.walk('/var/lib/kubelet/caulk/pod-runner')];
+      if (record === 'lost') kernel.files.remove(files.find((each) => /run-\d+/.test(each)));
+      cluster.delete('p');
+      await letStart();
+      await sleep(20);
+      expect(cluster.pods.size).toBe(1);
+      kernel.broker.faults.clear();
+    },
+  );
+}
+
+scripted(
+  'a pod that has nothing mounted is released while volume-manager is down',
+  async ({ cluster, sleep, keepDown }) => {
+    keepDown('volume-manager');
+    cluster.create(podSpec('p', { volumes: ['direct'] }));
+    await sleep(10);
+    cluster.delete('p');
+    await sleep(10);
+    expect(cluster.pods.size).toBe(0);
+  },
+);

@@ -84,8 +84,6 @@ async function setUp(service: Service): Promise<void> {
   const reconciler: Reconciler = new Reconciler(scope.child('runs'), context);
   for (const record of stored) {
     const phase = record.source === SOURCE.manifests ? afterRestart(record.phase) : record.phase;
-    // Once a pod has had a sandbox, all that it holds shows on disk.
-    if (!record.sandbox && phase.is !== 'stopped') context.resources.inherit(record.pod);
     reconciler.runs.begin({ ...record, phase }, 'stored');
   }
   new Drain(service, reconciler, runChanged, interrupted);

@@ -29,13 +29,10 @@ type Prepared = Map<string, PreparedDevice[]>;
 /** device-manager has the DRA drivers prepare them, and sweeps those of pods that have vanished. */
 export function claims({ service, runtime }: ResourceContext): PodResource {
   const { bus, config, env, log } = service;
-  /** Pods for which a request may be on its way, and so not yet in the checkpoint. */
-  const asked = new Set<string>();
 
   const ask = async ({ signal }: Scope, run: PodRun, running: boolean): Promise<Prepared> => {
     const request = { run: run.run, pod: identityOf(run.pod), running, claims: claimsOf(run.pod) };
     if (request.claims.length === 0) return new Map();
-    asked.add(request.pod.uid);
     const reply = await bus
       .request(prepareClaims, request, { signal, timeoutMs: PREPARE_TIMEOUT_MS })
       .catch((error: unknown) => {
@@ -52,9 +49,7 @@ export function claims({ service, runtime }: ResourceContext): PodResource {
     if (why) throw new WaitingError(REASON, `cannot add ${[...new Set(ids)].join(', ')}: ${why}`);
   };
 
-  /** So that a pod with no claim can end while device-manager is away. */
-  const mayHold = async (uid: string): Promise<boolean> => {
-    if (asked.has(uid)) return true;
+  const isInCheckpoint = async (uid: string): Promise<boolean> => {
     if (config.kubeconfig === undefined) return false;
     const checkpoint = await env.disk
       .read(join(config.rootDir, CLAIMS_CHECKPOINT))
@@ -66,10 +61,6 @@ export function claims({ service, runtime }: ResourceContext): PodResource {
 
   return {
     reason: REASON,
-
-    inherit({ metadata, spec }) {
-      if (spec.resourceClaims?.length) asked.add(metadata.uid);
-    },
 
     async prepare(scope, run) {
       // `maintain` sees to a running pod, whose other resources must not wait for a driver.
@@ -110,12 +101,12 @@ export function claims({ service, runtime }: ResourceContext): PodResource {
       }
     },
 
-    async release({ signal }, podUid) {
-      if (!(await mayHold(podUid))) return;
+    /** A pod with no claim can end while device-manager is away. */
+    async release({ signal }, podUid, _kept, pod) {
+      if (!pod?.spec.resourceClaims?.length && !(await isInCheckpoint(podUid))) return;
       const options = { signal, timeoutMs: UNPREPARE_TIMEOUT_MS };
       const { waitingFor } = await bus.request(unprepareClaims, { podUid }, options);
       if (waitingFor.length > 0) throw new Error(waitingFor.join('; '));
-      asked.delete(podUid);
     },
 
     holders: () => Promise.resolve([]),

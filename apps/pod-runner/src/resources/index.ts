@@ -49,10 +49,6 @@ export class PodResources {
     this.#all = RESOURCES.map((make) => make(context));
   }
 
-  inherit(pod: Pod): void {
-    for (const resource of this.#all) resource.inherit?.(pod);
-  }
-
   /** Stops at the first failure, which has the reason that the pod waits with. */
   prepare(owner: Scope, run: PodRun): Promise<void> {
     return this.#byUid.run(owner, run.pod.metadata.uid, async (scope) => {
@@ -110,14 +106,20 @@ export class PodResources {
   }
 
   /** `isNeeded` is asked in the pod's turn, so that nothing is prepared after its answer. */
-  release(owner: Scope, uid: string, kept: Kept, isNeeded = (): boolean => false): Promise<void> {
+  release(
+    owner: Scope,
+    uid: string,
+    kept: Kept,
+    isNeeded = (): boolean => false,
+    pod?: Pod,
+  ): Promise<void> {
     return this.#byUid.run(owner, uid, async (scope) => {
       if (isNeeded()) return;
       const failures: string[] = [];
       for (const resource of this.#all.toReversed()) {
         // The directory marks the pod as Caulk's, so it stays until all that came after it is gone.
         if (failures.length > 0 && resource === this.#all[RESOURCES.indexOf(directory)]) break;
-        await resource.release(scope, uid, kept).catch((error: unknown) => {
+        await resource.release(scope, uid, kept, pod).catch((error: unknown) => {
           scope.throwIfAborted();
           failures.push(messageOf(error));
         });

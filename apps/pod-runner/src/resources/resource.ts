@@ -64,8 +64,6 @@ export interface Holder {
 export interface PodResource {
   /** What the pod waits with if `prepare` fails. */
   readonly reason?: string;
-  /** An earlier process may have begun to prepare the pod, and its requests may still take effect. */
-  inherit?(pod: Pod): void;
   /** Called before each sandbox is made, and once for a pod that is found running. */
   prepare?(scope: Scope, run: PodRun): Promise<unknown>;
   forSandbox?(scope: Scope, run: PodRun): Promise<Partial<SandboxPlace>> | Partial<SandboxPlace>;
@@ -75,8 +73,8 @@ export interface PodResource {
   /** Keeps it current for as long as the pod runs. `scope` closes before any release. */
   maintain?(scope: Scope, run: PodRun): Promise<void>;
   releaseContainer?(run: PodRun, container: ContainerIdentity): Promise<void>;
-  /** By UID alone, as an orphan has no spec. */
-  release(scope: Scope, uid: string, kept: Kept): Promise<void>;
+  /** By UID, as an orphan has no spec. A spec tells what another service may still be preparing. */
+  release(scope: Scope, uid: string, kept: Kept, pod?: Pod): Promise<void>;
   /** The pods that have one now, as the node shows it. */
   holders(): Promise<Holder[]>;
 }

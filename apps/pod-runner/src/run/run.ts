@@ -242,8 +242,12 @@ export class Run {
       );
     }
     await this.#cleanUp('its volumes and cgroup to be taken down', (attempt) =>
-      state.context.resources.release(attempt, state.pod.metadata.uid, kept, () =>
-        isRetired(this.record.phase),
+      state.context.resources.release(
+        attempt,
+        state.pod.metadata.uid,
+        kept,
+        () => isRetired(this.record.phase),
+        state.pod,
       ),
     );
     const { phase } = this.record;
@@ -264,7 +268,13 @@ export class Run {
       for (const { id } of state.view.sandboxes) await removeSandbox(attempt, state, id);
     });
     await this.#cleanUp('its volumes, cgroup and directories to be removed', (attempt) =>
-      state.context.resources.release(attempt, state.pod.metadata.uid, 'nothing', () => !!heir()),
+      state.context.resources.release(
+        attempt,
+        state.pod.metadata.uid,
+        'nothing',
+        () => !!heir(),
+        state.pod,
+      ),
     );
     await this.#cleanUp('its record to be removed', () => state.file.erase());
   }

@@ -2,6 +2,7 @@ import { BusError } from '@caulk/bus';
 import { type MountedVolume, mountVolumes, type PodVolume, unmountVolumes } from '@caulk/contracts';
 import { type Pod, usedVolumes, type Volume } from '@caulk/pod-spec';
 import { messageOf, type Scope, Wakeup } from '@caulk/scope';
+import { isRunning } from '@caulk/service';
 import { identityOf } from '../../pod/identity.js';
 import { PodPaths } from '../../pod/paths.js';
 import { WaitingError } from '../../pod/waiting.js';
@@ -24,15 +25,9 @@ export class ExternalVolumes {
   readonly #context: ResourceContext;
   /** By UID, until the release: the last full answer, which outlasts the API server. */
   readonly #mounted = new Map<string, { run: number; external: External[] }>();
-  /** The UIDs for which volume-manager may be at work, though nothing is on disk yet. */
-  readonly #asked = new Set<string>();
 
   constructor(context: ResourceContext) {
     this.#context = context;
-  }
-
-  inherit(pod: Pod): void {
-    if (usedVolumes(pod).some(isExternal)) this.#asked.add(pod.metadata.uid);
   }
 
   /** Resolves once all are mounted. `trusting` takes an earlier answer for that. */
@@ -69,19 +64,22 @@ export class ExternalVolumes {
   }
 
   /** A pod that never had one does not need volume-manager. */
-  async unmount({ signal }: Scope, uid: string): Promise<void> {
+  async unmount(scope: Scope, uid: string, pod: Pod | undefined): Promise<void> {
     const { bus, env, config } = this.#context.service;
-    const isOnDisk = (): Promise<boolean> => hasManagedVolumes(env.disk, new PodPaths(config, uid));
     this.#mounted.delete(uid);
-    if (!this.#asked.has(uid) && !(await isOnDisk())) return;
-    try {
-      const options = { signal, timeoutMs: REQUEST_TIMEOUT_MS };
-      const { waitingFor } = await bus.request(unmountVolumes, { podUid: uid }, options);
-      if (waitingFor.length > 0) throw new Error(waitingFor.join('; '));
-    } catch (error) {
-      if (!isAway(error) || (await isOnDisk())) throw explained(error);
-    }
-    this.#asked.delete(uid);
+    // A mount may be under way with nothing on disk yet. Silence does not say that it has ended.
+    const mayBeAtWork =
+      pod &&
+      usedVolumes(pod).some(isExternal) &&
+      (await isRunning(scope, env, config.rootDir, unmountVolumes.owner));
+    if (!mayBeAtWork && !(await hasManagedVolumes(env.disk, new PodPaths(config, uid)))) return;
+    const options = { signal: scope.signal, timeoutMs: REQUEST_TIMEOUT_MS };
+    const { waitingFor } = await bus
+      .request(unmountVolumes, { podUid: uid }, options)
+      .catch((error: unknown) => {
+        throw explained(error);
+      });
+    if (waitingFor.length > 0) throw new Error(waitingFor.join('; '));
   }
 
   #known({ run, pod }: PodRun): External[] | undefined {
@@ -150,7 +148,6 @@ export class ExternalVolumes {
       volumes,
     };
     scope.throwIfAborted();
-    this.#asked.add(pod.metadata.uid);
     const reply = await this.#context.service.bus
       .request(mountVolumes, request, { signal: scope.signal, timeoutMs: REQUEST_TIMEOUT_MS })
       .catch((error: unknown) => {
@@ -161,12 +158,8 @@ export class ExternalVolumes {
   }
 }
 
-function isAway(error: unknown): boolean {
-  return error instanceof BusError && error.code === 'unavailable';
-}
-
 function explained(error: unknown): unknown {
-  return isAway(error)
+  return error instanceof BusError && error.code === 'unavailable'
     ? new Error(
         `${messageOf(error)}: the pod's volumes need it: use \`caulk run volume-manager\`, or Compose's profile \`volumes\``,
       )

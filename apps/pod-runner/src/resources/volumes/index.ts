@@ -43,8 +43,6 @@ export function volumes(shared: ResourceContext): PodResource {
   return {
     reason: 'FailedMount',
 
-    inherit: (pod) => externals.inherit(pod),
-
     async prepare(owner, run) {
       const { pod, readySandbox } = run;
       await using scope = owner.child('volumes');
@@ -108,9 +106,9 @@ export function volumes(shared: ResourceContext): PodResource {
       }
     },
 
-    release: (scope, uid, kept) =>
+    release: (scope, uid, kept, pod) =>
       releaseVolumes(scope, env, new PodPaths(config, uid), kept, () =>
-        externals.unmount(scope, uid),
+        externals.unmount(scope, uid, pod),
       ),
 
     async holders() {
