@@ -22,7 +22,7 @@ export { formatBytes, milliValue, parseQuantity, thresholdValue, wholeValue } fr
 export type * from './types.js';
 export { apiTime } from './api-time.js';
 export { decodePod } from './decode.js';
-export { withDefaults } from './defaults.js';
+export { annotatedAppArmor, withDefaults } from './defaults.js';
 export { type Diagnostic, formatDiagnostic, formatPath, isError } from './findings.js';
 export { nearest } from './nearest.js';
 export { printable } from './printable.js';
@@ -56,3 +56,4 @@ export { digestOf } from './digest.js';
 export { readDraft } from './read-pod.js';
 export { referencesOf } from './references.js';
 export { type ServiceAddress, serviceVariablesFor } from './service-variables.js';
+export { meets, type Requirement, selects } from './selectors.js';

@@ -197,6 +197,18 @@ test.each([
   expect(lines.join()).not.toMatch(/hunter|222/);
 });
 
+test.each([
+  ['key: app, operator: Exists', true],
+  ['key: app, operator: Exists, values: []', true],
+  ['key: app, operator: DoesNotExist, values: []', false],
+  ['key: app, operator: In, values: [a, b]', true],
+  ['key: app, operator: NotIn, values: [a]', false],
+  ['key: tier, operator: NotIn, values: [a]', true],
+])("the selector {%s} matches the template's labels: %s", async (expression, matches) => {
+  const text = deployment().replace('matchLabels: {app: a}', `matchExpressions: [{${expression}}]`);
+  expect(await said(text)).toEqual(matches ? [] : [expect.stringContaining('does not match')]);
+});
+
 test('kinds that mean nothing get one note, and those that would are named each', async () => {
   const other = (kind, version) => doc(kind, '').replace('v1', version);
   const { diagnostics, objects } = await read(

@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import type { ObjectContent, ObjectName, TrustBundleSource } from '@caulk/contracts';
 import { type ApiObject, fieldIs, type KubeClient, listAndWatch } from '@caulk/kube-api';
+import { selects } from '@caulk/pod-spec';
 import type { Scope } from '@caulk/scope';
-import { meets } from '../pods/fit.js';
 
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----([^-]+)-----END CERTIFICATE-----/g;
 
@@ -11,15 +11,8 @@ interface TrustBundle extends ApiObject {
 }
 
 /** With a signer, no selector matches nothing, and an empty one everything. */
-function selects({ name, labelSelector }: TrustBundleSource, { metadata }: TrustBundle): boolean {
-  if (name) return true;
-  if (!labelSelector) return false;
-  const { labels = {} } = metadata;
-  const { matchLabels = {}, matchExpressions = [] } = labelSelector;
-  return (
-    Object.entries(matchLabels).every(([key, value]) => labels[key] === value) &&
-    matchExpressions.every((requirement) => meets(labels, requirement))
-  );
+function isWanted({ name, labelSelector }: TrustBundleSource, { metadata }: TrustBundle): boolean {
+  return !!name || (!!labelSelector && selects(labelSelector, metadata.labels));
 }
 
 /** Each certificate once, without the text between them. Undefined if no bundle is selected. */
@@ -46,7 +39,7 @@ export function watchTrustBundles(
   const source = JSON.parse(name) as TrustBundleSource;
   const selected = new Map<string, TrustBundle>();
   const note = (bundle: TrustBundle, deleted: boolean): void => {
-    if (!deleted && selects(source, bundle)) selected.set(bundle.metadata.name, bundle);
+    if (!deleted && isWanted(source, bundle)) selected.set(bundle.metadata.name, bundle);
     else selected.delete(bundle.metadata.name);
   };
   listAndWatch<TrustBundle>(scope, api, {

@@ -1,12 +1,6 @@
 import type { PodFit } from '@caulk/contracts';
-import type { Pod, PodSpec } from '@caulk/pod-spec';
+import { meets, type Pod, type PodSpec, type Requirement } from '@caulk/pod-spec';
 import type { ApiNode, Taint } from '../node/types.js';
-
-interface Requirement {
-  key: string;
-  operator: string;
-  values?: string[] | undefined;
-}
 
 export interface NodeSelector {
   nodeSelectorTerms: {
@@ -16,30 +10,6 @@ export interface NodeSelector {
 }
 
 type Toleration = NonNullable<PodSpec['tolerations']>[number];
-
-export function meets(
-  labels: Record<string, string>,
-  { key, operator, values = [] }: Requirement,
-): boolean {
-  const value = Object.hasOwn(labels, key) ? labels[key] : undefined;
-  const number = /^[+-]?\d+$/.test(value ?? '') ? Number(value) : NaN;
-  switch (operator) {
-    case 'In':
-      return value !== undefined && values.includes(value);
-    case 'NotIn':
-      return value === undefined || !values.includes(value);
-    case 'Exists':
-      return value !== undefined;
-    case 'DoesNotExist':
-      return value === undefined;
-    case 'Gt':
-      return number > Number(values[0]);
-    case 'Lt':
-      return number < Number(values[0]);
-    default:
-      return false;
-  }
-}
 
 function selects({ nodeSelector = {}, affinity }: PodSpec, node: ApiNode): boolean {
   const { labels = {} } = node.metadata;

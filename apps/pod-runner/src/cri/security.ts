@@ -1,5 +1,11 @@
 import { join } from 'node:path';
-import { allContainers, type Container, everyContainer, type Pod } from '@caulk/pod-spec';
+import {
+  allContainers,
+  annotatedAppArmor,
+  type Container,
+  everyContainer,
+  type Pod,
+} from '@caulk/pod-spec';
 import {
   type IDMapping,
   LinuxContainerSecurityContext,
@@ -11,8 +17,6 @@ import {
   SupplementalGroupsPolicy,
 } from '@caulk/proto/cri';
 import type { NodeFacts } from '../pod/node-facts.js';
-
-const APPARMOR_ANNOTATION = 'container.apparmor.security.beta.kubernetes.io/';
 
 const MASKED_PATHS = [
   '/proc/asound',
@@ -104,12 +108,11 @@ function toCri({ type, localhostProfile = '' }: Profile, directory = ''): Securi
 
 /** The container's field, then the older annotation, then the pod's field. */
 export function appArmorProfile(pod: Pod, container: Container): Profile | undefined {
-  const own = container.securityContext?.appArmorProfile;
-  const annotation = pod.metadata.annotations?.[APPARMOR_ANNOTATION + container.name];
-  if (own || !annotation) return own ?? pod.spec.securityContext?.appArmorProfile;
-  if (annotation === 'unconfined') return { type: 'Unconfined' };
-  if (annotation === 'runtime/default') return { type: 'RuntimeDefault' };
-  return { type: 'Localhost', localhostProfile: annotation.replace(/^localhost\//, '') };
+  return (
+    container.securityContext?.appArmorProfile ??
+    annotatedAppArmor(pod, container) ??
+    pod.spec.securityContext?.appArmorProfile
+  );
 }
 
 /** The older form, which is all that some runtimes read. */

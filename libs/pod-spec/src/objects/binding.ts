@@ -1,6 +1,7 @@
 import { quote } from '../findings.js';
 import { milliValue } from '../quantity.js';
-import { keyOfObject, selects } from './facts.js';
+import { selects } from '../selectors.js';
+import { keyOfObject } from './facts.js';
 import type { Claim, PersistentVolume } from './types.js';
 
 export type Binding =

@@ -2,6 +2,7 @@ import { error, type FieldPath, type Finding, quote, under, warning } from '../f
 import { nearest } from '../nearest.js';
 import { allContainers, usedVolumes } from '../pod-facts.js';
 import { referencesOf } from '../references.js';
+import { selects } from '../selectors.js';
 import type { Pod, PodSpec } from '../types.js';
 import type { Findings } from '../validation/common.js';
 import { bindingOf } from './binding.js';
@@ -15,7 +16,6 @@ import {
   ofKind,
   ordinalsOf,
   podCountOf,
-  selects,
   templateOf,
 } from './facts.js';
 import type { Claim, Labels, ManifestObject, PodTemplate, Service, ServicePort } from './types.js';

@@ -1,14 +1,6 @@
 import { canonicalForm, digestOf } from '../digest.js';
 import type { FieldPath } from '../findings.js';
-import type {
-  Claim,
-  Labels,
-  LabelSelector,
-  ManifestObject,
-  PodTemplate,
-  StatefulSet,
-  Workload,
-} from './types.js';
+import type { Claim, ManifestObject, PodTemplate, StatefulSet, Workload } from './types.js';
 
 export const MAX_OBJECTS = 1_000;
 /** That the workloads of a directory ask for together. */
@@ -85,18 +77,5 @@ export function allClaims(objects: readonly ManifestObject[]): Map<string, Claim
   );
   return new Map(
     [...made, ...ofKind(objects, 'PersistentVolumeClaim')].map((each) => [keyOfObject(each), each]),
-  );
-}
-
-export function selects(
-  { matchLabels = {}, matchExpressions = [] }: LabelSelector,
-  labels: Labels = {},
-): boolean {
-  return (
-    Object.entries(matchLabels).every(([key, value]) => labels[key] === value) &&
-    matchExpressions.every(({ key, operator, values }) => {
-      const holds = Object.hasOwn(labels, key) && (values?.includes(labels[key] ?? '') ?? true);
-      return holds === (operator === 'In' || operator === 'Exists');
-    })
   );
 }

@@ -21,4 +21,5 @@ export {
   uidOfObject,
 } from './facts.js';
 export { parseSchedule, type Schedule } from './schedule.js';
+export type { LabelSelector } from '../selectors.js';
 export type * from './types.js';

@@ -16,7 +16,8 @@ import {
 } from '../fields/shape.js';
 import { error, type FieldPath, isError, note } from '../findings.js';
 import { type Findings, unique } from '../validation/common.js';
-import { MAX_REPLICAS, selects } from './facts.js';
+import { selects } from '../selectors.js';
+import { MAX_REPLICAS } from './facts.js';
 import { atMost, type Kind, labelSelector } from './kind.js';
 import { claimSpec } from './storage.js';
 import { forOtherSystem, readTemplate } from './template.js';

@@ -1,3 +1,4 @@
+import type { LabelSelector } from '../selectors.js';
 import type { PodSpec } from '../types.js';
 
 // The objects of a manifest directory, once they have been validated and have their defaults.
@@ -17,11 +18,6 @@ interface Of<Kind extends string> {
   apiVersion: string;
   kind: Kind;
   metadata: Metadata;
-}
-
-export interface LabelSelector {
-  matchLabels?: Labels;
-  matchExpressions?: { key: string; operator: string; values?: string[] }[];
 }
 
 export interface ConfigMap extends Of<'ConfigMap'> {
