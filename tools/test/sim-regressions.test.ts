@@ -476,3 +476,25 @@ scripted(
     kernel.callFaults.clear();
   },
 );
+
+scripted(
+  "a drained pod's devices stay with its latest run when that run's record is lost",
+  async ({ world, manifests, kernel, runtime, sleep, kill, drainFor }) => {
+    manifests.write(podSpec('a', { graceSeconds: 1 }, { devices: gpus(1) }));
+    await sleep(10);
+    await drainFor(10);
+    await sleep(10);
+    const away = world.scope.child('away');
+    world.units.find(({ actor }) => actor.name === 'pod-runner').holdDown(away);
+    kill('pod-runner');
+    kill('device-manager');
+    kernel.files.remove(recordOf(runtime.running[0].sandbox.config.labels[LABEL.run]));
+    await sleep(10);
+    // Until the manifests are read, both of the pod's sandboxes are listed as runs.
+    const usualMs = kernel.diskLatencyMs;
+    kernel.diskLatencyMs = 50;
+    await away.close();
+    await sleep(10);
+    kernel.diskLatencyMs = usualMs;
+  },
+);

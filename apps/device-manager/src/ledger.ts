@@ -136,10 +136,9 @@ export class Ledger {
         holding.run = undefined;
         continue;
       }
-      // The checkpoint has no run numbers, so its entries go to the oldest run with their pod's UID.
-      const [heir] = runs
-        .filter((each) => run === undefined && each.pod.uid === pod.uid)
-        .sort((a, b) => a.run - b.run);
+      // The checkpoint has no run numbers, so its entries wait until their pod's UID has one run.
+      const [heir, rival] = runs.filter((each) => run === undefined && each.pod.uid === pod.uid);
+      if (rival) continue;
       const assignments = holding.assignments.filter((each) => heir && asksFor(heir, each));
       if (heir && assignments.length > 0 && !this.of(heir.run)) {
         Object.assign(holding, { run: heir.run, pod: heir.pod, listed: true, assignments });
