@@ -1,8 +1,7 @@
 import { readFile, stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
-import { readSettingsText, TextError } from '@caulk/pod-spec';
+import { parseSettings, readSettingsText, TextError } from '@caulk/pod-spec';
 import { messageOf } from '@caulk/scope';
-import { parseDocument } from 'yaml';
 import { type ExecConfig, readExecConfig } from './exec-config.js';
 import { checkToken, type Fields, textOf } from './fields.js';
 import { parseProxy } from './proxy.js';
@@ -59,10 +58,10 @@ function entryOf(config: Fields, kind: string, name: string | undefined): Fields
 }
 
 async function readAccess(path: string): Promise<Access> {
-  const document = parseDocument(await readSmallFile(path));
-  const [mistake] = document.errors;
+  const [document] = parseSettings(await readSmallFile(path));
+  const [mistake] = document?.errors ?? [];
   if (mistake) throw new Error(`line ${mistake.linePos?.[0].line ?? 1} is not valid YAML`);
-  const config = Object(document.toJS()) as Fields;
+  const config = Object(document?.toJS()) as Fields;
   const contextName = textOf(config, 'current-context');
   if (!contextName) throw new Error('it has no current-context: run kubectl config use-context');
   const context = entryOf(config, 'context', contextName);

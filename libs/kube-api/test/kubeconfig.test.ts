@@ -35,7 +35,7 @@ test('an authority that is an intermediate is trusted, and its sibling is not', 
   await expect(askWith('sibling')).rejects.toThrow('certificate');
 });
 
-test('a kubeconfig from PowerShell reads the same, and a pasted one names its damage', async () => {
+test('a kubeconfig from PowerShell or with no indentation reads the same, and a pasted one names its damage', async () => {
   await using scope = testScope();
   const path = writeKubeconfig(
     join(tempDir(scope), 'config'),
@@ -44,6 +44,11 @@ test('a kubeconfig from PowerShell reads the same, and a pasted one names its da
   );
   const [clean, text] = [await readKubeconfig(path), readFileSync(path, 'utf8')];
   writeFileSync(path, Buffer.from(`\ufeff${text}\r\n`, 'utf16le'));
+  expect(await readKubeconfig(path)).toEqual(clean);
+  const fields = Object.entries(JSON.parse(text));
+  const unindented = (value) => JSON.stringify(value, null, 1).replace(/^ +/gm, '');
+  const lines = fields.map(([name, value]) => `${name}: ${unindented(value)}\n`);
+  writeFileSync(path, `${lines.join('')}---\n`);
   expect(await readKubeconfig(path)).toEqual(clean);
   writeFileSync(path, `\`\`\`json\n${text}\n\`\`\`\n`);
   await expect(readKubeconfig(path)).rejects.toThrow(/line 1 of .* has a Markdown fence/);

@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import type { Disk } from '@caulk/env';
-import { nearest, readSettingsText, TextError } from '@caulk/pod-spec';
+import { nearest, parseSettings, readSettingsText, TextError } from '@caulk/pod-spec';
 import { messageOf } from '@caulk/scope';
 import { type Config, ConfigError, parseDuration } from '@caulk/service';
-import { type Document, isNode, LineCounter, parseAllDocuments } from 'yaml';
+import { type Document, isNode, LineCounter } from 'yaml';
 import * as z from 'zod';
 // Not as `z.core.toDotPath`, which would put all of zod's locales into the bundle.
 import { toDotPath } from 'zod/v4/core';
@@ -164,7 +164,7 @@ function parseFile(file: string, source: string): z.infer<typeof provider>[] {
   const lineCounter = new LineCounter();
   const errorAt = (offset: number, why: string): Error =>
     new ConfigError(`${file}:${lineCounter.linePos(offset).line}: ${why}`);
-  const documents = parseAllDocuments(source, { version: '1.1', lineCounter, merge: true });
+  const documents = parseSettings(source, { version: '1.1', lineCounter, merge: true });
   const [damage] = documents.flatMap(({ errors }) => errors);
   if (damage) {
     const cause = damage.code.toLowerCase().replaceAll('_', ' ');

@@ -51,6 +51,7 @@ export { isScheduled, readScheduledPod } from './scheduled-pod.js';
 export { expand, probeCommand } from './expansion.js';
 export { decodeBytes, readSettingsText } from './text/encoding.js';
 export { TextError } from './text/limits.js';
+export { parseSettings } from './text/settings.js';
 export { type FeatureGates, POD_GATES, withGates } from './feature-gates.js';
 export { digestOf } from './digest.js';
 export { readDraft } from './read-pod.js';

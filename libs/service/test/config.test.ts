@@ -67,6 +67,15 @@ test.each([
   expect(read(configFile(scope, vary(text)))).toEqual(read(KUBEADM_CONFIG));
 });
 
+test('lines inside brackets or quotes need no indentation, as for the kubelet', async () => {
+  await using scope = testScope();
+  const text = `${HEAD}clusterDNS: [\n192.0.2.1,\n192.0.2.2]\nstaticPodPath: "/a\nb"\nmaxPod: 3\n`;
+  const file = configFile(scope, text);
+  const { config, warnings } = loadConfig(['--config', file], {});
+  expect(config).toMatchObject({ clusterDns: ['192.0.2.1', '192.0.2.2'], staticPodPath: '/a b' });
+  expect(warnings).toEqual([expect.stringContaining(`${file}:8: there is no setting maxPod,`)]);
+});
+
 test.each([
   [['--rootdir=/x'], 'there is no flag --rootdir: did you mean --root-dir?'],
   [['--root-dir'], '--root-dir needs a value'],
@@ -99,6 +108,7 @@ test.each([
 test.each([
   [`${HEAD}healthzPort: [1]`, 'config.yaml:3: healthzPort is [1]: it must be a whole number'],
   [`${HEAD}shutdownGracePeriodCriticalPods: 5s`, 'is a part of shutdownGracePeriod'],
+  [`${HEAD}clusterDNS: [\nmaxPods: 3\n`, 'config.yaml:4:'],
   [`${HEAD}a: b: c`, 'config.yaml:3:'],
   [`${HEAD}authentication: none`, 'authentication must hold fields'],
   [`\`\`\`yaml\n${HEAD}\`\`\`\n`, 'config.yaml:1: has a Markdown fence'],

@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { readSettingsText, TextError } from '@caulk/pod-spec';
+import { parseSettings, readSettingsText, TextError } from '@caulk/pod-spec';
 import { messageOf } from '@caulk/scope';
-import { isMap, isNode, LineCounter, parseAllDocuments, type YAMLMap } from 'yaml';
+import { isMap, isNode, LineCounter, type YAMLMap } from 'yaml';
 import { ConfigError } from './errors.js';
 import { KUBELET_FIELDS } from './kubelet-names.js';
 
@@ -70,7 +70,7 @@ function readConfigFile(file: string): Map<string, FileValue> {
   const lineCounter = new LineCounter();
   const lineAt = (offset = 0): number => lineCounter.linePos(offset).line;
   const options = { version: '1.1', lineCounter, prettyErrors: false } as const;
-  const documents = parseAllDocuments(readText(file), options);
+  const documents = parseSettings(readText(file), options);
   for (const { errors } of documents) {
     const [error] = errors;
     if (error)
