@@ -16,23 +16,32 @@ import type { DraftPod } from './types.js';
 /** Looking for the nearest name costs time, and nobody reads past this many. */
 const MAX_UNKNOWN_FIELDS = 100;
 
+interface Options {
+  /** No finding quotes a value. */
+  isSecret?: boolean;
+  /** Where the value stands in its object, for a message that names a place. */
+  at?: FieldPath;
+}
+
 /** No pod if there are errors. */
-export function decodePod(value: unknown): { pod?: DraftPod; findings: Finding[] } {
-  const { decoded, findings } = decode(POD, value);
+export function decodePod(
+  value: unknown,
+  at: FieldPath = [],
+): { pod?: DraftPod; findings: Finding[] } {
+  const { decoded, findings } = decode(POD, value, { at });
   return decoded ? { pod: decoded as DraftPod, findings } : { findings };
 }
 
 /**
  * Checks the types in parsed JSON and copies the known fields. As in Kubernetes, null, an empty
- * list and a plain field's zero all mean that the field is absent. With `isSecret`, no finding
- * quotes a value.
+ * list and a plain field's zero all mean that the field is absent.
  */
 export function decode(
   root: Field,
   value: unknown,
-  isSecret = false,
+  options: Options = {},
 ): { decoded?: object; findings: Finding[] } {
-  const decoder = new Decoder(root, isSecret);
+  const decoder = new Decoder(root, options);
   const decoded = decoder.decode(root, value, []) as object;
   const { findings } = decoder;
   if (findings.some(isError)) return { findings };
@@ -50,11 +59,13 @@ class Decoder {
   readonly findings: Finding[] = [];
   readonly #root: Field;
   readonly #isSecret: boolean;
+  readonly #at: FieldPath;
   #unknownFields = 0;
 
-  constructor(root: Field, isSecret: boolean) {
+  constructor(root: Field, { isSecret = false, at = [] }: Options) {
     this.#root = root;
     this.#isSecret = isSecret;
+    this.#at = at;
   }
 
   decode(field: Field, value: unknown, path: FieldPath): unknown {
@@ -101,7 +112,7 @@ class Decoder {
   #noteUnknown(name: string, fields: ReadonlyMap<string, Field>, path: FieldPath): void {
     if (++this.#unknownFields > MAX_UNKNOWN_FIELDS) return;
     const near = nearest(name, fields.keys());
-    const home = near === undefined ? homeOf(this.#root, name) : undefined;
+    const home = near === undefined ? homeOf(this.#root, this.#at, name) : undefined;
     const hint = near ? `; did you mean ${quote(near)}?` : home ? `; it belongs in ${home}` : '';
     this.findings.push(warning([...path, name], `unknown field, ignored${hint}`));
   }
@@ -168,12 +179,12 @@ function describe(value: unknown, isSecret: boolean): string {
 }
 
 /** The shallowest place that has a field of this name: a slip of indentation is the usual cause. */
-function homeOf(root: Field, name: string): string | undefined {
-  const places: [Field, string][] = [[root, '']];
+function homeOf(root: Field, at: FieldPath, name: string): string | undefined {
+  const places: [Field, string][] = [[root, formatPath(at)]];
   for (const [field, place] of places) {
     if (field.type === 'list') places.push([field.item, `${place}[]`]);
     if (field.type !== 'object') continue;
-    if (field.fields.has(name)) return place.slice(1) || 'the top level';
+    if (field.fields.has(name)) return place.replace(/^\./, '') || 'the top level';
     for (const [key, child] of field.fields) places.push([child, `${place}.${formatPath([key])}`]);
   }
   return undefined;

@@ -1,6 +1,6 @@
 import { decodePod } from './decode.js';
 import { withDefaults } from './defaults.js';
-import { type Finding, isError, onePerField } from './findings.js';
+import { type FieldPath, type Finding, isError, onePerField } from './findings.js';
 import {
   checkReferences,
   checkStaticName,
@@ -16,8 +16,9 @@ import { validatePod } from './validation/index.js';
 export function readDraft(
   value: unknown,
   standalone: boolean,
+  at: FieldPath = [],
 ): { draft?: DraftPod; findings: Finding[] } {
-  const decoded = decodePod(value);
+  const decoded = decodePod(value, at);
   if (!decoded.pod) return { findings: decoded.findings };
   const exported = withoutInjectedToken(decoded.pod);
   const draft = withDefaults(exported.pod);

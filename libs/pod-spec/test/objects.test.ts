@@ -209,6 +209,17 @@ test.each([
   expect(await said(text)).toEqual(matches ? [] : [expect.stringContaining('does not match')]);
 });
 
+test("a misplaced field's home is named from the top of its workload", async () => {
+  expect(await said(deployment('', '', 'volumes: [{name: v}]'))).toEqual([
+    expect.stringMatching(/it belongs in spec\.template\.spec$/),
+  ]);
+});
+
+test('a volume with a refused source gets one error', async () => {
+  const text = volume('v', '1Gi').replace('hostPath: {path: /srv}', 'csi: {driver: d}');
+  expect(await said(text)).toEqual([expect.stringContaining('spec.csi: is not supported')]);
+});
+
 test('kinds that mean nothing get one note, and those that would are named each', async () => {
   const other = (kind, version) => doc(kind, '').replace('v1', version);
   const { diagnostics, objects } = await read(

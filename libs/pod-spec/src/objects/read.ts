@@ -89,7 +89,7 @@ function readKnown(
   value: { kind: string },
 ): { object?: ManifestObject; findings: Finding[] } {
   const root = rootFieldOf(kind);
-  const { decoded, findings } = decode(root, value, value.kind === 'Secret');
+  const { decoded, findings } = decode(root, value, { isSecret: value.kind === 'Secret' });
   if (!decoded) return { findings };
   fillDefaults(root, decoded);
   const { status: _status, ...object } = decoded as ManifestObject & { status?: unknown };

@@ -17,6 +17,8 @@ import { exactlyOne } from '../validation/common.js';
 import { type Kind, labelSelector } from './kind.js';
 import type { Claim, PersistentVolume } from './types.js';
 
+const REFUSED_SOURCES = ['csi', ...OTHER_SOURCES];
+
 const amount = object({ storage: required(quantity) });
 const noSnapshots = refused('there is nothing to copy from without a cluster');
 const otherSource = refused('without a cluster a volume is a hostPath, local or nfs one');
@@ -72,12 +74,13 @@ export const PERSISTENT_VOLUME: Kind<PersistentVolume> = {
         nfs,
         nodeAffinity: harmless(opaque),
         persistentVolumeReclaimPolicy: harmless(string()),
-        ...Object.fromEntries(['csi', ...OTHER_SOURCES].map((source) => [source, otherSource])),
+        ...Object.fromEntries(REFUSED_SOURCES.map((source) => [source, otherSource])),
       }),
     ),
   },
   finish({ metadata, spec }) {
     metadata.namespace = '';
+    if (REFUSED_SOURCES.some((source) => source in spec)) return [];
     return exactlyOne(spec, ['hostPath', 'local', 'nfs'], ['spec']);
   },
 };

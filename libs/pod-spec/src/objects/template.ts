@@ -26,6 +26,7 @@ export function readTemplate(
       spec: withClaims(given.spec, claims),
     },
     true,
+    at,
   );
   if (draft) {
     const { labels } = draft.metadata;
