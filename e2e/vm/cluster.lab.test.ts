@@ -11,7 +11,7 @@ import {
   shared,
   workload,
 } from '../cluster/support.js';
-import { compareMetrics, parsePage } from '../monitoring/compare.js';
+import { compareMetrics } from '../monitoring/compare.js';
 import { featureTests } from './features.js';
 import { eventually, GUEST, installKubelet, showJournalOnFailure, startGuest } from './guest.js';
 import { REDIS, storyIn } from './redis.js';
@@ -95,24 +95,16 @@ describe(`${GUEST.name}: a cluster's node`, () => {
     await lab.story.add('kubelet');
     const before = await containers();
     expect(before.split('\n')).toHaveLength(4);
-    // cAdvisor's first sample of a container may be of runc, and stands for many seconds.
-    const samples = async () =>
-      parsePage(await scrape()).filter(
-        ({ name, labels }) => name === 'container_threads' && labels.pod && labels.image,
+    // cAdvisor's first sample of a cgroup may be empty or of runc, and stands for many seconds.
+    const startedBy = Number(await lab.vm.sh('date +%s%3N'));
+    const sampleTimes = async () =>
+      [...(await scrape()).matchAll(/^container_memory_rss\{.*kubepods.*\} \S+ (\d+)$/gm)].map(
+        ([, time]) => Number(time),
       );
-    await eventually(samples).toSatisfy(
-      (all) =>
-        all.length === 4 && all.every(({ labels, value }) => labels.pod === 'db-0' || value <= 2),
+    // Four containers, their two pods, and kubepods with its two classes.
+    await eventually(sampleTimes).toSatisfy(
+      (times) => times.length >= 9 && times.every((time) => time > startedBy),
     );
-    // And that of a pod may be from before its containers.
-    const sizes = async () =>
-      parsePage(await scrape()).filter(
-        ({ name, labels }) => name === 'container_memory_rss' && labels.pod === 'db-0',
-      );
-    await eventually(sizes).toSatisfy((all) => {
-      const of = (isWanted) => all.find(({ labels }) => isWanted(labels))?.value;
-      return of(({ image }) => !image) >= 0.8 * of(({ container }) => container === 'main');
-    });
     const ofKubelet = await scrape();
     const nodeBefore = await describeNode();
 
