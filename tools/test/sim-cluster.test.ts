@@ -2,6 +2,7 @@ import { LABEL } from '@caulk/cri';
 import { status } from '@caulk/grpc';
 import { expect, test } from 'vitest';
 import { FOREVER } from '../src/sim/actors/runtime/behaviour.js';
+import { overfillVolume } from '../src/sim/faults/pressure.js';
 import { damageClaimCheckpoint } from '../src/sim/faults/volume-records.js';
 import { simulate } from '../src/sim/simulate.js';
 
@@ -381,5 +382,23 @@ scripted(
     cluster.delete('p');
     await sleep(10);
     expect(cluster.pods.size).toBe(0);
+  },
+);
+
+scripted(
+  'a pod whose eviction was forgotten is evicted again while its volume is past its limit',
+  async ({ world, cluster, kernel, runtime, sleep, keepDown }) => {
+    cluster.create(podSpec('p', { volumes: ['direct'] }, { volumes: ['disk', 'memory'] }));
+    await sleep(10);
+    const run = runtime.running[0].sandbox.config.labels[LABEL.run];
+    // Its emptyDir on disk is deleted only after its other volumes are down.
+    const letGo = ['cluster-link', 'volume-manager'].map(keepDown);
+    overfillVolume.inject(world);
+    while (runtime.running.length > 0) await sleep(1);
+    await sleep(5);
+    letGo.push(keepDown('pod-runner'));
+    kernel.files.remove(`/var/lib/kubelet/caulk/pod-runner/run-${run}.json`);
+    for (const letStart of letGo) await letStart();
+    while (runtime.running.length === 0) await sleep(0.1);
   },
 );

@@ -39,7 +39,13 @@ export const overfillVolume: Fault = {
     const path = `${mount.hostPath}/bulk`;
     kernel.files.put(path, '').bulkBytes = 2 * DISK_LIMIT_BYTES;
     world.overfilled.add(path);
-    manifests.interrupt(spec, { at: world.now, cutToMs: EVICTION_GRACE_MS });
+    const interrupt = (): void =>
+      manifests.interrupt(spec, { at: world.now, cutToMs: EVICTION_GRACE_MS });
+    interrupt();
+    // An eviction whose record is lost may leave the file, which is then cause for another.
+    runtime.events.on('sandboxStarted', (sandbox) => {
+      if (manifests.specOf(sandbox) === spec && kernel.files.find(path)) interrupt();
+    });
     world.note(`overfills the volume of ${containerNameOf(container)}`);
   },
 };
