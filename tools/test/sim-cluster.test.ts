@@ -6,6 +6,10 @@ import { overfillVolume } from '../src/sim/faults/pressure.js';
 import { damageClaimCheckpoint } from '../src/sim/faults/volume-records.js';
 import { simulate } from '../src/sim/simulate.js';
 
+function recordOf({ sandbox }) {
+  return `/var/lib/kubelet/caulk/pod-runner/run-${sandbox.config.labels[LABEL.run]}.json`;
+}
+
 function podSpec(id, { volumes = [], claims = [] }, fields = {}) {
   const behaviour = { runSeconds: FOREVER, exitCode: 0, stopSeconds: 0 };
   return {
@@ -35,6 +39,12 @@ function scripted(name, script) {
             unitOf(name).holdDown(hold);
             unitOf(name).process?.kill();
             return () => hold.close();
+          },
+          /** Every message with such a subject, until the broker's faults are cleared. */
+          lose(pattern) {
+            world.kernel.broker.faults.add((subject) =>
+              pattern.test(subject) ? { does: 'lose', delayMs: 0 } : undefined,
+            );
           },
           /** The next such call. */
           mishandle(method, fault) {
@@ -259,7 +269,7 @@ scripted(
 
 scripted(
   'a pod is not released while a mount that an earlier pod-runner asked for may still come',
-  async ({ cluster, kernel, sleep, keepDown }) => {
+  async ({ cluster, kernel, sleep, keepDown, lose }) => {
     // The mount waits for the API server, and has made nothing on disk.
     kernel.broker.faults.add((subject) => {
       if (subject.includes('mount-volumes')) cluster.reachable = false;
@@ -269,9 +279,7 @@ scripted(
     await sleep(2);
     const letStart = keepDown('pod-runner');
     kernel.broker.faults.clear();
-    kernel.broker.faults.add((subject) =>
-      subject.includes('pod-runner.runs') ? { does: 'lose', delayMs: 0 } : undefined,
-    );
+    lose(/pod-runner\.runs/);
     cluster.delete('p');
     cluster.reachable = true;
     await letStart();
@@ -293,8 +301,7 @@ function growsUnknown(name, hinderAdoption) {
     await sleep(5);
     const [grows, neighbour] = runtime.running;
     const letStart = keepDown('pod-runner');
-    const run = grows.sandbox.config.labels[LABEL.run];
-    kernel.files.remove(`/var/lib/kubelet/caulk/pod-runner/run-${run}.json`);
+    kernel.files.remove(recordOf(grows));
     grows.growth = { since: world.now, bytesPerSecond: 2 ** 32 };
     manifests.interrupt(grower, { at: world.now, cutToMs: 1_000 });
     const mend = hinderAdoption(round);
@@ -351,11 +358,7 @@ scripted(
 for (const record of ['kept', 'lost']) {
   scripted(
     `a pod whose record is ${record} is not released while volume-manager runs and is silent`,
-    async ({ cluster, kernel, sleep, keepDown }) => {
-      const lose = (pattern) =>
-        kernel.broker.faults.add((subject) =>
-          pattern.test(subject) ? { does: 'lose', delayMs: 0 } : undefined,
-        );
+    async ({ cluster, kernel, sleep, keepDown, lose }) => {
       // The mount waits for cluster-link, and has made nothing on disk.
       lose(/read-csi-driver/);
       cluster.create(podSpec('p', { volumes: ['direct'] }));
@@ -390,14 +393,14 @@ scripted(
   async ({ world, cluster, kernel, runtime, sleep, keepDown }) => {
     cluster.create(podSpec('p', { volumes: ['direct'] }, { volumes: ['disk', 'memory'] }));
     await sleep(10);
-    const run = runtime.running[0].sandbox.config.labels[LABEL.run];
+    const record = recordOf(runtime.running[0]);
     // Its emptyDir on disk is deleted only after its other volumes are down.
     const letGo = ['cluster-link', 'volume-manager'].map(keepDown);
     overfillVolume.inject(world);
     while (runtime.running.length > 0) await sleep(1);
     await sleep(5);
     letGo.push(keepDown('pod-runner'));
-    kernel.files.remove(`/var/lib/kubelet/caulk/pod-runner/run-${run}.json`);
+    kernel.files.remove(record);
     for (const letStart of letGo) await letStart();
     while (runtime.running.length === 0) await sleep(0.1);
   },
